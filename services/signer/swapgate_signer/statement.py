@@ -75,7 +75,10 @@ def _amounts(lines: tuple[Line, ...]) -> dict[tuple[Address | None, Address, str
 def state_effects(case: Case, worth: Worth | None) -> Statement:
     effects = case.effects
     out = tuple(_line(case, flow.token, flow.amount) for flow in effects.most_out)
-    back = tuple(_line(case.arrival, flow.token, flow.amount, flow.recipient) for flow in effects.least_in)
+    back = tuple(
+        _line(case.arrival, flow.token, flow.amount, flow.recipient, arriving=True)
+        for flow in effects.least_in
+    )
     if effects.crossing:
         back = tuple(replace(line, chain=case.arrival.policy.chain.name) for line in back)
     grants = tuple(
@@ -113,8 +116,9 @@ def _line(
     party: Address | None = None,
     through_permit2: bool = False,
     expires_at: int = 0,
+    arriving: bool = False,
 ) -> Line:
-    token, value = case.policy.token(address), case.usd(address, amount)
+    token, value = case.policy.token(address), case.usd(address, amount, arriving)
     usd = "" if value is None else format_fixed(value, USD_DECIMALS)
     return Line(
         address,

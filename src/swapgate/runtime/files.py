@@ -41,8 +41,11 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path), path)
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
     """Keys come back in lower case, but for addresses, whose case is a checksum. Floats are Decimals."""
-    text = read_text(path)
     try:
         table: dict[str, Any] = _fold_keys(tomllib.loads(text, parse_float=Decimal), path)
     except tomllib.TOMLDecodeError as error:

@@ -70,8 +70,8 @@ class Case:
         assert self.destination
         return replace(self, policy=self.destination.policy, prices=self.destination.prices)
 
-    def usd(self, token: Address, amount: int) -> Fraction | None:
-        price = self.prices.usd.get(token)
+    def usd(self, token: Address, amount: int, arriving: bool = False) -> Fraction | None:
+        price = self.prices.arriving(token) if arriving else self.prices.leaving(token)
         return None if price is None else price * amount / 10 ** self.policy.token(token).decimals
 
 
@@ -146,7 +146,7 @@ def appraise(case: Case) -> Worth:
     lost = granted
     if effects.kind is Kind.TRADE:
         out = _sum(case, [(flow.token, flow.amount) for flow in effects.most_out])
-        back = _sum(case.arrival, [(flow.token, flow.amount) for flow in effects.least_in])
+        back = _sum(case.arrival, [(flow.token, flow.amount) for flow in effects.least_in], arriving=True)
         sales = [flow for flow in effects.most_out if case.policy.is_unpriced(flow.token)]
         value, shortfall = max(out, back) if sales else out, max(out - back, Fraction(0))
         gain = max(back - out, Fraction(0))
@@ -186,8 +186,8 @@ def _charged_grants(effects: Effects, policy: ChainPolicy) -> list[Grant]:
     return [grant for grant in unpinned if not is_to_bridge(grant, policy)]
 
 
-def _sum(case: Case, amounts: list[tuple[Address, int]]) -> Fraction:
-    return sum((case.usd(token, amount) or Fraction(0) for token, amount in amounts), Fraction(0))
+def _sum(case: Case, amounts: list[tuple[Address, int]], arriving: bool = False) -> Fraction:
+    return sum((case.usd(token, amount, arriving) or Fraction(0) for token, amount in amounts), Fraction(0))
 
 
 def _charge(usd: Fraction) -> int:

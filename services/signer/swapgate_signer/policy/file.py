@@ -43,7 +43,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.fields import OneOrMore, SecretUrl, Section
 from swapgate.core.hedera import is_entity_id
 from swapgate.core.text import printable
-from swapgate.runtime.files import config_error, read_toml, validate
+from swapgate.runtime.files import config_error, parse_toml, read_text, validate
 
 DAY = 86_400
 HOUR = 3_600
@@ -192,7 +192,11 @@ class PolicyFile(Section):
 def read_policy_file(path: Path) -> PolicyFile:
     if not path.exists():
         raise config_error(path, "does not exist. Run `swapgate init`.")
-    values = read_toml(path)
+    return parse_policy(read_text(path), path)
+
+
+def parse_policy(text: str, path: Path) -> PolicyFile:
+    values = parse_toml(text, path)
     if not values:
         # An editor that was cut short leaves an empty file, and the defaults may be the looser limits.
         raise config_error(path, "is empty. A policy starts with `version = 1`.")

@@ -280,6 +280,9 @@ def rate_limit(case: Case, worth: Worth) -> Iterator[Breach]:
 
 def loss(case: Case, worth: Worth) -> Iterator[Breach]:
     code, effects = Code.SAFETY_LOSS_LIMIT_EXCEEDED, case.effects
+    disputes = [case.prices.disputes.get(flow.token) for flow in effects.most_out]
+    disputes += [case.arrival.prices.disputes.get(flow.token) for flow in effects.least_in]
+    advice = " ".join(dict.fromkeys(filter(None, disputes)))
     if effects.kind is Kind.TRADE and not effects.least_in:
         yield Breach(SwapgateError(code, "Nothing is certain to arrive. Give the trade a minimum."))
     if effects.kind is Kind.TRADE and not buys_unpriced(case):
@@ -290,10 +293,10 @@ def loss(case: Case, worth: Worth) -> Iterator[Breach]:
             message = (
                 f"At the signer's prices the trade may lose {_usd(worth.loss)} of {_usd(worth.value)}, which "
                 f"is {format_fixed(worth.loss * BPS / worth.value, 1)} bps, and trade_loss_bps is {most}. "
-                "Trade less, or with less slippage."
+                f"{advice or 'Trade less, or with less slippage.'}"
             )
             yield Breach(SwapgateError(code, message, {"limit": str(most)}), "trade_loss_bps")
-    yield from _within(case, worth, budgets.wallet_budget(case.limits, budgets.DAY_LOSS), code)
+    yield from _within(case, worth, budgets.wallet_budget(case.limits, budgets.DAY_LOSS), code, advice)
 
 
 def approval(case: Case, worth: Worth) -> Iterator[Breach]:

@@ -34,7 +34,8 @@ ASSUMED_ROLLUP_FEES = RollupFees(data=10**14)
 class Prices:
     """`usd` is for one whole token. A token whose source failed is in `problems`, with the cause.
 
-    `gas_price` is a Hedera network's, in tinybars.
+    Where the market disagrees with a source, `lowest` and `highest` have the two readings, and `disputes` a
+    sentence that names both and says what will help. `gas_price` is a Hedera network's, in tinybars.
     """
 
     usd: Mapping[Address, Fraction] = field(default_factory=dict)
@@ -42,6 +43,17 @@ class Prices:
     rollup_fees: RollupFees | None = None
     from_node: bool = False
     gas_price: int | None = None
+    lowest: Mapping[Address, Fraction] = field(default_factory=dict)
+    highest: Mapping[Address, Fraction] = field(default_factory=dict)
+    disputes: Mapping[Address, str] = field(default_factory=dict)
+
+    def leaving(self, token: Address) -> Fraction | None:
+        """The price at which what the wallet gives up is valued: the higher reading."""
+        return self.highest.get(token, self.usd.get(token))
+
+    def arriving(self, token: Address) -> Fraction | None:
+        """The price at which what the wallet gets is valued: the lower reading."""
+        return self.lowest.get(token, self.usd.get(token))
 
     def max_fee(self, tx: Transaction) -> int:
         return tx.gas_limit * tx.max_fee_per_gas + (self.rollup_fees or RollupFees()).estimate(tx)
