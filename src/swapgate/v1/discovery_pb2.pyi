@@ -33,11 +33,11 @@ class _MatchedByEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MatchedBy.V
     MATCHED_BY_NATIVE_ALIAS: _MatchedBy.ValueType  # 2
     """The symbol of the chain's own coin. On Hedera, WHBAR's symbol and name too."""
     MATCHED_BY_SYMBOL: _MatchedBy.ValueType  # 3
-    """The whole symbol."""
+    """The whole symbol, or a built-in alias such as USDT for Arbitrum's USDT0."""
     MATCHED_BY_NAME: _MatchedBy.ValueType  # 4
     """The whole name."""
     MATCHED_BY_SUBSTRING: _MatchedBy.ValueType  # 5
-    """Part of the symbol or name."""
+    """Part of the symbol or name. No trade accepts such a query."""
 
 class MatchedBy(_MatchedBy, metaclass=_MatchedByEnumTypeWrapper):
     """The tiers of resolution. The first that has a match decides."""
@@ -49,11 +49,11 @@ MATCHED_BY_IDENTIFIER: MatchedBy.ValueType  # 1
 MATCHED_BY_NATIVE_ALIAS: MatchedBy.ValueType  # 2
 """The symbol of the chain's own coin. On Hedera, WHBAR's symbol and name too."""
 MATCHED_BY_SYMBOL: MatchedBy.ValueType  # 3
-"""The whole symbol."""
+"""The whole symbol, or a built-in alias such as USDT for Arbitrum's USDT0."""
 MATCHED_BY_NAME: MatchedBy.ValueType  # 4
 """The whole name."""
 MATCHED_BY_SUBSTRING: MatchedBy.ValueType  # 5
-"""Part of the symbol or name."""
+"""Part of the symbol or name. No trade accepts such a query."""
 Global___MatchedBy: _TypeAlias = MatchedBy  # noqa: Y015
 
 @_typing.final
@@ -264,7 +264,9 @@ class ListPoolsResponse(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Token lists that could not be read, so that their tokens' pools are missing. With `stale`, its cause."""
+        """Token lists that could not be read, so that their tokens' pools are missing. With `stale`, its cause.
+        Also says so if `token` is only a part of a symbol or name.
+        """
 
     def __init__(
         self,
@@ -441,19 +443,23 @@ class ResolveTokenRequest(_message.Message):
 
     CHAIN_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    NO_SUBSTRING_FIELD_NUMBER: _builtins.int
     chain: _builtins.str
     """Required: a name, alias or id."""
     query: _builtins.str
     """Required: a symbol, name, address or Hedera id."""
+    no_substring: _builtins.bool
+    """Resolves as a trade does: a part of a symbol or name is TOKEN_NOT_FOUND, with its tokens as suggestions."""
     def __init__(
         self,
         *,
         chain: _builtins.str = ...,
         query: _builtins.str = ...,
+        no_substring: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "query", b"query"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "no_substring", b"no_substring", "query", b"query"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -464,18 +470,28 @@ class ResolveTokenResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TOKEN_FIELD_NUMBER: _builtins.int
+    BY_SUBSTRING_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    by_substring: _builtins.bool
+    """The query is only a part of its symbol or name, so it may be another asset than was meant."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token, without market figures."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `by_substring`: the same in words."""
 
     def __init__(
         self,
         *,
         token: _common_pb2.Token | None = ...,
+        by_substring: _builtins.bool = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_substring", b"by_substring", "token", b"token", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

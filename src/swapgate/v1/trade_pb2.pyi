@@ -306,6 +306,7 @@ class GetQuoteResponse(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     SOURCE_NOTE_FIELD_NUMBER: _builtins.int
     MEMORY_HINTS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     quote_id: _builtins.str
     """Holds an ExecuteSwap to this quote's limit, until `expires_at`."""
     execution_price: _builtins.str
@@ -358,6 +359,12 @@ class GetQuoteResponse(_message.Message):
     def memory_hints(self) -> _memory_pb2.MemoryHints:
         """With the `learning` profile: advice from earlier swaps and from order flow."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """On Hedera: names each token that was matched by only a part of its symbol or name. No swap accepts
+        such a quote.
+        """
+
     def __init__(
         self,
         *,
@@ -383,10 +390,11 @@ class GetQuoteResponse(_message.Message):
         source: Global___RouteSource.ValueType = ...,
         source_note: _builtins.str = ...,
         memory_hints: _memory_pb2.MemoryHints | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["memory_hints", b"memory_hints", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ from swapgate.v1 import operation_pb2 as swapgate_dot_v1_dot_operation__pb2
 from swapgate.v1 import policy_pb2 as swapgate_dot_v1_dot_policy__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18swapgate/v1/wallet.proto\x12\x0bswapgate.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18swapgate/v1/common.proto\x1a\x1bswapgate/v1/operation.proto\x1a\x18swapgate/v1/policy.proto\"\x9b\x01\n\tTypedData\x12\'\n\x06\x64omain\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Struct\x12&\n\x05types\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\'\n\x06values\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0cprimary_type\x18\x04 \x01(\t\"e\n\x15\x43heckAllowanceRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\r\n\x05owner\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\t\"\xb3\x02\n\x16\x43heckAllowanceResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x15\n\rspender_label\x18\x05 \x01(\t\x12\x11\n\tallowance\x18\x06 \x01(\t\x12\x17\n\x0f\x61llowance_human\x18\x07 \x01(\t\x12\x13\n\x0bis_approved\x18\x08 \x01(\x08\x12\x17\n\x0f\x61pproval_needed\x18\t \x01(\x08\x12.\n\x07permit2\x18\n \x01(\x0b\x32\x1d.swapgate.v1.Permit2Allowance\x12\x17\n\nassociated\x18\x0b \x01(\x08H\x00\x88\x01\x01\x42\r\n\x0b_associated\"y\n\x10Permit2Allowance\x12\x0f\n\x07spender\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\x14\n\x0c\x61mount_human\x18\x03 \x01(\t\x12\x0e\n\x06\x65xpiry\x18\x04 \x01(\x04\x12\r\n\x05nonce\x18\x05 \x01(\x04\x12\x0f\n\x07\x65xpired\x18\x06 \x01(\x08\"x\n\x13\x41pproveTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0e\n\x06\x61mount\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\"\xf1\x01\n\x14\x41pproveTokenResponse\x12\x0f\n\x07tx_hash\x18\x01 \x01(\t\x12!\n\x05token\x18\x02 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x0e\n\x06\x61mount\x18\x04 \x01(\t\x12\x14\n\x0c\x65xplorer_url\x18\x05 \x01(\t\x12\x14\n\x0coperation_id\x18\x06 \x01(\t\x12,\n\x06status\x18\x07 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x12\n\namount_raw\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t\"\xaf\x01\n\x12SignPermit2Request\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x1f\n\x12\x65xpiration_seconds\x18\x05 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0e\n\x06wallet\x18\x07 \x01(\tB\x15\n\x13_expiration_seconds\"\x95\x02\n\x13SignPermit2Response\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x15\n\rspender_label\x18\x04 \x01(\t\x12\r\n\x05nonce\x18\x05 \x01(\x04\x12\x10\n\x08\x64\x65\x61\x64line\x18\x06 \x01(\x04\x12\x11\n\tsignature\x18\x07 \x01(\t\x12+\n\x0bpermit_data\x18\x08 \x01(\x0b\x32\x16.swapgate.v1.TypedData\x12\x14\n\x0coperation_id\x18\t \x01(\t\x12,\n\x06status\x18\n \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\"\xbc\x01\n\x13\x42\x61tchPermit2Request\x12)\n\x06tokens\x18\x01 \x03(\x0b\x32\x19.swapgate.v1.PermitAmount\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x1f\n\x12\x65xpiration_seconds\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\tB\x15\n\x13_expiration_seconds\"-\n\x0cPermitAmount\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\"\x81\x02\n\x14\x42\x61tchPermit2Response\x12+\n\x06tokens\x18\x01 \x03(\x0b\x32\x1b.swapgate.v1.PermittedToken\x12\x0f\n\x07spender\x18\x02 \x01(\t\x12\x10\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x04\x12\x11\n\tsignature\x18\x04 \x01(\t\x12+\n\x0bpermit_data\x18\x05 \x01(\x0b\x32\x16.swapgate.v1.TypedData\x12\x14\n\x0coperation_id\x18\x06 \x01(\t\x12,\n\x06status\x18\x07 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x15\n\rspender_label\x18\x08 \x01(\t\"R\n\x0ePermittedToken\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\r\n\x05nonce\x18\x03 \x01(\x04\"\x81\x01\n\x15\x43laimLpRewardsRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x13\n\x0bposition_id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\"\xb1\x01\n\x16\x43laimLpRewardsResponse\x12,\n\tpositions\x18\x01 \x03(\x0b\x32\x19.swapgate.v1.PositionFees\x12\x0f\n\x07tx_hash\x18\x02 \x01(\t\x12\x14\n\x0c\x65xplorer_url\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12,\n\x06status\x18\x05 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\"\x88\x01\n\x0cPositionFees\x12\x13\n\x0bposition_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12(\n\x06token0\x18\x03 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12(\n\x06token1\x18\x04 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\"C\n\x12GetBalancesRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x0e\n\x06wallet\x18\x02 \x01(\t\x12\x0e\n\x06tokens\x18\x03 \x03(\t\"\x83\x01\n\x13GetBalancesResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12&\n\x08\x62\x61lances\x18\x03 \x03(\x0b\x32\x14.swapgate.v1.Balance\x12\x11\n\ttotal_usd\x18\x04 \x01(\t\x12\x12\n\naccount_id\x18\x05 \x01(\t\"E\n\x07\x42\x61lance\x12\'\n\x05token\x18\x01 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\tvalue_usd\x18\x02 \x01(\t\"1\n\x10GetLimitsRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x0e\n\x06wallet\x18\x02 \x01(\t\"\xa2\x01\n\x11GetLimitsResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12#\n\x06limits\x18\x02 \x01(\x0b\x32\x13.swapgate.v1.Limits\x12$\n\x07\x62udgets\x18\x03 \x03(\x0b\x32\x13.swapgate.v1.Budget\x12\x0e\n\x06paused\x18\x04 \x01(\x08\x12\"\n\x06tokens\x18\x05 \x03(\x0b\x32\x12.swapgate.v1.Tokenb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18swapgate/v1/wallet.proto\x12\x0bswapgate.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18swapgate/v1/common.proto\x1a\x1bswapgate/v1/operation.proto\x1a\x18swapgate/v1/policy.proto\"\x9b\x01\n\tTypedData\x12\'\n\x06\x64omain\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Struct\x12&\n\x05types\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\'\n\x06values\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x14\n\x0cprimary_type\x18\x04 \x01(\t\"e\n\x15\x43heckAllowanceRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\r\n\x05owner\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\t\"\xc5\x02\n\x16\x43heckAllowanceResponse\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x15\n\rspender_label\x18\x05 \x01(\t\x12\x11\n\tallowance\x18\x06 \x01(\t\x12\x17\n\x0f\x61llowance_human\x18\x07 \x01(\t\x12\x13\n\x0bis_approved\x18\x08 \x01(\x08\x12\x17\n\x0f\x61pproval_needed\x18\t \x01(\x08\x12.\n\x07permit2\x18\n \x01(\x0b\x32\x1d.swapgate.v1.Permit2Allowance\x12\x17\n\nassociated\x18\x0b \x01(\x08H\x00\x88\x01\x01\x12\x10\n\x08warnings\x18( \x03(\tB\r\n\x0b_associated\"y\n\x10Permit2Allowance\x12\x0f\n\x07spender\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\x14\n\x0c\x61mount_human\x18\x03 \x01(\t\x12\x0e\n\x06\x65xpiry\x18\x04 \x01(\x04\x12\r\n\x05nonce\x18\x05 \x01(\x04\x12\x0f\n\x07\x65xpired\x18\x06 \x01(\x08\"x\n\x13\x41pproveTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0e\n\x06\x61mount\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\"\xf1\x01\n\x14\x41pproveTokenResponse\x12\x0f\n\x07tx_hash\x18\x01 \x01(\t\x12!\n\x05token\x18\x02 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x0e\n\x06\x61mount\x18\x04 \x01(\t\x12\x14\n\x0c\x65xplorer_url\x18\x05 \x01(\t\x12\x14\n\x0coperation_id\x18\x06 \x01(\t\x12,\n\x06status\x18\x07 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x12\n\namount_raw\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t\"\xaf\x01\n\x12SignPermit2Request\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x1f\n\x12\x65xpiration_seconds\x18\x05 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x0e\n\x06wallet\x18\x07 \x01(\tB\x15\n\x13_expiration_seconds\"\x95\x02\n\x13SignPermit2Response\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x15\n\rspender_label\x18\x04 \x01(\t\x12\r\n\x05nonce\x18\x05 \x01(\x04\x12\x10\n\x08\x64\x65\x61\x64line\x18\x06 \x01(\x04\x12\x11\n\tsignature\x18\x07 \x01(\t\x12+\n\x0bpermit_data\x18\x08 \x01(\x0b\x32\x16.swapgate.v1.TypedData\x12\x14\n\x0coperation_id\x18\t \x01(\t\x12,\n\x06status\x18\n \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\"\xbc\x01\n\x13\x42\x61tchPermit2Request\x12)\n\x06tokens\x18\x01 \x03(\x0b\x32\x19.swapgate.v1.PermitAmount\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\x0f\n\x07spender\x18\x03 \x01(\t\x12\x1f\n\x12\x65xpiration_seconds\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\tB\x15\n\x13_expiration_seconds\"-\n\x0cPermitAmount\x12\r\n\x05token\x18\x01 \x01(\t\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\"\x81\x02\n\x14\x42\x61tchPermit2Response\x12+\n\x06tokens\x18\x01 \x03(\x0b\x32\x1b.swapgate.v1.PermittedToken\x12\x0f\n\x07spender\x18\x02 \x01(\t\x12\x10\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x04\x12\x11\n\tsignature\x18\x04 \x01(\t\x12+\n\x0bpermit_data\x18\x05 \x01(\x0b\x32\x16.swapgate.v1.TypedData\x12\x14\n\x0coperation_id\x18\x06 \x01(\t\x12,\n\x06status\x18\x07 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x15\n\rspender_label\x18\x08 \x01(\t\"R\n\x0ePermittedToken\x12!\n\x05token\x18\x01 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0e\n\x06\x61mount\x18\x02 \x01(\t\x12\r\n\x05nonce\x18\x03 \x01(\x04\"\x81\x01\n\x15\x43laimLpRewardsRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x13\n\x0bposition_id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\"\xb1\x01\n\x16\x43laimLpRewardsResponse\x12,\n\tpositions\x18\x01 \x03(\x0b\x32\x19.swapgate.v1.PositionFees\x12\x0f\n\x07tx_hash\x18\x02 \x01(\t\x12\x14\n\x0c\x65xplorer_url\x18\x03 \x01(\t\x12\x14\n\x0coperation_id\x18\x04 \x01(\t\x12,\n\x06status\x18\x05 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\"\x88\x01\n\x0cPositionFees\x12\x13\n\x0bposition_id\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12(\n\x06token0\x18\x03 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12(\n\x06token1\x18\x04 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\"C\n\x12GetBalancesRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x0e\n\x06wallet\x18\x02 \x01(\t\x12\x0e\n\x06tokens\x18\x03 \x03(\t\"\x95\x01\n\x13GetBalancesResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12&\n\x08\x62\x61lances\x18\x03 \x03(\x0b\x32\x14.swapgate.v1.Balance\x12\x11\n\ttotal_usd\x18\x04 \x01(\t\x12\x12\n\naccount_id\x18\x05 \x01(\t\x12\x10\n\x08warnings\x18( \x03(\t\"E\n\x07\x42\x61lance\x12\'\n\x05token\x18\x01 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\tvalue_usd\x18\x02 \x01(\t\"1\n\x10GetLimitsRequest\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\x0e\n\x06wallet\x18\x02 \x01(\t\"\xa2\x01\n\x11GetLimitsResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12#\n\x06limits\x18\x02 \x01(\x0b\x32\x13.swapgate.v1.Limits\x12$\n\x07\x62udgets\x18\x03 \x03(\x0b\x32\x13.swapgate.v1.Budget\x12\x0e\n\x06paused\x18\x04 \x01(\x08\x12\"\n\x06tokens\x18\x05 \x03(\x0b\x32\x12.swapgate.v1.Tokenb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,39 +40,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHECKALLOWANCEREQUEST']._serialized_start=310
   _globals['_CHECKALLOWANCEREQUEST']._serialized_end=411
   _globals['_CHECKALLOWANCERESPONSE']._serialized_start=414
-  _globals['_CHECKALLOWANCERESPONSE']._serialized_end=721
-  _globals['_PERMIT2ALLOWANCE']._serialized_start=723
-  _globals['_PERMIT2ALLOWANCE']._serialized_end=844
-  _globals['_APPROVETOKENREQUEST']._serialized_start=846
-  _globals['_APPROVETOKENREQUEST']._serialized_end=966
-  _globals['_APPROVETOKENRESPONSE']._serialized_start=969
-  _globals['_APPROVETOKENRESPONSE']._serialized_end=1210
-  _globals['_SIGNPERMIT2REQUEST']._serialized_start=1213
-  _globals['_SIGNPERMIT2REQUEST']._serialized_end=1388
-  _globals['_SIGNPERMIT2RESPONSE']._serialized_start=1391
-  _globals['_SIGNPERMIT2RESPONSE']._serialized_end=1668
-  _globals['_BATCHPERMIT2REQUEST']._serialized_start=1671
-  _globals['_BATCHPERMIT2REQUEST']._serialized_end=1859
-  _globals['_PERMITAMOUNT']._serialized_start=1861
-  _globals['_PERMITAMOUNT']._serialized_end=1906
-  _globals['_BATCHPERMIT2RESPONSE']._serialized_start=1909
-  _globals['_BATCHPERMIT2RESPONSE']._serialized_end=2166
-  _globals['_PERMITTEDTOKEN']._serialized_start=2168
-  _globals['_PERMITTEDTOKEN']._serialized_end=2250
-  _globals['_CLAIMLPREWARDSREQUEST']._serialized_start=2253
-  _globals['_CLAIMLPREWARDSREQUEST']._serialized_end=2382
-  _globals['_CLAIMLPREWARDSRESPONSE']._serialized_start=2385
-  _globals['_CLAIMLPREWARDSRESPONSE']._serialized_end=2562
-  _globals['_POSITIONFEES']._serialized_start=2565
-  _globals['_POSITIONFEES']._serialized_end=2701
-  _globals['_GETBALANCESREQUEST']._serialized_start=2703
-  _globals['_GETBALANCESREQUEST']._serialized_end=2770
-  _globals['_GETBALANCESRESPONSE']._serialized_start=2773
-  _globals['_GETBALANCESRESPONSE']._serialized_end=2904
-  _globals['_BALANCE']._serialized_start=2906
-  _globals['_BALANCE']._serialized_end=2975
-  _globals['_GETLIMITSREQUEST']._serialized_start=2977
-  _globals['_GETLIMITSREQUEST']._serialized_end=3026
-  _globals['_GETLIMITSRESPONSE']._serialized_start=3029
-  _globals['_GETLIMITSRESPONSE']._serialized_end=3191
+  _globals['_CHECKALLOWANCERESPONSE']._serialized_end=739
+  _globals['_PERMIT2ALLOWANCE']._serialized_start=741
+  _globals['_PERMIT2ALLOWANCE']._serialized_end=862
+  _globals['_APPROVETOKENREQUEST']._serialized_start=864
+  _globals['_APPROVETOKENREQUEST']._serialized_end=984
+  _globals['_APPROVETOKENRESPONSE']._serialized_start=987
+  _globals['_APPROVETOKENRESPONSE']._serialized_end=1228
+  _globals['_SIGNPERMIT2REQUEST']._serialized_start=1231
+  _globals['_SIGNPERMIT2REQUEST']._serialized_end=1406
+  _globals['_SIGNPERMIT2RESPONSE']._serialized_start=1409
+  _globals['_SIGNPERMIT2RESPONSE']._serialized_end=1686
+  _globals['_BATCHPERMIT2REQUEST']._serialized_start=1689
+  _globals['_BATCHPERMIT2REQUEST']._serialized_end=1877
+  _globals['_PERMITAMOUNT']._serialized_start=1879
+  _globals['_PERMITAMOUNT']._serialized_end=1924
+  _globals['_BATCHPERMIT2RESPONSE']._serialized_start=1927
+  _globals['_BATCHPERMIT2RESPONSE']._serialized_end=2184
+  _globals['_PERMITTEDTOKEN']._serialized_start=2186
+  _globals['_PERMITTEDTOKEN']._serialized_end=2268
+  _globals['_CLAIMLPREWARDSREQUEST']._serialized_start=2271
+  _globals['_CLAIMLPREWARDSREQUEST']._serialized_end=2400
+  _globals['_CLAIMLPREWARDSRESPONSE']._serialized_start=2403
+  _globals['_CLAIMLPREWARDSRESPONSE']._serialized_end=2580
+  _globals['_POSITIONFEES']._serialized_start=2583
+  _globals['_POSITIONFEES']._serialized_end=2719
+  _globals['_GETBALANCESREQUEST']._serialized_start=2721
+  _globals['_GETBALANCESREQUEST']._serialized_end=2788
+  _globals['_GETBALANCESRESPONSE']._serialized_start=2791
+  _globals['_GETBALANCESRESPONSE']._serialized_end=2940
+  _globals['_BALANCE']._serialized_start=2942
+  _globals['_BALANCE']._serialized_end=3011
+  _globals['_GETLIMITSREQUEST']._serialized_start=3013
+  _globals['_GETLIMITSREQUEST']._serialized_end=3062
+  _globals['_GETLIMITSRESPONSE']._serialized_start=3065
+  _globals['_GETLIMITSRESPONSE']._serialized_end=3227
 # @@protoc_insertion_point(module_scope)

@@ -113,6 +113,7 @@ class CheckAllowanceResponse(_message.Message):
     APPROVAL_NEEDED_FIELD_NUMBER: _builtins.int
     PERMIT2_FIELD_NUMBER: _builtins.int
     ASSOCIATED_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     chain: _builtins.str
     """The chain's name."""
     owner: _builtins.str
@@ -139,6 +140,10 @@ class CheckAllowanceResponse(_message.Message):
     def permit2(self) -> Global___Permit2Allowance:
         """The second layer: what Permit2 lets the router spend. Hedera has none."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Says so if `token` was matched by only a part of its symbol or name."""
+
     def __init__(
         self,
         *,
@@ -153,10 +158,11 @@ class CheckAllowanceResponse(_message.Message):
         approval_needed: _builtins.bool = ...,
         permit2: Global___Permit2Allowance | None = ...,
         associated: _builtins.bool | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_associated", b"_associated", "associated", b"associated", "permit2", b"permit2", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_associated", b"_associated", "allowance", b"allowance", "allowance_human", b"allowance_human", "approval_needed", b"approval_needed", "associated", b"associated", "chain", b"chain", "is_approved", b"is_approved", "owner", b"owner", "permit2", b"permit2", "spender", b"spender", "spender_label", b"spender_label", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_associated", b"_associated", "allowance", b"allowance", "allowance_human", b"allowance_human", "approval_needed", b"approval_needed", "associated", b"associated", "chain", b"chain", "is_approved", b"is_approved", "owner", b"owner", "permit2", b"permit2", "spender", b"spender", "spender_label", b"spender_label", "token", b"token", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__associated: _TypeAlias = _typing.Literal["associated"]  # noqa: Y015
     _WhichOneofArgType__associated: _TypeAlias = _typing.Literal["_associated", b"_associated"]  # noqa: Y015
@@ -709,6 +715,7 @@ class GetBalancesResponse(_message.Message):
     BALANCES_FIELD_NUMBER: _builtins.int
     TOTAL_USD_FIELD_NUMBER: _builtins.int
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     wallet: _builtins.str
     """The address."""
     chain: _builtins.str
@@ -721,6 +728,10 @@ class GetBalancesResponse(_message.Message):
     def balances(self) -> _containers.RepeatedCompositeFieldContainer[Global___Balance]:
         """The most valuable first."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names each of `tokens` that was matched by only a part of its symbol or name."""
+
     def __init__(
         self,
         *,
@@ -729,10 +740,11 @@ class GetBalancesResponse(_message.Message):
         balances: _abc.Iterable[Global___Balance] | None = ...,
         total_usd: _builtins.str = ...,
         account_id: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "balances", b"balances", "chain", b"chain", "total_usd", b"total_usd", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "balances", b"balances", "chain", b"chain", "total_usd", b"total_usd", "wallet", b"wallet", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -378,7 +378,7 @@ class AsyncMethods(AsyncCaller):
         return await self._unary(discovery_pb2.ListChainsRequest, discovery_pb2.ListChainsResponse, locals())
 
     async def resolve_token(
-        self, *, chain: str | int, query: str, timeout: float | None = None
+        self, *, chain: str | int, query: str, no_substring: bool = False, timeout: float | None = None
     ) -> discovery_pb2.ResolveTokenResponse:
         """Returns the one token that a query means, without the market survey that FindToken makes. Fails
         with TOKEN_NOT_FOUND, AMBIGUOUS_TOKEN or, for a bad checksum, INVALID_ARGUMENT.
