@@ -44,7 +44,12 @@ class Session:
         return Client.from_settings(self.settings, retry_seconds=_RETRY_SECONDS)
 
     def show(self, reply: R, as_text: Callable[[R], None]) -> None:
-        (print_json if self.as_json else as_text)(reply)
+        if self.as_json:
+            print_json(reply)
+            return
+        as_text(reply)
+        for warning in getattr(reply, "warnings", ()):
+            note(f"warning: {warning}")
 
     def close(self) -> None:
         if "client" in vars(self):

@@ -10,6 +10,7 @@ from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_fixed, format_price
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
+from swapgate.core.substring_match import warnings_of
 from swapgate.protocols.pools import NO_HOOKS
 from swapgate.runtime.guard import Context
 from swapgate.runtime.messages import token_message
@@ -55,13 +56,16 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
 
     async def ListPools(self, request: pb.ListPoolsRequest, context: Context) -> pb.ListPoolsResponse:
         network, limit = self._network(request.chain), request.limit if request.HasField("limit") else None
-        page, counterparts = await network.catalogue.pools(request.token, limit, request.page_token)
+        token, partial = (
+            await network.directory.look_up(request.token) if request.token.strip() else (None, None)
+        )
+        page, counterparts = await network.catalogue.pools(token, limit, request.page_token)
         return pb.ListPoolsResponse(
             pools=map(_pool, page.rows),
             total=page.total,
             next_page_token=page.next_token,
             counterparts=map(token_message, counterparts),
-            warnings=map(str, network.warnings),
+            warnings=[*map(str, network.warnings), *warnings_of(partial)],
             stale=network.stale,
         )
 
@@ -73,8 +77,13 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
     async def ResolveToken(
         self, request: pb.ResolveTokenRequest, context: Context
     ) -> pb.ResolveTokenResponse:
-        token = await self._network(request.chain).directory.resolve(request.query)
-        return pb.ResolveTokenResponse(token=token_message(token))
+        directory = self._network(request.chain).directory
+        if request.no_substring:
+            return pb.ResolveTokenResponse(token=token_message(await directory.resolve(request.query)))
+        token, partial = await directory.look_up(request.query)
+        return pb.ResolveTokenResponse(
+            token=token_message(token), by_substring=bool(partial), warnings=warnings_of(partial)
+        )
 
     async def ListPaths(self, request: pb.ListPathsRequest, context: Context) -> pb.ListPathsResponse:
         if not isinstance(network := self._network(request.chain), HederaNetwork):

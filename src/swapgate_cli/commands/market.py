@@ -1,6 +1,6 @@
 """`swapgate tokens`, `find`, `pools` and `chains`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated
 
@@ -64,7 +64,7 @@ def chains(session: Session) -> None:
 
 def _print_page(reply: pb.ListTokensResponse) -> None:
     _print_tokens(reply.tokens)
-    _footer(len(reply.tokens), reply.total, reply.next_page_token, reply.warnings)
+    _footer(len(reply.tokens), reply.total, reply.next_page_token)
 
 
 def _print_found(reply: pb.FindTokenResponse) -> None:
@@ -124,7 +124,7 @@ def _print_pools(reply: pb.ListPoolsResponse) -> None:
         for p in reply.pools
     ]
     print_table(("Pair", "Version", "Fee", "Liquidity", "Pool"), rows, right=("Fee", "Liquidity"))
-    _footer(len(rows), reply.total, reply.next_page_token, reply.warnings)
+    _footer(len(rows), reply.total, reply.next_page_token)
 
 
 def _print_chains(reply: pb.ListChainsResponse) -> None:
@@ -146,11 +146,9 @@ def _dollars(usd: str) -> str:
     return f"${Decimal(usd):,.0f}" if usd else ""
 
 
-def _footer(shown: int, total: int, next_page: str, warnings: Iterable[str]) -> None:
+def _footer(shown: int, total: int, next_page: str) -> None:
     if next_page:
         note(f"{shown} of {total}. For more, add --page-token={next_page}")
-    for warning in warnings:
-        note(f"warning: {warning}")
 
 
 def register(app: typer.Typer) -> None:

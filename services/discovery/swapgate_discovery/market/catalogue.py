@@ -46,10 +46,9 @@ class Catalogue:
         return await self._token_pages.page(fold(search), limit, page_token, rank)
 
     async def pools(
-        self, query: str, limit: int | None, page_token: str
+        self, token: Token | None, limit: int | None, page_token: str
     ) -> tuple[Page[PoolFigures], list[Token]]:
-        """With a query, also what its token swaps for."""
-        token = await self._directory.resolve(query) if query.strip() else None
+        """With a token, also what that swaps for."""
 
         async def rank() -> Sequence[PoolFigures]:
             market = await self._market(token)

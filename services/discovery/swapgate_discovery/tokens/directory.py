@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.text import printable, quoted
 from swapgate.core.tokens import Token
 from swapgate_discovery.tokens.index import Match, Tier, TokenIndex
@@ -55,7 +56,19 @@ class Directory(ABC):
         return NATIVE if address == _NATIVE_PLACEHOLDER else address
 
     async def resolve(self, query: str, field: str = "token") -> Token:
+        """The token to trade, which a part of a symbol or name never gives."""
         match = await self.find(query, field)
+        if match.tier is Tier.SUBSTRING:
+            raise SubstringMatch(self._chain_name, query, match.tokens).refusal
+        return self._only(query, match)
+
+    async def look_up(self, query: str, field: str = "token") -> tuple[Token, SubstringMatch | None]:
+        """The token to show, and the match if the query is only a part of its symbol or name."""
+        match = await self.find(query, field)
+        partial = SubstringMatch(self._chain_name, query, match.tokens)
+        return self._only(query, match), partial if match.tier is Tier.SUBSTRING else None
+
+    def _only(self, query: str, match: Match) -> Token:
         if len(match.tokens) == 1:
             return match.tokens[0]
         if match.tokens:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
+from swapgate_discovery.tokens.aliases import aliases_on
 from swapgate_discovery.tokens.directory import Directory
 from swapgate_discovery.tokens.index import TokenIndex
 from swapgate_discovery.tokens.lists import TokenList
@@ -35,4 +36,4 @@ class EvmDirectory(Directory):
 
 def _index(chain: Chain, listed: Iterable[Token]) -> TokenIndex:
     built_in = [chain.native, *(base.token for base in chain.base_tokens)]
-    return TokenIndex(built_in, [chain.native_symbol], listed)
+    return TokenIndex(built_in, [chain.native_symbol], listed, aliases_on(chain.chain_id))

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -32,10 +32,17 @@ class Match:
 
 
 class TokenIndex:
-    """Where sources disagree on one address, the first describes it, and it answers to all their names."""
+    """Where sources disagree on one address, the first describes it, and it answers to all their names.
+
+    An alias is one more symbol of its token, so another token with that symbol makes it ambiguous.
+    """
 
     def __init__(
-        self, built_in: Sequence[Token], native_aliases: Iterable[str], listed: Iterable[Token] = ()
+        self,
+        built_in: Sequence[Token],
+        native_aliases: Iterable[str],
+        listed: Iterable[Token] = (),
+        aliases: Mapping[str, Address] | None = None,
     ) -> None:
         self._native_aliases = {"native", *map(fold, native_aliases)}
         self.tokens: dict[Address, Token] = {}
@@ -48,6 +55,9 @@ class TokenIndex:
             self._names[fold(token.name)][token.address] = None
             self._looks[look(token.symbol)].add(token.address)
             self._looks[look(token.name)].add(token.address)
+        for alias, address in (aliases or {}).items():
+            if address in self.tokens:
+                self._symbols[fold(alias)][address] = None
         self._flag_lookalikes(built_in)
 
     def match(self, query: str) -> Match:

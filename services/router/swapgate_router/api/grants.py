@@ -8,6 +8,7 @@ from typing import Any
 from swapgate.core.addresses import checksummed, is_address, parse_address
 from swapgate.core.amounts import format_units, is_max, parse_amount
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.substring_match import warnings_of
 from swapgate.core.tokens import Token
 from swapgate.protocols import erc20, permit2
 from swapgate.protocols.abi import MAX_UINT256, to_hex
@@ -34,7 +35,7 @@ _MAX_BATCH = 16
 async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> pb.CheckAllowanceResponse:
     chain = router.settings.chain(request.chain)
     spender, node = read_spender(chain, request.spender, chain.contracts.permit2), router.networks.node(chain)
-    token = await router.quoter.resolve(chain, request.token)
+    token, match = await router.quoter.look_up(chain, request.token)
     needed = parse_amount(request.amount, token) if request.amount.strip() else 1
     owner = await router.signer.owner(request.owner, "owner")
     allowance, second_layer = MAX_UINT256, None
@@ -62,6 +63,7 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
         is_approved=allowance >= needed,
         approval_needed=allowance < needed,
         permit2=second_layer,
+        warnings=warnings_of(match),
     )
 
 

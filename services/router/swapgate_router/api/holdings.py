@@ -10,6 +10,7 @@ from swapgate.core.addresses import Address, checksummed
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.substring_match import warnings_of
 from swapgate.core.tokens import Token
 from swapgate.protocols import multicall
 from swapgate.runtime.messages import amount_message, read_token
@@ -39,8 +40,8 @@ async def get_balances(router: Router, request: pb.GetBalancesRequest) -> pb.Get
     else:
         owner, account_id = await router.signer.owner(request.wallet, "wallet"), ""
         read = partial(_evm_balances, router, chain, owner)
-    asked = await asyncio.gather(*(router.quoter.resolve(chain, query) for query in request.tokens))
-    usual = asked or await _usual_tokens(router, chain, account_id or owner)
+    asked = await asyncio.gather(*(router.quoter.look_up(chain, query) for query in request.tokens))
+    usual = [token for token, _ in asked] or await _usual_tokens(router, chain, account_id or owner)
     tokens = list({token.address: token for token in usual}.values())
     held = [
         (token, units)
@@ -57,6 +58,7 @@ async def get_balances(router: Router, request: pb.GetBalancesRequest) -> pb.Get
             pb.Balance(token=amount_message(*holding), value_usd=usd_text(value)) for holding, value in rows
         ],
         total_usd=usd_text(sum(filter(None, values), Fraction())),
+        warnings=warnings_of(*(match for _, match in asked)),
     )
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.amounts import BPS, format_fixed, format_price, format_units
+from swapgate.core.substring_match import warnings_of
 from swapgate.protocols.pools import NO_HOOKS
 from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import trade_pb2
@@ -47,6 +48,7 @@ def quote_message(quote: Quote) -> trade_pb2.GetQuoteResponse:
         chain=trade.chain.name,
         source=trade_pb2.RouteSource.Value(f"ROUTE_SOURCE_{quote.source}"),
         source_note=quote.note,
+        warnings=warnings_of(*trade.substring_matches),
     )
 
 

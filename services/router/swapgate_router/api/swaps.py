@@ -45,14 +45,16 @@ SwapRequest = swap_pb2.ExecuteSwapRequest | swap_pb2.BuildSwapRequest
 
 
 async def get_quote(router: Router, request: trade_pb2.GetQuoteRequest) -> trade_pb2.GetQuoteResponse:
-    quote = await router.pools.quote(await resolve_trade(router, request), request.wallet, router.signer)
+    trade = await resolve_trade(router, request, to_quote=True)
+    quote = await router.pools.quote(trade, request.wallet, router.signer)
     return _hinted(router, quote, request.wallet)
 
 
 async def watch_quote(
     router: Router, request: swap_pb2.WatchQuoteRequest
 ) -> AsyncIterator[swap_pb2.WatchQuoteResponse]:
-    async for quote in router.quoter.watch(_by_pools(await resolve_trade(router, request), "WatchQuote")):
+    trade = await resolve_trade(router, request, to_quote=True)
+    async for quote in router.quoter.watch(_by_pools(trade, "WatchQuote")):
         message = _hinted(router, quote, request.wallet)
         yield swap_pb2.WatchQuoteResponse.FromString(message.SerializeToString())
 
@@ -114,8 +116,11 @@ async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap
     return reply
 
 
-async def resolve_trade(router: Router, request: Any, sender: Address | None = None) -> Trade:
-    return await read_trade(request, router.settings, router.quoter, partial(wallet_balance, router, sender))
+async def resolve_trade(
+    router: Router, request: Any, sender: Address | None = None, *, to_quote: bool = False
+) -> Trade:
+    balance = partial(wallet_balance, router, sender)
+    return await read_trade(request, router.settings, router.quoter, balance, to_quote=to_quote)
 
 
 def _hinted(router: Router, quote: Quote, wallet: str) -> trade_pb2.GetQuoteResponse:
@@ -157,6 +162,8 @@ async def _order(router: Router, request: SwapRequest, sender: Address | None) -
     quote: Quote | None
     if quote_id := request.quote_id.strip():
         quote = router.quoter.recall(quote_id)
+        if matches := quote.trade.substring_matches:
+            raise matches[0].refusal
         await _require_same_trade(router, request, quote.trade, sender)
         trade, limit = quote.trade, quote.limit
     else:

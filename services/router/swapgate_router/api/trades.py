@@ -44,7 +44,7 @@ class TradeRequest(Protocol):
 
 
 async def read_trade(
-    request: TradeRequest, settings: Settings, quoter: Quoter, whole_balance: WholeBalance
+    request: TradeRequest, settings: Settings, quoter: Quoter, whole_balance: WholeBalance, *, to_quote: bool
 ) -> Trade:
     """What can be judged alone is judged first, so that it is refused at once whatever discovery does."""
     chain = as_traded(settings.any_chain(request.chain))
@@ -65,7 +65,11 @@ async def read_trade(
         )
     queries = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
 
-    token_in, token_out = [await quoter.resolve(chain, query) for query in queries]
+    if to_quote and not isinstance(chain, Chain):  # as the Hedera Agent Kit's tools have it
+        found = [await quoter.look_up(chain, query) for query in queries]
+    else:
+        found = [(await quoter.resolve(chain, query), None) for query in queries]
+    token_in, token_out = (token for token, _ in found)
     if token_in.address == token_out.address:
         raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.symbol}. Name two different tokens.")
     if is_max(request.amount):
@@ -73,7 +77,8 @@ async def read_trade(
     else:
         amount = parse_amount(request.amount, token_in if exact_in else token_out)
     versions = VERSIONS.get(request.routing_preference, ALL_VERSIONS)
-    return Trade(chain, token_in, token_out, amount, exact_in, slippage_bps, versions, gasless)
+    matches = tuple(match for _, match in found if match)
+    return Trade(chain, token_in, token_out, amount, exact_in, slippage_bps, versions, gasless, matches)
 
 
 def _is_exact_in(trade_type: int) -> bool:

@@ -9,6 +9,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import MAX_INT64, EntityId, entity_at, is_entity_id, long_zero, require_int64
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
+from swapgate.core.substring_match import warnings_of
 from swapgate.core.tokens import Token
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
@@ -23,6 +24,7 @@ from swapgate_router.hedera.network import HederaLane, HederaNetwork
 from swapgate_router.hedera.standing import read_standing
 from swapgate_router.hedera.venue import approval_plan, spender_label
 from swapgate_router.router import Router
+from swapgate_router.routing.discovery_link import Resolved
 from swapgate_router.safety.balance import spendable
 
 NO_PERMIT2 = (
@@ -64,7 +66,7 @@ async def whole_balance(router: Router, network: HederaNetwork, token: Token, wa
 async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> pb.CheckAllowanceResponse:
     network = router.hedera[router.settings.any_chain(request.chain).name]
     chain, spender = network.chain, await _spender(network, request.spender)
-    token = await _token(router, network, request.token)
+    token, match = await _token(router, network, request.token, to_show=True)
     needed = require_int64(parse_amount(request.amount, token), "The amount") if request.amount.strip() else 1
     owner = await accounts.owner(router.signer, network, request.owner, "owner")
 
@@ -89,6 +91,7 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
         is_approved=allowance >= needed,
         approval_needed=allowance < needed,
         associated=associated,
+        warnings=warnings_of(match),
     )
 
 
@@ -98,7 +101,7 @@ async def approve_token(
     async def prepare() -> tuple[HederaLane, Plan]:
         network = router.hedera[router.settings.any_chain(request.chain).name]
         spender = await _spender(network, request.spender)
-        token = await _token(router, network, request.token)
+        token, _ = await _token(router, network, request.token, to_show=False)
         if token.is_native:
             message = "token: HBAR is the native coin, and needs no allowance."
             raise SwapgateError(Code.INVALID_ARGUMENT, message)
@@ -122,7 +125,7 @@ async def approve_token(
     )
 
 
-async def _token(router: Router, network: HederaNetwork, text: str) -> Token:
+async def _token(router: Router, network: HederaNetwork, text: str, *, to_show: bool) -> Resolved:
     """Discovery takes the WHBAR token for the coin, yet the token's allowance is one that anyone can drain.
 
     A token's id or address needs nothing of discovery, so an allowance can be revoked while that is down.
@@ -133,13 +136,15 @@ async def _token(router: Router, network: HederaNetwork, text: str) -> Token:
     elif is_address(text.strip()):
         named = entity_at(parse_address(text, "token"))
     if named == chain.wrapped_native.hedera_id:
-        return chain.wrapped_native
+        return chain.wrapped_native, None
     try:
-        return await router.quoter.resolve(chain, text)
+        if to_show:
+            return await router.quoter.look_up(chain, text)
+        return await router.quoter.resolve(chain, text), None
     except SwapgateError as error:
         if error.code not in PASSING or not named or (info := await network.mirror.token(named)) is None:
             raise
-        return info.token
+        return info.token, None
 
 
 async def _allowance(network: HederaNetwork, token: Token, text: str) -> int:

@@ -12,6 +12,7 @@ import grpc
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.tokens import Token
 from swapgate.runtime.channels import Endpoint, open_channel
 from swapgate.runtime.messages import read_token
@@ -30,6 +31,8 @@ _RESOLVE_SECONDS = 60.0
 _TOKEN_SECONDS = 60.0
 _MAX_TOKENS = 4096
 
+Resolved = tuple[Token, SubstringMatch | None]
+
 
 @dataclass(slots=True)
 class _Wanted:
@@ -46,7 +49,7 @@ class DiscoveryLink:
         self._order_flow = order_flow
         self._channel, self._spares = open_channel(discovery), discovery.address.count(",")
         self._stub = DiscoveryServiceStub(self._channel)
-        self._tokens: OrderedDict[tuple[str, str], tuple[float, Token]] = OrderedDict()
+        self._tokens: OrderedDict[tuple[str, str, bool], tuple[float, Resolved]] = OrderedDict()
         self._mirrors: dict[str, Mirror] = {}
         self._wanted: dict[str, _Wanted] = {}
 
@@ -56,20 +59,22 @@ class DiscoveryLink:
             await asyncio.wait(mirror.tasks)
         await self._channel.close()
 
-    async def resolve(self, chain: Chain | HederaChain, query: str) -> Token:
-        key = (chain.name, query)
+    async def resolve(self, chain: Chain | HederaChain, query: str, *, substrings: bool) -> Resolved:
+        key = (chain.name, query, substrings)
         if (known := self._tokens.get(key)) and known[0] > time.monotonic():
             return known[1]
         await self._connect()
-        request = ResolveTokenRequest(chain=chain.name, query=query)
+        request = ResolveTokenRequest(chain=chain.name, query=query, no_substring=not substrings)
         try:
-            token = read_token((await self._stub.ResolveToken(request, timeout=_RESOLVE_SECONDS)).token)
+            reply = await self._stub.ResolveToken(request, timeout=_RESOLVE_SECONDS)
         except grpc.RpcError as error:
             raise from_rpc_error(error, "discovery service") from None
-        self._tokens[key] = (time.monotonic() + _TOKEN_SECONDS, token)
+        token = read_token(reply.token)
+        resolved = token, SubstringMatch(chain.name, query, (token,)) if reply.by_substring else None
+        self._tokens[key] = (time.monotonic() + _TOKEN_SECONDS, resolved)
         if len(self._tokens) > _MAX_TOKENS:
             self._tokens.popitem(last=False)
-        return token
+        return resolved
 
     async def mirror(self, chain: Chain) -> Mirror:
         """The chain's mirror. After a stream has ended, a new one starts from nothing."""

@@ -22,7 +22,7 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import v4_quoter
 from swapgate.runtime.channels import router_endpoint
 from swapgate_router.routing import gas
-from swapgate_router.routing.discovery_link import DiscoveryLink
+from swapgate_router.routing.discovery_link import DiscoveryLink, Resolved
 from swapgate_router.routing.mirror import Mirror, outcome
 from swapgate_router.routing.plan import Found, HookAnswers, HookQuestion, Plan, Request
 from swapgate_router.routing.refusals import no_route
@@ -62,7 +62,12 @@ class Quoter:
             await node.close()
 
     async def resolve(self, chain: Chain | HederaChain, query: str) -> Token:
-        return await self._discovery.resolve(chain, query)
+        """The token to act on, which a part of a symbol or name never gives."""
+        return (await self._discovery.resolve(chain, query, substrings=False))[0]
+
+    async def look_up(self, chain: Chain | HederaChain, query: str) -> Resolved:
+        """The token to show. Where there is a substring match, the reply must carry its warning."""
+        return await self._discovery.resolve(chain, query, substrings=True)
 
     def require_block(self, chain: Chain, number: int) -> None:
         """The wallet's own swap is in this block, so the next quotes wait until the mirror has it."""

@@ -8,6 +8,7 @@ from typing import cast
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain, OrderType
+from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Pool, Version
 from swapgate.protocols.uniswapx_orders import Order
@@ -68,7 +69,7 @@ class Leg:
 class Trade:
     """What a caller asks for, resolved. `amount` is the input, or unless `exact_in` the output.
 
-    A `gasless` trade must be a UniswapX order.
+    A `gasless` trade must be a UniswapX order. One with `substring_matches` may be quoted, and never made.
     """
 
     chain: Chain
@@ -79,6 +80,7 @@ class Trade:
     slippage_bps: int
     versions: frozenset[Version] = ALL_VERSIONS
     gasless: bool = False
+    substring_matches: tuple[SubstringMatch, ...] = ()
 
     @property
     def is_wrap(self) -> bool:
