@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _OWN = ("SWAPGATE_", "GOTTS_", "SAUCERSWAP_", "TOOL_PROFILE", "OTEL_")
 for name in [name for name in os.environ if name.startswith(_OWN) and name != "SWAPGATE_CACHE"]:
     del os.environ[name]
+_MARKS = tempfile.TemporaryDirectory(prefix="sg-state-")
+os.environ["XDG_STATE_HOME"] = _MARKS.name
 
 
 @pytest.fixture(scope="module")

@@ -91,9 +91,9 @@ def write_key(home: Path, account: "Account | None" = None, name: str = "dev") -
     if account:
         linked = {HEDERA: HederaAccount(EntityId(account.id), account.address)}
         key_type = KeyType(str(account.key_type))
-        Keystore(home).add(name, account.private_key, PASSPHRASE, CHEAP_COST, key_type, linked)
+        Keystore(home).add(name, account.private_key, PASSPHRASE, CHEAP_COST, key_type, linked, guarded=False)
     else:
-        Keystore(home).add(name, WALLET_KEY, PASSPHRASE, CHEAP_COST)
+        Keystore(home).add(name, WALLET_KEY, PASSPHRASE, CHEAP_COST, guarded=False)
     passphrase = home / "signer" / "passphrase"
     passphrase.touch(mode=0o600)
     passphrase.write_text(PASSPHRASE, encoding="utf-8")

@@ -81,7 +81,8 @@ def dev_stack(
         dev_home.write_table(home / "policy.toml", policy)
         dev_home.write_key(home, hedera.wallet if hedera else None)
 
-        environment = dev_home.dev_environment()
+        # The signer's mark goes with its ledger, since the next run has a new chain.
+        environment = dev_home.dev_environment() | {"XDG_STATE_HOME": str(home / "signer" / "state")}
         settings = load_settings(home, environment)
         supervisor = running.enter_context(Supervisor(settings, lambda _name: environment))
         supervisor.start(*SERVICES)

@@ -11,6 +11,13 @@ Home = Annotated[
     Path | None,
     typer.Option("--home", metavar="DIR", help="Swapgate's folder. Default: $SWAPGATE_HOME or ~/.swapgate."),
 ]
+PassphraseFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Holds the passphrase. Default: signer.passphrase_file, a prompt, or a line of input.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with the API's field names.")]
 ChainName = Annotated[
     str,

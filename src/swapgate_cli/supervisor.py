@@ -3,9 +3,10 @@
 import json
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import NoReturn, Self, cast
 
@@ -15,6 +16,7 @@ from swapgate.core.settings import Settings
 from swapgate.runtime.channels import Endpoint
 from swapgate.runtime.children import Child
 from swapgate.runtime.files import config_error
+from swapgate.runtime.handover import VARIABLE, Handover
 from swapgate.runtime.locks import exclusive
 from swapgate.runtime.probe import is_serving, own_endpoint
 
@@ -33,7 +35,11 @@ def claimed(home: Path) -> AbstractContextManager[None]:
 
 
 class Supervisor:
-    """`environment` gives a service's variables. The signer reads `passphrase` from a pipe."""
+    """`environment` gives a service's variables. The signer is handed `passphrase` at each start.
+
+    With it goes a file that only this process and the signer can reach. There the signer marks how far its
+    ledger has come, so that nobody can put an earlier copy in that one's place between two of its runs.
+    """
 
     def __init__(
         self,
@@ -43,7 +49,11 @@ class Supervisor:
     ) -> None:
         self._settings = settings
         self._environment = environment
-        self._passphrase = passphrase
+        self._files = ExitStack()
+        self._handover: Handover | None = None
+        if passphrase is not None:
+            marks = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self._handover = Handover(passphrase, marks.fileno())
         self._children: dict[str, Child] = {}
         self._log_starts: dict[str, int] = {}
 
@@ -51,7 +61,8 @@ class Supervisor:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop(*self._children)
+        with self._files:
+            self.stop(*self._children)
 
     @property
     def pids(self) -> dict[str, int]:
@@ -115,15 +126,16 @@ class Supervisor:
         return [(name, status) for name, status in statuses.items() if status is not None]
 
     def _spawn(self, name: str) -> None:
-        log, environment, secret = self.log_path(name), dict(self._environment(name)), b""
+        log, environment = self.log_path(name), dict(self._environment(name))
         log.parent.mkdir(exist_ok=True, mode=0o700)
         self._log_starts[name] = log.stat().st_size if log.exists() else 0
-        if name == "signer" and self._passphrase is not None:
-            environment["SWAPGATE_SIGNER__PASSPHRASE_FILE"] = "/dev/stdin"
-            secret = self._passphrase.encode(errors="surrogateescape")
         # -P keeps the working folder, which an agent may be able to write to, out of the import path.
         command = [sys.executable, "-P", "-m", "swapgate_cli", name, "--home", str(self._settings.home)]
-        self._children[name] = Child(command, log, secret, environment)
+        if name == "signer" and self._handover:
+            with self._handover.as_input() as stdin:
+                self._children[name] = Child(command, log, stdin.fileno(), environment | {VARIABLE: "1"})
+        else:
+            self._children[name] = Child(command, log, env=environment)
 
     def _wait_until_healthy(self, name: str) -> None:
         deadline = time.monotonic() + _START_SECONDS

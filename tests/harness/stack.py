@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,9 +29,20 @@ from swapgate.v1.router_pb2_grpc import RouterServiceStub
 from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
 from swapgate.v1.signer_pb2_grpc import SignerServiceStub
 from swapgate_cli import dev_home
+from swapgate_cli.signer_link import Passphrase, as_owner
 from swapgate_cli.supervisor import SERVICES, Supervisor
 
 SWAPGATE = [sys.executable, "-P", "-m", "swapgate_cli"]
+
+
+class OwnerStub(SignerAdminServiceStub):
+    """Proves the passphrase in each call that takes a proof."""
+
+    def __init__(self, channel, settings, passphrase=dev_home.PASSPHRASE):
+        super().__init__(channel)
+        plain, known = SignerAdminServiceStub(channel), Passphrase(settings, known=passphrase)
+        for rpc in ("Approve", "Resume", "ReloadPolicy", "Withdraw", "Revoke"):
+            setattr(self, rpc, partial(as_owner, plain, rpc, passphrase=known))
 
 
 class Stack:
@@ -125,6 +137,11 @@ class Stack:
 
     @property
     def admin(self):
+        return OwnerStub(self.channel("admin"), self.settings)
+
+    @property
+    def stranger(self):
+        """The admin socket, as anyone reaches it who lacks the passphrase."""
         return SignerAdminServiceStub(self.channel("admin"))
 
     @property
@@ -165,7 +182,7 @@ class Stack:
         return self._supervisor.log_path(name).read_text(encoding="utf-8")
 
     def edit_policy(self, edit):
-        """Write the policy with this edit. The signer reads it at its next start or ReloadPolicy."""
+        """Write the policy with this edit. It comes into force at the first start, or by ReloadPolicy."""
         _edit(self._policy, edit)
         dev_home.write_table(self.home / "policy.toml", self._policy)
 

@@ -15,14 +15,16 @@ from swapgate.protocols import uniswapx
 from swapgate.protocols.universal_router import ROUTER, SENDER, PayPortion, Sweep
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate_cli import dev_home
+from swapgate_signer.keys import LocalKey, Wallet
 from swapgate_signer.keystore import CHEAP_COST, Keystore
-from swapgate_signer.ledger.ledger import LEDGER_GONE, Ledger, ledger_path
+from swapgate_signer.ledger.ledger import LEDGER_GONE, Keys, Ledger, ledger_path
 from swapgate_signer.ledger.spending import Spending
 from swapgate_signer.ledger.writer import BYTES_PER_SIGNATURE, MAX_REFUSALS_PER_HOUR
 from tests.harness.signer_desk import DAY, GWEI, HOUR, STRANGER, Desk
 from tests.harness.stack import refused, wait_for
 
 SPENDING, RATE = "SAFETY_SPENDING_LIMIT_EXCEEDED", "SAFETY_RATE_LIMIT_EXCEEDED"
+WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secret=b"secret")
 FIXED = {"source": "fixed", "usd": 3000}
 
 
@@ -223,7 +225,7 @@ async def test_a_restart_adds_only_the_time_by_which_the_date_is_past_its_highes
     async def run(*changes):
         """Starts, records an entry after each change of the date, and returns the ledger's time."""
         nonlocal date
-        ledger = Ledger(ledger_path(tmp_path), clock, had_one=False)
+        ledger = Ledger(ledger_path(tmp_path), clock, Keys([WALLET], are_new=True))
         for change in (0, *changes):
             date += change
             await ledger.write(lambda writer: writer.record({"event": "started"}))

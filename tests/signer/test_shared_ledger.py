@@ -9,15 +9,17 @@ from pydantic import SecretStr
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database
-from swapgate_signer import admin
 from swapgate_signer.clock import Clock, SharedTime
+from swapgate_signer.keys import LocalKey, Wallet
 from swapgate_signer.ledger import audit, writer
-from swapgate_signer.ledger.ledger import LEDGER_SHRANK, NAME, Ledger
+from swapgate_signer.ledger.ledger import LEDGER_SHRANK, NAME, Keys, Ledger
 from swapgate_signer.ledger.memory import Memory
-from swapgate_signer.ledger.spending import store_charges
-from swapgate_signer.ledger.stock import Holding
+from swapgate_signer.ledger.seal import read_state
+from swapgate_signer.owner import admin
 from swapgate_signer.policy.file import DAY, HOUR
 from tests.harness.postgres import DATABASES, either_database
+
+WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secret=b"secret")
 
 
 @pytest.fixture(params=DATABASES)
@@ -25,7 +27,7 @@ async def ledgers(request, tmp_path):
     """Two of them, and their database."""
     with either_database(request.param) as url:
         place = SecretStr(url) if url else tmp_path / "ledger.db"
-        first, second = (Ledger(place, Clock(), had_one=False) for _ in "ab")
+        first, second = (Ledger(place, Clock(), Keys([WALLET], are_new=True)) for _ in "ab")
         yield first, second, (database := Database(place, NAME))
         await first.close()
         await second.close()
@@ -41,7 +43,7 @@ async def test_after_a_doubtful_commit_the_database_decides(ledgers, monkeypatch
     ledger, true_write = ledgers[0], Database.write
     lost = SwapgateError(Code.STORAGE_UNAVAILABLE, "lost")
 
-    async def failing(database, work):
+    async def failing(database, work, then):
         def run(connection):
             work(connection)
             if committed:
@@ -74,8 +76,9 @@ def note(ledger, event="started"):
 async def test_a_signer_whose_last_entry_is_lost_pauses_all(ledgers, written_since):
     """As after a failover to a standby that was behind, where another signer may write first."""
     first, second, database = ledgers
+    earlier = await database.read(read_state)
     await note(first)
-    for undo in (audit.audit.delete(), audit.state.update().values(audit_length=0, audit_head=audit.GENESIS)):
+    for undo in (audit.audit.delete(), audit.state.update().values(earlier)):
         await database.write(lambda connection, undo=undo: connection.execute(undo))
     for _ in range(written_since):
         await note(second, "other")
@@ -116,7 +119,7 @@ async def test_an_idle_signer_catches_up_outside_the_lock_and_on_one_day_at_most
     true_date, true_steady, true_charge, locks = Database.now, Clock.steady, Memory._charge, []
 
     def charge(writer):
-        store_charges(writer._connection, "wallet", str(writer.now), {"day_usd": 1}, "trade", 1, writer.now)
+        writer.charge("wallet", str(writer.now), {"day_usd": 1}, "ordinary")
         writer.record({"event": "signed"})
 
     def watched(memory, row):
@@ -139,13 +142,12 @@ async def test_what_a_signature_looks_up_is_found_by_an_index(ledgers):
     def plans(snapshot):
         driver, asked = snapshot._connection.connection.driver_connection, []
         driver.set_trace_callback(asked.append)
-        snapshot.unsettled(Holding("wallet", 1, "token"))
         snapshot.was_given("wallet", "slot", "fingerprint", b"signed")
         driver.set_trace_callback(None)
         return [driver.execute(f"EXPLAIN QUERY PLAN {each}").fetchone()[-1] for each in asked]
 
-    unsettled, given = await ledgers[0].read(plans)
-    assert "settled=?" in unsettled and "fingerprint=?" in given
+    (given,) = await ledgers[0].read(plans)
+    assert "fingerprint=?" in given
 
 
 STEPS = st.tuples(

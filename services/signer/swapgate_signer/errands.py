@@ -1,6 +1,7 @@
 """The operator's own EVM transactions, which the signer prices, signs and sends outside the policy."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +16,8 @@ from swapgate.protocols.abi import Call
 from swapgate.protocols.transactions import Transaction
 from swapgate_signer.keys import Wallet
 from swapgate_signer.ledger.ledger import Ledger
-from swapgate_signer.ledger.writer import Fields
+from swapgate_signer.ledger.records import Record
+from swapgate_signer.ledger.writer import Fields, Writer
 from swapgate_signer.payloads import transaction_slot
 from swapgate_signer.prices.model import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.raw_transactions import offered_gas, sign_transaction, transaction_hash
@@ -23,6 +25,9 @@ from swapgate_signer.raw_transactions import offered_gas, sign_transaction, tran
 _PLAIN_GAS = 21_000
 _WAIT_SECONDS = 60
 _POLL_SECONDS = 0.25
+
+Payer = Callable[[Writer, Address, str, int], None]
+"""Charges a wallet's slot with a fee, or raises. It runs before the signature leaves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +95,13 @@ async def estimate_gas(node: EvmNode, owner: Address, call: Call) -> int:
     return gas if gas == _PLAIN_GAS else gas * 12 // 10
 
 
-async def send(node: EvmNode, ledger: Ledger, errand: Errand) -> str:
+async def send(node: EvmNode, ledger: Ledger, errand: Errand, pay: Payer | None = None) -> str:
     """Return the hash of a transaction that the node has or, if its answer was lost, may have."""
     tx, owner = errand.transaction, errand.wallet.address
     raw, slot = sign_transaction(tx, errand.wallet.key), transaction_slot(tx.chain_id, tx.nonce)
     tx_hash = transaction_hash(raw)
     about = {"wallet": checksummed(owner), "chain_id": tx.chain_id, "nonce": tx.nonce, "tx_hash": tx_hash}
-    hold = await ledger.write(lambda writer: writer.record_hold(owner, slot, {**errand.entry, **about}))
+    hold = await hold_slot(ledger, owner, slot, {**errand.entry, **about}, errand.max_fee, pay)
     try:
         await node.send(raw)
     except NodeError:
@@ -108,6 +113,17 @@ async def send(node: EvmNode, ledger: Ledger, errand: Errand) -> str:
     except SwapgateError:
         pass
     return tx_hash
+
+
+async def hold_slot(
+    ledger: Ledger, owner: Address, slot: str, entry: Fields, max_fee: int, pay: Payer | None
+) -> Record | None:
+    def work(writer: Writer) -> Record | None:
+        if pay:
+            pay(writer, owner, slot, max_fee)
+        return writer.record_hold(owner, slot, entry)
+
+    return await ledger.write(work)
 
 
 async def is_mined(node: EvmNode, errand: Errand, tx_hash: str) -> bool:

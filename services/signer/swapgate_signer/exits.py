@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from pydantic import SecretStr
 
-from swapgate.core.addresses import checksummed, parse_address
+from swapgate.core.addresses import Address, checksummed, parse_address
 from swapgate.core.chains import Chain
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
@@ -17,6 +19,8 @@ from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_signer import errands, withdrawals
 from swapgate_signer import hedera_withdrawals as hedera
+from swapgate_signer.ledger.writer import Writer
+from swapgate_signer.policy.budgets import recovery_reserve
 from swapgate_signer.requests import invalid
 from swapgate_signer.signer import Signer
 from swapgate_signer.wallets import evm_wallet, hedera_wallet
@@ -51,7 +55,7 @@ class Exits:
             explorer_url=chain.transaction_url(tx_hash),
         )
 
-    async def revoke(self, request: pb.RevokeRequest, chain: Chain) -> pb.RevokeResponse:
+    async def revoke(self, request: pb.RevokeRequest, chain: Chain, is_owner: bool) -> pb.RevokeResponse:
         wallet, inner = evm_wallet(self._signer.wallets, request.wallet), request.through_permit2
         usual = chain.router if inner else chain.contracts.permit2
         spender = parse_address(request.spender.strip() or usual, "spender")
@@ -60,7 +64,8 @@ class Exits:
             async with self._nonce_lock:
                 terms = await errands.read_terms(node, self._ledger, wallet.address, request.replace_pending)
                 errand = await withdrawals.prepare_revocation(node, terms, wallet, token, spender, inner)
-                tx_hash = "" if request.dry_run else await errands.send(node, self._ledger, errand)
+                pay = None if is_owner else partial(self._pay_from_reserve, chain)
+                tx_hash = "" if request.dry_run else await errands.send(node, self._ledger, errand, pay)
             mined = bool(tx_hash) and await errands.is_mined(node, errand, tx_hash)
         return pb.RevokeResponse(
             wallet=checksummed(wallet.address),
@@ -93,7 +98,9 @@ class Exits:
             explorer_url=chain.transaction_url(sent),
         )
 
-    async def revoke_on_hedera(self, request: pb.RevokeRequest, chain: HederaChain) -> pb.RevokeResponse:
+    async def revoke_on_hedera(
+        self, request: pb.RevokeRequest, chain: HederaChain, is_owner: bool
+    ) -> pb.RevokeResponse:
         wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
         if request.through_permit2:
             raise invalid(f"through_permit2: {chain.name} has no Permit2.")
@@ -101,7 +108,8 @@ class Exits:
             token = await hedera.find_token(mirror, self._listed(chain), request.token)
             spender = await hedera.find_account(mirror, request.spender.strip() or chain.router, "spender")
             errand = await hedera.prepare_revocation(mirror, consensus, wallet, token, spender)
-            sent, final = await self._run_on_hedera(consensus, errand, request.dry_run)
+            pay = None if is_owner else partial(self._pay_from_reserve, chain)
+            sent, final = await self._run_on_hedera(consensus, errand, request.dry_run, pay)
         return pb.RevokeResponse(
             wallet=errand.payer,
             chain=chain.name,
@@ -114,19 +122,34 @@ class Exits:
         )
 
     async def _run_on_hedera(
-        self, consensus: Consensus, errand: hedera.Errand, dry_run: bool
+        self, consensus: Consensus, errand: hedera.Errand, dry_run: bool, pay: errands.Payer | None = None
     ) -> tuple[str, bool]:
         if dry_run:
             return "", False
-        sent = await hedera.send(consensus, self._ledger, errand)
+        sent = await hedera.send(consensus, self._ledger, errand, pay)
         return str(sent), await hedera.is_final(consensus, errand, sent)
 
+    def _pay_from_reserve(
+        self, chain: Chain | HederaChain, writer: Writer, wallet: Address, slot: str, fee: int
+    ) -> None:
+        """Anyone may revoke, but revoking again and again would burn the wallet's native coin."""
+        confirmed = self._signer.in_force
+        policy = confirmed.policy.chains.get(chain.chain_id)
+        if policy and confirmed.policy_id == writer.policy_id and not writer.doubt:
+            key, spending = recovery_reserve(chain.chain_id), writer.spending
+            others = spending.used(wallet, key) - spending.in_slot(wallet, key, slot)
+            if others + fee <= policy.recovery_reserve:
+                writer.charge(wallet, slot, {key: fee}, "revocation")
+                return
+        message = "The recovery reserve does not cover this revocation, so it needs the owner's passphrase."
+        raise SwapgateError(Code.UNAUTHENTICATED, message)
+
     def _listed(self, chain: Chain | HederaChain) -> list[Token]:
-        policy = self._signer.policy.chains.get(chain.chain_id)
+        policy = self._signer.in_force.policy.chains.get(chain.chain_id)
         return [listing.token for listing in policy.listings.values()] if policy else []
 
     def _urls(self, chain: Chain | HederaChain) -> tuple[SecretStr, ...]:
-        policy = self._signer.policy.chains.get(chain.chain_id)
+        policy = self._signer.in_force.policy.chains.get(chain.chain_id)
         return policy.rpc_urls if policy else ()
 
     @asynccontextmanager

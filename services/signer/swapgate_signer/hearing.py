@@ -8,11 +8,11 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate_signer.effects.model import Effects, Kind
 from swapgate_signer.ledger.approvals import Approval, State
+from swapgate_signer.ledger.claims import Holding
 from swapgate_signer.ledger.snapshot import Snapshot
-from swapgate_signer.ledger.stock import Holding
 from swapgate_signer.payloads import Payload
 from swapgate_signer.policy import budgets
-from swapgate_signer.policy.case import Case, Destination, Share
+from swapgate_signer.policy.case import Case, Destination, Share, tokens_touched
 from swapgate_signer.policy.model import Policy
 from swapgate_signer.policy.rules import Breach, Rule, judge
 from swapgate_signer.prices.model import Prices
@@ -29,7 +29,12 @@ class Exhibit:
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
-    """`breaches` and `charges` leave out what `approval` lets through, of the rules in `waived`."""
+    """The signer's decision on a payload.
+
+    `breaches` and `charges` leave out what `approval` lets through, of the rules in `waived`.
+
+    `approval` is as signing would leave it. `max_fee` includes the fees of the payloads that precede.
+    """
 
     breaches: Mapping[Rule, Sequence[Breach]]
     statement: Statement | None = None
@@ -37,6 +42,8 @@ class Ruling:
     approval: Approval | None = None
     waived: frozenset[Rule] = frozenset()
     blames_preceding: bool = False
+    case: Case | None = None
+    max_fee: int = 0
 
     @property
     def all_breaches(self) -> list[Breach]:
@@ -63,7 +70,7 @@ class _Account:
     def bought(self, token: Address) -> int:
         holding = Holding(self.payload.wallet.address, self.payload.chain_id, token)
         sold = self.earlier.get(budgets.resale(holding.chain_id, token), 0)
-        return self.ledger.stock(holding) - sold
+        return self.ledger.stock(holding) + self.ledger.pending_in(holding, self.slot).taken - sold
 
     def signatures(self, share: Share) -> int:
         return self.ledger.signatures_this_hour(self.payload.wallet.address, share)
@@ -85,7 +92,9 @@ def hear(
     """
     earlier: Counter[str] = Counter()
     rulings: list[Ruling] = []
-    for exhibit in exhibits:
+    first = exhibits[0].payload
+    approvals = {each.id: each for each in ledger.approvals.of(first.wallet.address, first.chain_id)}
+    for number, exhibit in enumerate(exhibits):
         payload, effects = exhibit.payload, exhibit.effects
         if isinstance(effects, SwapgateError):
             rulings.append(Ruling({Rule.PAYLOAD: [Breach(effects)]}))
@@ -105,34 +114,58 @@ def hear(
             prices=here,
             account=account,
             now=int(ledger.moment.wall),
-            pause=ledger.pause_reason,
+            pause=ledger.pause,
             destination=destination,
         )
-        now, taken = ledger.now, [each.approval for each in rulings]
-        known = ledger.approvals.of(payload.wallet.address, payload.chain_id)
-        usable = [each for each in known if each.serves(payload.slot, now) and each not in taken]
-        rulings.append(_rule(case, usable, operation_id))
+        slot = payload.slot or f"new {number}"
+        rulings.append(_rule(case, slot, list(approvals.values()), operation_id, ledger.now))
+        if used := rulings[-1].approval:
+            approvals[used.id] = used
         earlier.update({key: max(n - account.in_slot(key), 0) for key, n in rulings[-1].charges.items()})
     last = rulings[-1]
     found = {rule: [b for ruling in rulings for b in ruling.breaches.get(rule, ())] for rule in Rule}
     breaches = {rule: found[rule] for rule in Rule if found[rule] or rule in last.breaches}
-    return replace(last, breaches=breaches, blames_preceding=any(each.refusal for each in rulings[:-1]))
+    blames = any(b.waiver != budgets.DAY_GAS for ruling in rulings[:-1] for b in ruling.all_breaches)
+    max_fee = sum(ruling.max_fee for ruling in rulings)
+    return replace(last, breaches=breaches, blames_preceding=blames, max_fee=max_fee)
 
 
-def _rule(case: Case, approvals: Sequence[Approval], operation_id: str) -> Ruling:
+def _rule(case: Case, slot: str, approvals: Sequence[Approval], operation_id: str, now: float) -> Ruling:
     findings = judge(case)
     statement = state_effects(case, findings.worth)
     charges = findings.worth.charges if findings.worth else {}
-    needed = {breach.waiver for breaches in findings.breaches.values() for breach in breaches} - {""}
-    fitting = [each for each in approvals if needed <= each.waivers and each.statement.covers(statement)]
-    if not needed or not fitting or case.effects.kind is not Kind.TRADE:
-        return Ruling(findings.breaches, statement, charges)
+    ruling = Ruling(findings.breaches, statement, charges, case=case, max_fee=case.max_fee or 0)
+    if not (needed := {breach.waiver for breach in ruling.all_breaches} - {""}):
+        return ruling
+    fitting = [
+        each for each in approvals if needed <= each.waivers and _serves(each, case, statement, slot, now)
+    ]
+    if budgets.DAY_GAS in needed:
+        paid = (replace(a, fees=a.fees_with(slot, ruling.max_fee, case.policy.is_hedera)) for a in fitting)
+        fitting = [each for each in paid if sum(each.fees.values()) <= each.max_fee]
+    if not fitting:
+        return ruling
     approval = min(fitting, key=lambda a: (a.decision is not State.USED, a.operation_id != operation_id))
+    if case.effects.kind is Kind.TRADE and approval.decision is not State.USED:
+        approval = replace(
+            approval, decision=State.USED, slot=slot, lapses_at=now + case.limits.deadline_seconds
+        )
     # Charging a waived budget would let another payload at this nonce pass it as a replacement.
-    return Ruling(
-        {rule: [b for b in breaches if not b.waiver] for rule, breaches in findings.breaches.items()},
-        statement,
-        {budget: units for budget, units in charges.items() if budget not in needed},
-        approval,
-        frozenset(rule for rule, breaches in findings.breaches.items() if any(b.waiver for b in breaches)),
+    return replace(
+        ruling,
+        breaches={rule: [b for b in found if not b.waiver] for rule, found in findings.breaches.items()},
+        charges={budget: units for budget, units in charges.items() if budget not in needed},
+        approval=approval,
+        waived=frozenset(rule for rule, found in findings.breaches.items() if any(b.waiver for b in found)),
     )
+
+
+def _serves(approval: Approval, case: Case, statement: Statement, slot: str, now: float) -> bool:
+    """Beside its trade it serves the steps round that, of which it can lift only the gas."""
+    kind, trade = case.effects.kind, approval.statement
+    if kind is Kind.TRADE:
+        return approval.serves(slot, now) and trade.covers(statement)
+    is_open = approval.decision in (State.APPROVED, State.USED) and now < approval.lapses_at
+    tokens = {line.token for line in (*trade.max_out, *trade.min_in)}
+    is_step = kind in (Kind.APPROVAL, Kind.ASSOCIATION, Kind.OPENING)
+    return is_open and is_step and tokens.issuperset(tokens_touched(case.effects))

@@ -26,7 +26,7 @@ from swapgate.nodes.hedera.consensus import Consensus
 from swapgate.nodes.hedera.port import Approval, Outcome, Transfer
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account
-from swapgate_signer.errands import require_held
+from swapgate_signer.errands import Payer, hold_slot, require_held
 from swapgate_signer.keys import Wallet, sign_body
 from swapgate_signer.ledger.ledger import Ledger
 from swapgate_signer.ledger.writer import Fields
@@ -126,7 +126,7 @@ async def prepare_revocation(
     return Errand(wallet, payer, Approval(token_id, spender, 0), nodes, cap, revoked(token, spender))
 
 
-async def send(consensus: Consensus, ledger: Ledger, errand: Errand) -> TransactionId:
+async def send(consensus: Consensus, ledger: Ledger, errand: Errand, pay: Payer | None) -> TransactionId:
     """Return the id of a transaction that a node has or, if its answer was lost, may have."""
     key, owner, chain_id = errand.wallet.key, errand.wallet.address, consensus.chain.chain_id
     transaction_id = TransactionId(errand.payer, time.time_ns() - _BACKDATED_NS)
@@ -139,7 +139,7 @@ async def send(consensus: Consensus, ledger: Ledger, errand: Errand) -> Transact
         "transaction_id": str(transaction_id),
     }
     slot = transaction_slot(chain_id, transaction_id)
-    await ledger.write(lambda writer: writer.record_hold(owner, slot, entry))
+    await hold_slot(ledger, owner, slot, entry, errand.max_fee, pay)
     copies = await consensus.attach(bodies, key.public_key, [sign_body(key, body) for body in bodies])
     unanswered = False
     for copy in copies * _ROUNDS:

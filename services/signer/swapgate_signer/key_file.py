@@ -1,9 +1,15 @@
-"""One key's file. Version 1 is an ECDSA key alone; version 2 adds ED25519 keys and Hedera accounts."""
+"""One key's file.
 
+Version 1 is an ECDSA key alone, and version 2 adds ED25519 keys and Hedera accounts. Version 3 adds the
+secret that opens the ledger, and `guarded`. A ledger can be deleted or made to look old, but a key file
+cannot be forged, so it is here that the signer learns never again to take a policy file on trust.
+"""
+
+import hashlib
 import json
 import secrets
-import unicodedata
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,10 +23,11 @@ from swapgate.core.addresses import Address, AddressField, checksummed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.fields import Section
 from swapgate.core.hedera import EntityIdField
+from swapgate.core.owner_proof import passphrase_bytes
 from swapgate.runtime.files import config_error, read_text, validate
 from swapgate_signer.keys import HederaAccount, KeyType, local_key, wallet_address
 
-_Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,64}$")]
+_Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,80}$")]
 _CURVES = {KeyType.ECDSA: "secp256k1", KeyType.ED25519: "ed25519"}
 
 
@@ -30,14 +37,28 @@ class _Link(Section):
     address: AddressField
 
 
+@dataclass(frozen=True, slots=True)
+class Secrets:
+    """What a key file encrypts: the private key, and `Wallet.seal_secret`."""
+
+    key: bytes = field(repr=False)
+    seal: bytes = field(repr=False)
+
+
+def first_secrets(key: bytes, passphrase: str, cost: int) -> Secrets:
+    """The same wherever this key is stored under this passphrase. Knowing the key alone does not give it."""
+    return Secrets(key, _stretch(passphrase, hashlib.sha256(b"swapgate seal " + key).digest(), cost))
+
+
 class KeyFile(Section):
     """All but the key can be read without the passphrase, and is proved only by `open`."""
 
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     curve: Literal["secp256k1", "ed25519"]
     address: AddressField
     public_key: _Hex | None = None
     hedera_accounts: tuple[_Link, ...] = ()
+    guarded: bool = False
     scrypt_log_n: int = Field(ge=1, le=21)
     salt: _Hex
     nonce: _Hex
@@ -51,13 +72,15 @@ class KeyFile(Section):
     def accounts(self) -> dict[str, HederaAccount]:
         return {link.network: HederaAccount(link.account_id, link.address) for link in self.hedera_accounts}
 
-    def open(self, passphrase: str) -> bytes | None:
-        cipher = _cipher(passphrase, bytes.fromhex(self.salt), self.scrypt_log_n)
-        bound = _bound(self.version, self.curve, self.address, self.public_key, self.accounts)
+    def open(self, passphrase: str) -> Secrets | None:
+        cipher = AESGCM(_stretch(passphrase, bytes.fromhex(self.salt), self.scrypt_log_n))
+        bound = _bound(self.version, self.curve, self.address, self.public_key, self.accounts, self.guarded)
         try:
-            return cipher.decrypt(bytes.fromhex(self.nonce), bytes.fromhex(self.ciphertext), bound)
+            content = cipher.decrypt(bytes.fromhex(self.nonce), bytes.fromhex(self.ciphertext), bound)
         except InvalidTag:
             return None
+        key, seal = content[:32], content[32:]
+        return Secrets(key, seal) if seal else first_secrets(key, passphrase, self.scrypt_log_n)
 
 
 def read_key_file(path: Path) -> KeyFile:
@@ -67,19 +90,23 @@ def read_key_file(path: Path) -> KeyFile:
         raise config_error(path, "is not a key file. Restore it from your backup.") from None
     if "crypto" in map(str.lower, values):
         raise config_error(path, "is an Ethereum keystore. Move it out, and run `swapgate keys import`.")
-    if values.get("version") not in (1, 2):
-        raise config_error(path, "version: this release reads versions 1 and 2. Upgrade Swapgate.")
+    if values.get("version") not in (1, 2, 3):
+        raise config_error(path, "version: this release reads versions 1 to 3. Upgrade Swapgate.")
     return validate(KeyFile, values, path)
 
 
 def seal(
-    secret: bytes, key_type: KeyType, accounts: Mapping[str, HederaAccount], passphrase: str, cost: int
+    content: Secrets,
+    key_type: KeyType,
+    accounts: Mapping[str, HederaAccount],
+    guarded: bool,
+    passphrase: str,
+    cost: int,
 ) -> bytes:
-    """In the oldest version that can hold it."""
     if not passphrase:
         raise SwapgateError(Code.INVALID_ARGUMENT, "The passphrase is empty.")
-    key, salt, nonce = local_key(secret, key_type), secrets.token_bytes(32), secrets.token_bytes(12)
-    version, curve, address = 2 if accounts else 1, _CURVES[key_type], wallet_address(key, accounts)
+    key, salt, nonce = local_key(content.key, key_type), secrets.token_bytes(32), secrets.token_bytes(12)
+    version, curve, address = 3, _CURVES[key_type], wallet_address(key, accounts)
     file: dict[str, Any] = {"version": version, "curve": curve, "address": checksummed(address)}
     if accounts:
         file["public_key"] = key.public_key.hex()
@@ -87,28 +114,33 @@ def seal(
             {"network": network, "account_id": account.id, "address": checksummed(account.address)}
             for network, account in accounts.items()
         ]
-    bound = _bound(version, curve, address, file.get("public_key"), accounts)
+    bound = _bound(version, curve, address, file.get("public_key"), accounts, guarded)
+    cipher = AESGCM(_stretch(passphrase, salt, cost))
     file |= {
+        "guarded": guarded,
         "scrypt_log_n": cost,
         "salt": salt.hex(),
         "nonce": nonce.hex(),
-        "ciphertext": _cipher(passphrase, salt, cost).encrypt(nonce, secret, bound).hex(),
+        "ciphertext": cipher.encrypt(nonce, content.key + content.seal, bound).hex(),
     }
     return json.dumps(file, indent=2).encode() + b"\n"
 
 
-def _cipher(passphrase: str, salt: bytes, cost: int) -> AESGCM:
-    # Keyboards and editors spell an accented letter in different ways.
-    typed = unicodedata.normalize("NFKC", passphrase).encode(errors="surrogateescape")
-    return AESGCM(Scrypt(salt, length=32, n=2**cost, r=8, p=1).derive(typed))
+def _stretch(passphrase: str, salt: bytes, cost: int) -> bytes:
+    return Scrypt(salt, length=32, n=2**cost, r=8, p=1).derive(passphrase_bytes(passphrase))
 
 
 def _bound(
-    version: int, curve: str, address: Address, public_key: str | None, accounts: Mapping[str, HederaAccount]
+    version: int,
+    curve: str,
+    address: Address,
+    public_key: str | None,
+    accounts: Mapping[str, HederaAccount],
+    guarded: bool,
 ) -> bytes:
     """What the cipher authenticates beside the key, so that an edited address or account is noticed."""
     text = f"swapgate key {version} {curve} {address}"
     if public_key or accounts:
         links = [[network, account.id, account.address] for network, account in accounts.items()]
         text += f" {json.dumps([public_key, links])}"
-    return text.encode()
+    return (text + " guarded" * guarded).encode()

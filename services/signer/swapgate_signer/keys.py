@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Protocol
 
 import coincurve
+from coincurve._libsecp256k1 import ffi  # type: ignore[import-not-found,import-untyped,unused-ignore]
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from eth_hash.auto import keccak
 
@@ -29,8 +30,11 @@ class Key(Protocol):
     def public_key(self) -> bytes:
         """33 bytes, compressed, for ECDSA; 32 for ED25519."""
 
-    def sign(self, data: bytes) -> bytes:
-        """ECDSA takes a digest, and gives r, a low s and the parity (0 or 1). ED25519 takes the message."""
+    def sign(self, data: bytes, salt: bytes = b"") -> bytes:
+        """ECDSA takes a digest, and gives r, a low s and the parity (0 or 1). ED25519 takes the message.
+
+        `salt` is 32 bytes of RFC 6979's additional data, for ECDSA alone.
+        """
 
 
 class LocalKey:
@@ -45,8 +49,9 @@ class LocalKey:
         self.public_key = self._key.public_key.format()
         self.address = evm_address(self.public_key)
 
-    def sign(self, data: bytes) -> bytes:
-        return self._key.sign_recoverable(data, hasher=None)
+    def sign(self, data: bytes, salt: bytes = b"") -> bytes:
+        extra = ffi.new("unsigned char[32]", salt) if salt else ffi.NULL
+        return self._key.sign_recoverable(data, hasher=None, custom_nonce=(ffi.NULL, extra))
 
 
 class LocalEd25519Key:
@@ -56,7 +61,7 @@ class LocalEd25519Key:
         self._key = Ed25519PrivateKey.from_private_bytes(secret)
         self.public_key = self._key.public_key().public_bytes_raw()
 
-    def sign(self, data: bytes) -> bytes:
+    def sign(self, data: bytes, salt: bytes = b"") -> bytes:
         return self._key.sign(data)
 
 
@@ -91,11 +96,17 @@ def wallet_address(key: Key, accounts: Mapping[str, HederaAccount]) -> Address:
 
 @dataclass(frozen=True, slots=True)
 class Wallet:
-    """`accounts` is by the name of the Hedera network."""
+    """An open key. `accounts` is by the name of the Hedera network.
+
+    `seal_secret` comes from the passphrase, and opens the ledger. A wallet that `is_guarded` signs only under
+    a policy that the owner has confirmed.
+    """
 
     name: str
     key: Key
     accounts: Mapping[str, HederaAccount] = field(default_factory=dict)
+    seal_secret: bytes = field(default=b"", repr=False)
+    is_guarded: bool = False
     address: Address = field(init=False)
 
     def __post_init__(self) -> None:

@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from swapgate.core.addresses import Address, checksummed
@@ -11,7 +12,7 @@ from swapgate.core.text import quoted
 from swapgate.runtime.files import config_error
 from swapgate_signer.disk import write_durably
 from swapgate_signer.first_start import FirstStart
-from swapgate_signer.key_file import KeyFile, read_key_file, seal
+from swapgate_signer.key_file import KeyFile, Secrets, first_secrets, read_key_file, seal
 from swapgate_signer.keys import HederaAccount, Key, KeyType, Wallet, local_key, wallet_address
 
 DEFAULT_COST = 17
@@ -26,6 +27,7 @@ _NAME = re.compile(r"(?!0x)[a-z0-9][a-z0-9_-]{0,31}")
 
 class Keystore:
     def __init__(self, home: Path) -> None:
+        self.home = home
         self.folder = home / "signer" / "keys"
         self.first_start = FirstStart(self.folder.with_name("first-start"))
 
@@ -48,9 +50,13 @@ class Keystore:
         cost: int = DEFAULT_COST,
         key_type: KeyType = KeyType.ECDSA,
         accounts: Mapping[str, HederaAccount] | None = None,
+        guarded: bool = True,
     ) -> Address:
-        """Store a key. The passphrase must be that of the keys already here. Nothing is overwritten."""
-        name, present = name.strip().lower(), self.addresses()
+        """Store a key. The passphrase must be that of the keys already here. Nothing is overwritten.
+
+        Keys that are not `guarded` take the home's policy on trust at their first start.
+        """
+        name, present = name.strip().lower(), self.files()
         if not _NAME.fullmatch(name):
             raise _invalid("A key's name has up to 32 letters, digits, - and _, and does not start with 0x.")
         if name in present:
@@ -59,7 +65,8 @@ class Keystore:
         if key_type is KeyType.ED25519 and not accounts:
             raise _invalid("An ED25519 key serves only Hedera. Name its account with --account.")
         address = self._require_new(name, key, accounts)
-        content = seal(secret, key_type, accounts, passphrase, cost)
+        guarded = any(file.guarded for file in present.values()) if present else guarded
+        content = seal(first_secrets(secret, passphrase, cost), key_type, accounts, guarded, passphrase, cost)
         if present:
             self.secret(next(iter(present)), passphrase)
         for folder in (self.folder.parent, self.folder):
@@ -72,23 +79,40 @@ class Keystore:
 
     def link(self, name: str, network: str, account: HederaAccount, passphrase: str) -> None:
         """Give a key its account on a Hedera network, in the place of any that it had there."""
-        secret, file = self.secret(name, passphrase), self._read(name)
+        content, file = self._secrets(name, passphrase), self._read(name)
         accounts = file.accounts | {network: account}
-        self._require_new(name, local_key(secret, file.type), accounts)
-        write_durably(self.path(name), seal(secret, file.type, accounts, passphrase, file.scrypt_log_n))
+        self._require_new(name, local_key(content.key, file.type), accounts)
+        write_durably(
+            self.path(name), seal(content, file.type, accounts, file.guarded, passphrase, file.scrypt_log_n)
+        )
+
+    def guard(self, passphrase: str, wallets: Sequence[Wallet]) -> None:
+        """From now on these keys take no policy on trust. A read-only folder stays as it is."""
+        for name in (wallet.name for wallet in wallets if not wallet.is_guarded):
+            with suppress(SwapgateError):
+                content = self._open(name, file := self._read(name), passphrase)
+                write_durably(
+                    self.path(name),
+                    seal(content, file.type, file.accounts, True, passphrase, file.scrypt_log_n),
+                )
 
     def unlock(self, passphrase: str) -> list[Wallet]:
         wallets: dict[Address, Wallet] = {}
         for name in self._names():
             if self.path(name).stat().st_mode & 0o077:
                 raise config_error(self.path(name), "is open to other users. Run chmod 600 on it.")
-            file = self._read(name)
-            wallet = Wallet(name, local_key(self._open(name, file, passphrase), file.type), file.accounts)
+            content = self._open(name, file := self._read(name), passphrase)
+            wallet = Wallet(
+                name, local_key(content.key, file.type), file.accounts, content.seal, file.guarded
+            )
             if (first := wallets.setdefault(wallet.address, wallet)) is not wallet:
                 raise config_error(self.path(name), f"holds the same key as {first.name}. Remove one.")
         return list(wallets.values())
 
     def secret(self, name: str, passphrase: str) -> bytes:
+        return self._secrets(name, passphrase).key
+
+    def _secrets(self, name: str, passphrase: str) -> Secrets:
         if name not in (names := self._names()):
             raise _invalid(f"No key is named {quoted(name)}. Keys: {', '.join(names) or 'none'}.")
         return self._open(name, self._read(name), passphrase)
@@ -99,7 +123,7 @@ class Keystore:
         for name in self._names():
             file = self._read(name)
             secret = file.open(new) or self._open(name, file, old)
-            sealed[name] = seal(secret, file.type, file.accounts, new, file.scrypt_log_n)
+            sealed[name] = seal(secret, file.type, file.accounts, file.guarded, new, file.scrypt_log_n)
         for name, content in sealed.items():
             write_durably(self.path(name), content)
 
@@ -112,7 +136,7 @@ class Keystore:
     def _read(self, name: str) -> KeyFile:
         return read_key_file(self.path(name))
 
-    def _open(self, name: str, file: KeyFile, passphrase: str) -> bytes:
+    def _open(self, name: str, file: KeyFile, passphrase: str) -> Secrets:
         if (secret := file.open(passphrase)) is None:
             raise config_error(self.path(name), "the passphrase is wrong, or the file is damaged.")
         return secret

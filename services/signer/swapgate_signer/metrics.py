@@ -17,8 +17,7 @@ async def read_metrics(signer: Signer) -> list[Reading]:
 
 
 def _read(signer: Signer, ledger: Snapshot) -> list[Reading]:
-    policy = signer.policy
-    is_in_force = policy.sha256 == ledger.policy_sha256
+    policy, is_in_force = signer.in_force.policy, signer.in_force.files is not None
     used: dict[tuple[str, ...], float] = {}
     limit: dict[tuple[str, ...], float] = {}
     for name, wallet in signer.addresses.items() if is_in_force else ():
@@ -41,7 +40,7 @@ def _read(signer: Signer, ledger: Snapshot) -> list[Reading]:
         Reading("swapgate_signer_paused", "1 while it is paused.", (), {(): ledger.pause_reason is not None}),
         Reading(
             "swapgate_signer_has_policy",
-            "0 while it lacks the policy in force, and so signs nothing and gives no budgets.",
+            "0 while the owner has confirmed no policy, so that it signs nothing and gives no budgets.",
             (),
             {(): is_in_force},
         ),

@@ -43,6 +43,10 @@ class Payload(Protocol):
     def slot(self) -> str | None:
         """Of the payloads in one slot, at most one can take effect. None is a slot of its own."""
 
+    @property
+    def nonce(self) -> int | None:
+        """An EVM transaction's, or an order's in Permit2."""
+
     def effects(self, chain: Chain | HederaChain) -> Effects: ...
 
     def fingerprint(self) -> str:
@@ -51,7 +55,8 @@ class Payload(Protocol):
     def max_fee(self, prices: Prices) -> int | None:
         """In the native coin's base units; None for a message."""
 
-    def sign(self, chain: Chain | HederaChain) -> bytes: ...
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
+        """`salt` makes an EVM transaction one that this signer can later tell for its own."""
 
     def reference(self, signed: bytes) -> str:
         """What finds its outcome on the chain: a hash or a transaction id. Empty for a permit."""
@@ -79,6 +84,10 @@ class TransactionPayload:
     def slot(self) -> str | None:
         return transaction_slot(self.chain_id, self.transaction.nonce) if self.has_nonce else None
 
+    @property
+    def nonce(self) -> int:
+        return self.transaction.nonce
+
     def effects(self, chain: Chain | HederaChain) -> Effects:
         return read_transaction(self.transaction, self.wallet.address, _evm(chain))
 
@@ -87,8 +96,8 @@ class TransactionPayload:
         fees = (tx.gas_limit, tx.max_fee_per_gas, tx.max_priority_fee_per_gas)
         return _fingerprint(self.wallet.address, tx.chain_id, tx.nonce, tx.to, tx.value, *fees, tx.data.hex())
 
-    def sign(self, chain: Chain | HederaChain) -> bytes:
-        return sign_transaction(self.transaction, self.wallet.key)
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
+        return sign_transaction(self.transaction, self.wallet.key, salt)
 
     def max_fee(self, prices: Prices) -> int:
         return prices.max_fee(self.transaction)
@@ -106,6 +115,7 @@ class PermitPayload:
     wallet: Wallet
     chain_id: int
     permit: permit2.Permit
+    nonce = None
     pays_fees = False
 
     @property
@@ -123,7 +133,7 @@ class PermitPayload:
         # The wallet stands in the contract's place, since a chain that the policy lacks has no Permit2.
         return permit2.signing_hash(self.permit, self.chain_id, self.wallet.address).hex()
 
-    def sign(self, chain: Chain | HederaChain) -> bytes:
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
         digest = permit2.signing_hash(self.permit, self.chain_id, _evm(chain).contracts.permit2)
         return _sign_message(digest, self.wallet.key)
 
@@ -155,7 +165,11 @@ class OrderPayload:
 
     @property
     def slot(self) -> str:
-        return _order_slot(self.chain_id, self.order.info.nonce)
+        return _order_slot(self.chain_id, self.nonce)
+
+    @property
+    def nonce(self) -> int:
+        return self.order.info.nonce
 
     def effects(self, chain: Chain | HederaChain) -> Effects:
         return read_order(self.order, self.wallet.address, _evm(chain))
@@ -165,7 +179,7 @@ class OrderPayload:
             "uniswapx", self.wallet.address, self.chain_id, self.order_type, self.encoded.hex()
         )
 
-    def sign(self, chain: Chain | HederaChain) -> bytes:
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
         digest = uniswapx.signing_hash(self.order, self.chain_id, _evm(chain).contracts.permit2)
         return _sign_message(digest, self.wallet.key)
 
@@ -199,7 +213,11 @@ class CrossChainPayload:
 
     @property
     def slot(self) -> str:
-        return _order_slot(self.chain_id, self.order.nonce)
+        return _order_slot(self.chain_id, self.nonce)
+
+    @property
+    def nonce(self) -> int:
+        return self.order.nonce
 
     def effects(self, chain: Chain | HederaChain) -> Effects:
         return read_cross_chain_order(self.order, self.wallet.address, _evm(chain))
@@ -207,7 +225,7 @@ class CrossChainPayload:
     def fingerprint(self) -> str:
         return _fingerprint("erc7683", self.wallet.address, self.chain_id, self.encoded.hex())
 
-    def sign(self, chain: Chain | HederaChain) -> bytes:
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
         return _sign_message(erc7683.signing_hash(self.order, _evm(chain).contracts.permit2), self.wallet.key)
 
     def max_fee(self, prices: Prices) -> None:
@@ -234,6 +252,7 @@ class HederaPayload:
     account: HederaAccount
     chain_id: int
     bodies: tuple[bytes, ...]
+    nonce = None
     pays_fees = True
 
     @cached_property
@@ -262,7 +281,7 @@ class HederaPayload:
         """Each node's copy can be charged a fee. Gas is charged once, and a fee cap does not limit it."""
         return self.envelope.fee_caps + self.envelope.gas * (prices.gas_price or 0)
 
-    def sign(self, chain: Chain | HederaChain) -> bytes:
+    def sign(self, chain: Chain | HederaChain, salt: bytes) -> bytes:
         return b"".join(sign_body(self.wallet.key, body) for body in self.bodies)
 
     def reference(self, signed: bytes) -> str:

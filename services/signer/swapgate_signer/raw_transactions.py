@@ -10,9 +10,9 @@ from swapgate_signer.keys import Key
 _TYPE = b"\x02"
 
 
-def sign_transaction(tx: Transaction, key: Key) -> bytes:
+def sign_transaction(tx: Transaction, key: Key, salt: bytes = b"") -> bytes:
     """The transaction as eth_sendRawTransaction takes it."""
-    signature = key.sign(keccak(_encode(tx)))
+    signature = key.sign(keccak(_encode(tx)), salt)
     return _encode(tx, signature[64], int.from_bytes(signature[:32]), int.from_bytes(signature[32:64]))
 
 

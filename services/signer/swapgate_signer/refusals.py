@@ -5,13 +5,16 @@ from collections import OrderedDict
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from swapgate.core.amounts import format_units
 from swapgate.core.errors import Code, SwapgateError
 from swapgate_signer import entries
+from swapgate_signer.effects.model import Kind
 from swapgate_signer.hearing import Ruling
 from swapgate_signer.ledger.approvals import MAX_PENDING, Approval, State
 from swapgate_signer.ledger.snapshot import Snapshot
 from swapgate_signer.ledger.writer import Fields, Writer
 from swapgate_signer.payloads import Payload
+from swapgate_signer.policy.budgets import DAY_GAS
 from swapgate_signer.policy.model import Policy
 from swapgate_signer.policy.rules import Breach, Rule
 from swapgate_signer.statement import Statement
@@ -21,6 +24,7 @@ V = TypeVar("V")
 
 _REMEMBERED = 4096
 _NEWS_SECONDS = 5
+_FEE_HEADROOM = 2  # fees move between a refusal and the agent's next try
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +91,7 @@ class Refusals:
         if draft.is_awaited:
             return None
         for other in ledger.approvals.of(draft.wallet, draft.chain_id):
-            same = other.waivers == draft.waivers and other.statement.covers(draft.statement)
+            same = other.waivers == draft.waivers and _lifts(other, draft)
             if same and other.state(now) is State.PENDING:
                 return other
         return None
@@ -98,7 +102,7 @@ def approval_for(ledger: Snapshot, payload: Payload, ruling: Ruling, operation_i
     if own := _own(ledger, payload, operation_id, ruling.statement):
         return own
     if ruling.approval or not (statement := ruling.statement):
-        return ruling.approval
+        return ruling.approval and ledger.approvals.get(ruling.approval.id)
     known = ledger.approvals.of(payload.wallet.address, payload.chain_id)
     granted = (each for each in reversed(known) if each.state(ledger.now) is State.APPROVED)
     return next((each for each in granted if each.statement.has_tokens_of(statement)), None)
@@ -127,8 +131,15 @@ def _draft(
     payload: Payload, ruling: Ruling, policy: Policy, operation_id: str, now: float
 ) -> Approval | None:
     breaches = ruling.all_breaches
-    if not ruling.statement or ruling.blames_preceding or not all(breach.waiver for breach in breaches):
+    if not ruling.statement or ruling.statement.kind is not Kind.TRADE or ruling.blames_preceding:
         return None
+    if not all(breach.waiver for breach in breaches):
+        return None
+    waivers = frozenset(breach.waiver for breach in breaches)
+    reasons = [breach.error.message.partition(". ")[0].rstrip(".") + "." for breach in breaches]
+    if max_fee := _FEE_HEADROOM * ruling.max_fee if DAY_GAS in waivers else 0:
+        coin = ruling.statement.max_fee
+        reasons.append(f"Approved, it may spend {format_units(max_fee, coin.decimals)} {coin.symbol} on gas.")
     return Approval(
         id=secrets.token_hex(4),
         operation_id=operation_id,
@@ -136,21 +147,23 @@ def _draft(
         chain_id=payload.chain_id,
         chain=policy.chain(payload.chain_id).chain.name,
         statement=ruling.statement,
-        waivers=frozenset(breach.waiver for breach in breaches),
-        reason=" ".join(breach.error.message.partition(". ")[0].rstrip(".") + "." for breach in breaches),
+        waivers=waivers,
+        reason=" ".join(dict.fromkeys(reasons)),
+        max_fee=max_fee,
         filed_at=now,
         lapses_at=now + policy.limits(payload.wallet.address).approval_seconds,
     )
 
 
 def _lifts(approval: Approval, draft: Approval) -> bool:
-    return draft.waivers <= approval.waivers and approval.statement.covers(draft.statement)
+    pays = draft.max_fee <= _FEE_HEADROOM * (approval.max_fee - sum(approval.fees.values()))
+    return pays and draft.waivers <= approval.waivers and approval.statement.covers(draft.statement)
 
 
 def _naming(ruling: Ruling, approval: Approval) -> Ruling:
     def named(breach: Breach) -> Breach:
         error = breach.error
-        message = f"{error.message} The operator can let it through: swapgate approvals approve {approval.id}"
+        message = f"{error.message} Ask the owner, who can let it through as approval {approval.id}."
         return Breach(SwapgateError(error.code, message, error.facts | {"approval_id": approval.id}))
 
     return replace(ruling, breaches={rule: [*map(named, found)] for rule, found in ruling.breaches.items()})
@@ -158,7 +171,7 @@ def _naming(ruling: Ruling, approval: Approval) -> Ruling:
 
 def _crowded_out(ruling: Ruling) -> Ruling:
     message = (
-        f"{MAX_PENDING} trades wait for the operator, or were cancelled while they waited. "
+        f"{MAX_PENDING} trades wait for the owner, or were cancelled while they waited. "
         "Try again once one is decided or has lapsed."
     )
     error = SwapgateError(Code.SAFETY_RATE_LIMIT_EXCEEDED, message, {"limit": str(MAX_PENDING)})

@@ -6,7 +6,6 @@ from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_price
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.core.settings import Settings
 from swapgate.protocols.abi import to_hex
 from swapgate.runtime.guard import Context
 from swapgate.runtime.messages import token_message
@@ -23,9 +22,8 @@ MAX_PRECEDING = 8
 
 
 class SignerService(signer_pb2_grpc.SignerServiceServicer):
-    def __init__(self, signer: Signer, settings: Settings) -> None:
+    def __init__(self, signer: Signer) -> None:
         self._signer = signer
-        self._settings = settings
 
     async def SignTransaction(
         self, request: signer_pb2.SignTransactionRequest, context: Context
@@ -85,8 +83,8 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
         self, request: signer_pb2.GetBudgetRequest, context: Context
     ) -> signer_pb2.GetBudgetResponse:
         wallet, owner = self._addresses(request.wallet, request.chain_id)
-        standing = await self._signer.standing(wallet, request.chain_id)
-        tokens = await self._tokens(request.chain_id) if request.chain_id else []
+        standing = await self._signer.standing(wallet, request.chain_id, request.settle)
+        tokens = await self._tokens(request.chain_id) if request.chain_id and standing.policy.sha256 else []
         policy = standing.policy.chains.get(request.chain_id)
         return signer_pb2.GetBudgetResponse(
             wallet=checksummed(owner),
@@ -112,7 +110,14 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
     def _addresses(self, text: str, chain_id: int) -> tuple[Address, Address]:
         """The wallet's address in the ledger, and on the chain."""
         wallets = self._signer.wallets
-        chain = next((each for each in self._settings.all_chains.values() if each.chain_id == chain_id), None)
+        chain = next(
+            (
+                each
+                for each in self._signer.in_force.settings.all_chains.values()
+                if each.chain_id == chain_id
+            ),
+            None,
+        )
         if isinstance(chain, HederaChain):
             wallet = hedera_wallet(wallets, text, chain.name)
             return wallet.address, wallet.accounts[chain.name].address
@@ -120,7 +125,7 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
         return wallet.address, wallet.address
 
     def _hedera_payload(self, request: signer_pb2.SignHederaTransactionRequest) -> HederaPayload:
-        if not isinstance(chain := self._settings.any_chain(request.network), HederaChain):
+        if not isinstance(chain := self._signer.in_force.settings.any_chain(request.network), HederaChain):
             raise requests.invalid(f"network: {chain.name} is not a Hedera network.")
         wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
         return requests.read_hedera_transaction(request, wallet, chain)

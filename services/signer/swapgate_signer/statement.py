@@ -9,7 +9,7 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.protocols.erc20 import UNLIMITED_FROM
 from swapgate_signer.effects.model import WHOLE_PORTION, FeePayment, Kind, Layer
 from swapgate_signer.policy.budgets import USD_DECIMALS
-from swapgate_signer.policy.case import Case, Worth
+from swapgate_signer.policy.case import Case, Worth, sells_without_price
 
 _MAX_SUMMARY = 1000
 
@@ -94,6 +94,8 @@ def state_effects(case: Case, worth: Worth | None) -> Statement:
     if worth and worth.loss:
         # Second, so that no list of fees or allowances can push it out of the summary.
         sentences.insert(1, f"At worst that loses {_dollars(format_fixed(worth.loss, 2))}.")
+    if is_blind := sells_without_price(case):
+        sentences.insert(1, "The signer cannot tell what that loses.")
     if fee.amount:
         sentences.append(f"Gas costs at most {_valued(fee)}.")
     return Statement(
@@ -103,7 +105,7 @@ def state_effects(case: Case, worth: Worth | None) -> Statement:
         allowances=grants,
         max_fee=fee,
         expires_at=min(effects.expiry or 0, 2**64 - 1),
-        loss_usd=format_fixed(worth.loss, USD_DECIMALS) if worth else "",
+        loss_usd=format_fixed(worth.loss, USD_DECIMALS) if worth and not is_blind else "",
         summary=_shortened(" ".join(sentences)),
         associations=tuple(_line(case, token, 0) for token in effects.associations),
     )

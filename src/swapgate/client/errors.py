@@ -216,7 +216,7 @@ class OperationCancelledError(CallError):
 
 
 class UnauthenticatedError(CallError):
-    """The bearer token is missing, unknown or revoked."""
+    """The bearer token is missing, unknown or revoked, or the passphrase is missing or wrong."""
 
     code = Code.UNAUTHENTICATED
 
@@ -228,7 +228,7 @@ class PermissionDeniedError(CallError):
 
 
 class OverloadedError(CallError):
-    """A limit on calls or streams is reached. Nothing was done; try again shortly."""
+    """A limit on calls, streams or wrong passphrases is reached. Nothing was done; try again shortly."""
 
     code = Code.OVERLOADED
 

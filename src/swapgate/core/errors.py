@@ -60,9 +60,15 @@ class Code(Enum):
     TOKEN_NOT_ASSOCIATED = _STATE, "A Hedera account must associate the token before it can receive it."
     OPERATION_CANCELLED = "ABORTED", "CancelOperation stopped the operation, or the operator rejected it."
 
-    UNAUTHENTICATED = "UNAUTHENTICATED", "The bearer token is missing, unknown or revoked."
+    UNAUTHENTICATED = (
+        "UNAUTHENTICATED",
+        "The bearer token is missing, unknown or revoked, or the passphrase is missing or wrong.",
+    )
     PERMISSION_DENIED = _DENIED, "The token's scope or wallets do not cover the call."
-    OVERLOADED = _SPENT, "A limit on calls or streams is reached. Nothing was done; try again shortly."
+    OVERLOADED = (
+        _SPENT,
+        "A limit on calls, streams or wrong passphrases is reached. Nothing was done; try again shortly.",
+    )
 
     INVALID_CONFIG = _STATE, "A settings, policy, key or token-list file is wrong. The message says where."
     STORAGE_UNAVAILABLE = _DOWN, "The database is full, locked or unreadable, so nothing new is signed."

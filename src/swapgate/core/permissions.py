@@ -72,6 +72,8 @@ _TABLE = {
         "DropApprovals": _NO_TOKEN,
     },
     "swapgate.v1.SignerAdminService": {
+        "GetChallenge": _NO_TOKEN,
+        "Review": _NO_TOKEN,
         "ListApprovals": _NO_TOKEN,
         "Approve": _NO_TOKEN,
         "Reject": _NO_TOKEN,

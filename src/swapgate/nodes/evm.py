@@ -16,7 +16,7 @@ from swapgate.nodes.activity import activity
 from swapgate.nodes.budget import Budget
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.jsonrpc import JsonRpc, NodeError
-from swapgate.protocols import multicall
+from swapgate.protocols import multicall, rollups
 from swapgate.protocols.abi import Call, Log, MalformedData, Read, from_hex, to_hex
 
 T = TypeVar("T")
@@ -177,6 +177,14 @@ class EvmNode:
 
     async def receipt(self, tx_hash: str) -> Receipt | None:
         return await self.ask(_receipt, "eth_getTransactionReceipt", tx_hash)
+
+    async def cost_of(self, receipt: Receipt) -> int:
+        """All that the transaction paid in fees, in wei."""
+        cost = receipt.gas_used * receipt.gas_price + receipt.l1_fee
+        if self.chain.fee_model == "op-stack":
+            _, operator_fee = rollups.op_stack_fee_reads(0, receipt.gas_used)
+            cost += (await self.read_many([operator_fee]))[0] or 0
+        return cost
 
 
 def _outcomes(multicall3: Address, reads: Sequence[Read[Any]]) -> Read[Sequence[tuple[bool, bytes]]]:

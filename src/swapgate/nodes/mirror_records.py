@@ -114,6 +114,7 @@ class Transaction:
     """A transaction that reached consensus. `fee` is in tinybars, and `tx_hash` its 48-byte hash.
 
     `changes` sums it and its children by (account, token's address). HBAR's includes the fee.
+    `fees_of_copies` is what the payer was charged for the copies that other nodes submitted.
     """
 
     result: str
@@ -121,6 +122,7 @@ class Transaction:
     consensus_ns: int
     fee: int
     changes: Mapping[tuple[EntityId, Address], int]
+    fees_of_copies: int = 0
 
     @property
     def succeeded(self) -> bool:
@@ -250,6 +252,7 @@ def transaction(rows: Sequence[Row]) -> Transaction | None:
         consensus_ns=_nanoseconds(main["consensus_timestamp"]),
         fee=int(main["charged_tx_fee"]),
         changes=dict(changes),
+        fees_of_copies=sum(int(r["charged_tx_fee"]) for r in rows if r is not main and not r.get("nonce")),
     )
 
 

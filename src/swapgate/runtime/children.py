@@ -12,14 +12,18 @@ _WATCHDOG = 'read line; kill -s KILL -- "-$1"'
 
 
 class Child:
-    """A process group of its own, with its output appended to `log`. `secret` is its standard input."""
+    """A process group of its own, with its output appended to `log`."""
 
     def __init__(
-        self, command: Sequence[str], log: Path, secret: bytes = b"", env: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        log: Path,
+        stdin: int = subprocess.DEVNULL,
+        env: Mapping[str, str] | None = None,
     ) -> None:
         with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=env, start_new_session=True
+                command, stdin=stdin, stdout=output, stderr=output, env=env, start_new_session=True
             )
         self.pid = self._process.pid
         self._watchdog = subprocess.Popen(
@@ -29,9 +33,6 @@ class Child:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        assert self._process.stdin
-        with suppress(BrokenPipeError), self._process.stdin as stdin:
-            stdin.write(secret)
 
     def exit_status(self) -> int | None:
         """None while it runs."""

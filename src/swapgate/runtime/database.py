@@ -75,9 +75,12 @@ class Database:
         query = postgres.NOW if self.is_shared else "SELECT (julianday('now') - 2440587.5) * 86400"
         return float(connection.exec_driver_sql(query).scalar_one())
 
-    async def write(self, work: Callable[[sa.Connection], T]) -> T:
-        """Run `work` under the store's one write lock. What it wrote is on disk when this returns."""
-        return await asyncio.wrap_future(self._thread.submit(self._run, self._begin_write, work))
+    async def write(self, work: Callable[[sa.Connection], T], then: Callable[[T], None] | None = None) -> T:
+        """Run `work` under the store's one write lock. What it wrote is on disk when this returns.
+
+        `then` gets its result once that is committed, before this process's next transaction.
+        """
+        return await asyncio.wrap_future(self._thread.submit(self._run, self._begin_write, work, then))
 
     async def read(self, work: Callable[[sa.Connection], T]) -> T:
         """`work` sees one snapshot."""
@@ -106,10 +109,14 @@ class Database:
         self._thread.shutdown()
         self._engine.dispose()
 
-    def _run(self, begin: str, work: Callable[[sa.Connection], T]) -> T:
+    def _run(
+        self, begin: str, work: Callable[[sa.Connection], T], then: Callable[[T], None] | None = None
+    ) -> T:
         with self._in_use, self._explained(), self._begun(begin) as connection:
             result = work(connection)
             connection.commit()
+            if then:
+                then(result)
             return result
 
     def _begun(self, begin: str, may_retry: bool = True) -> sa.Connection:

@@ -314,7 +314,9 @@ class Approval(_message.Message):
 
     @_builtins.property
     def limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The policy's keys that it lets the trade pass, such as approval_above_usd or day_loss_usd."""
+        """The policy's keys that it lets the trade pass, such as approval_above_usd or day_loss_usd; and `price`
+        for a sale of a token that has none.
+        """
 
     def __init__(
         self,

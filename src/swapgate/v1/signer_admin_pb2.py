@@ -26,45 +26,53 @@ from swapgate.v1 import common_pb2 as swapgate_dot_v1_dot_common__pb2
 from swapgate.v1 import policy_pb2 as swapgate_dot_v1_dot_policy__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eswapgate/v1/signer_admin.proto\x12\x0bswapgate.v1\x1a\x18swapgate/v1/common.proto\x1a\x18swapgate/v1/policy.proto\".\n\x14ListApprovalsRequest\x12\x16\n\x0einclude_closed\x18\x01 \x01(\x08\"A\n\x15ListApprovalsResponse\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.swapgate.v1.Approval\"\x1c\n\x0e\x41pproveRequest\x12\n\n\x02id\x18\x01 \x01(\t\":\n\x0f\x41pproveResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.swapgate.v1.Approval\"\x1b\n\rRejectRequest\x12\n\n\x02id\x18\x01 \x01(\t\"9\n\x0eRejectResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.swapgate.v1.Approval\"\x1e\n\x0cPauseRequest\x12\x0e\n\x06reason\x18\x01 \x01(\t\"#\n\rPauseResponse\x12\x12\n\nwas_paused\x18\x01 \x01(\x08\"\x0f\n\rResumeRequest\"$\n\x0eResumeResponse\x12\x12\n\nwas_paused\x18\x01 \x01(\x08\"\'\n\x13ReloadPolicyRequest\x12\x10\n\x08rollback\x18\x01 \x01(\x08\"@\n\x14ReloadPolicyResponse\x12\x15\n\rpolicy_sha256\x18\x01 \x01(\t\x12\x11\n\tunchanged\x18\x02 \x01(\x08\"\x8c\x01\n\x0fWithdrawRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0e\n\x06\x61mount\x18\x04 \x01(\t\x12\x11\n\trecipient\x18\x05 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x06 \x01(\x08\x12\x17\n\x0freplace_pending\x18\x07 \x01(\x08\"\xe7\x01\n\x10WithdrawResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12(\n\x06\x61mount\x18\x03 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\trecipient\x18\x04 \x01(\t\x12)\n\x07max_fee\x18\x05 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x0f\n\x07tx_hash\x18\x06 \x01(\t\x12\r\n\x05mined\x18\x07 \x01(\x08\x12\x14\n\x0c\x65xplorer_url\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t\"\x91\x01\n\rRevokeRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x17\n\x0fthrough_permit2\x18\x05 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x06 \x01(\x08\x12\x17\n\x0freplace_pending\x18\x07 \x01(\x08\"\xdc\x01\n\x0eRevokeResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12!\n\x05token\x18\x03 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12)\n\x07max_fee\x18\x05 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x0f\n\x07tx_hash\x18\x06 \x01(\t\x12\r\n\x05mined\x18\x07 \x01(\x08\x12\x14\n\x0c\x65xplorer_url\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t2\xd9\x04\n\x12SignerAdminService\x12V\n\rListApprovals\x12!.swapgate.v1.ListApprovalsRequest\x1a\".swapgate.v1.ListApprovalsResponse\x12\x44\n\x07\x41pprove\x12\x1b.swapgate.v1.ApproveRequest\x1a\x1c.swapgate.v1.ApproveResponse\x12\x41\n\x06Reject\x12\x1a.swapgate.v1.RejectRequest\x1a\x1b.swapgate.v1.RejectResponse\x12>\n\x05Pause\x12\x19.swapgate.v1.PauseRequest\x1a\x1a.swapgate.v1.PauseResponse\x12\x41\n\x06Resume\x12\x1a.swapgate.v1.ResumeRequest\x1a\x1b.swapgate.v1.ResumeResponse\x12S\n\x0cReloadPolicy\x12 .swapgate.v1.ReloadPolicyRequest\x1a!.swapgate.v1.ReloadPolicyResponse\x12G\n\x08Withdraw\x12\x1c.swapgate.v1.WithdrawRequest\x1a\x1d.swapgate.v1.WithdrawResponse\x12\x41\n\x06Revoke\x12\x1a.swapgate.v1.RevokeRequest\x1a\x1b.swapgate.v1.RevokeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eswapgate/v1/signer_admin.proto\x12\x0bswapgate.v1\x1a\x18swapgate/v1/common.proto\x1a\x18swapgate/v1/policy.proto\"\x15\n\x13GetChallengeRequest\"7\n\x14GetChallengeResponse\x12\x11\n\tchallenge\x18\x01 \x01(\t\x12\x0c\n\x04salt\x18\x02 \x01(\x0c\"\x0f\n\rReviewRequest\"\x84\x01\n\x0eReviewResponse\x12\x19\n\x0cpause_reason\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nhas_policy\x18\x02 \x01(\x08\x12\x0f\n\x07\x63hanges\x18\x03 \x03(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08has_keys\x18\x05 \x01(\x08\x42\x0f\n\r_pause_reason\".\n\x14ListApprovalsRequest\x12\x16\n\x0einclude_closed\x18\x01 \x01(\x08\"A\n\x15ListApprovalsResponse\x12(\n\tapprovals\x18\x01 \x03(\x0b\x32\x15.swapgate.v1.Approval\":\n\x0e\x41pproveRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\x05shown\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_shown\":\n\x0f\x41pproveResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.swapgate.v1.Approval\"\x1b\n\rRejectRequest\x12\n\n\x02id\x18\x01 \x01(\t\"9\n\x0eRejectResponse\x12\'\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x15.swapgate.v1.Approval\"\x1e\n\x0cPauseRequest\x12\x0e\n\x06reason\x18\x01 \x01(\t\"#\n\rPauseResponse\x12\x12\n\nwas_paused\x18\x01 \x01(\x08\"-\n\rResumeRequest\x12\x12\n\x05shown\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_shown\"$\n\x0eResumeResponse\x12\x12\n\nwas_paused\x18\x01 \x01(\x08\"E\n\x13ReloadPolicyRequest\x12\x10\n\x08rollback\x18\x01 \x01(\x08\x12\x12\n\x05shown\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_shown\"@\n\x14ReloadPolicyResponse\x12\x15\n\rpolicy_sha256\x18\x01 \x01(\t\x12\x11\n\tunchanged\x18\x02 \x01(\x08\"\x8c\x01\n\x0fWithdrawRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0e\n\x06\x61mount\x18\x04 \x01(\t\x12\x11\n\trecipient\x18\x05 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x06 \x01(\x08\x12\x17\n\x0freplace_pending\x18\x07 \x01(\x08\"\xe7\x01\n\x10WithdrawResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12(\n\x06\x61mount\x18\x03 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\trecipient\x18\x04 \x01(\t\x12)\n\x07max_fee\x18\x05 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x0f\n\x07tx_hash\x18\x06 \x01(\t\x12\r\n\x05mined\x18\x07 \x01(\x08\x12\x14\n\x0c\x65xplorer_url\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t\"\x91\x01\n\rRevokeRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12\x17\n\x0fthrough_permit2\x18\x05 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x06 \x01(\x08\x12\x17\n\x0freplace_pending\x18\x07 \x01(\x08\"\xdc\x01\n\x0eRevokeResponse\x12\x0e\n\x06wallet\x18\x01 \x01(\t\x12\r\n\x05\x63hain\x18\x02 \x01(\t\x12!\n\x05token\x18\x03 \x01(\x0b\x32\x12.swapgate.v1.Token\x12\x0f\n\x07spender\x18\x04 \x01(\t\x12)\n\x07max_fee\x18\x05 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x0f\n\x07tx_hash\x18\x06 \x01(\t\x12\r\n\x05mined\x18\x07 \x01(\x08\x12\x14\n\x0c\x65xplorer_url\x18\x08 \x01(\t\x12\x16\n\x0etransaction_id\x18\t \x01(\t2\xf1\x05\n\x12SignerAdminService\x12S\n\x0cGetChallenge\x12 .swapgate.v1.GetChallengeRequest\x1a!.swapgate.v1.GetChallengeResponse\x12\x41\n\x06Review\x12\x1a.swapgate.v1.ReviewRequest\x1a\x1b.swapgate.v1.ReviewResponse\x12V\n\rListApprovals\x12!.swapgate.v1.ListApprovalsRequest\x1a\".swapgate.v1.ListApprovalsResponse\x12\x44\n\x07\x41pprove\x12\x1b.swapgate.v1.ApproveRequest\x1a\x1c.swapgate.v1.ApproveResponse\x12\x41\n\x06Reject\x12\x1a.swapgate.v1.RejectRequest\x1a\x1b.swapgate.v1.RejectResponse\x12>\n\x05Pause\x12\x19.swapgate.v1.PauseRequest\x1a\x1a.swapgate.v1.PauseResponse\x12\x41\n\x06Resume\x12\x1a.swapgate.v1.ResumeRequest\x1a\x1b.swapgate.v1.ResumeResponse\x12S\n\x0cReloadPolicy\x12 .swapgate.v1.ReloadPolicyRequest\x1a!.swapgate.v1.ReloadPolicyResponse\x12G\n\x08Withdraw\x12\x1c.swapgate.v1.WithdrawRequest\x1a\x1d.swapgate.v1.WithdrawResponse\x12\x41\n\x06Revoke\x12\x1a.swapgate.v1.RevokeRequest\x1a\x1b.swapgate.v1.RevokeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'swapgate.v1.signer_admin_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=99
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=145
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=147
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=212
-  _globals['_APPROVEREQUEST']._serialized_start=214
-  _globals['_APPROVEREQUEST']._serialized_end=242
-  _globals['_APPROVERESPONSE']._serialized_start=244
-  _globals['_APPROVERESPONSE']._serialized_end=302
-  _globals['_REJECTREQUEST']._serialized_start=304
-  _globals['_REJECTREQUEST']._serialized_end=331
-  _globals['_REJECTRESPONSE']._serialized_start=333
-  _globals['_REJECTRESPONSE']._serialized_end=390
-  _globals['_PAUSEREQUEST']._serialized_start=392
-  _globals['_PAUSEREQUEST']._serialized_end=422
-  _globals['_PAUSERESPONSE']._serialized_start=424
-  _globals['_PAUSERESPONSE']._serialized_end=459
-  _globals['_RESUMEREQUEST']._serialized_start=461
-  _globals['_RESUMEREQUEST']._serialized_end=476
-  _globals['_RESUMERESPONSE']._serialized_start=478
-  _globals['_RESUMERESPONSE']._serialized_end=514
-  _globals['_RELOADPOLICYREQUEST']._serialized_start=516
-  _globals['_RELOADPOLICYREQUEST']._serialized_end=555
-  _globals['_RELOADPOLICYRESPONSE']._serialized_start=557
-  _globals['_RELOADPOLICYRESPONSE']._serialized_end=621
-  _globals['_WITHDRAWREQUEST']._serialized_start=624
-  _globals['_WITHDRAWREQUEST']._serialized_end=764
-  _globals['_WITHDRAWRESPONSE']._serialized_start=767
-  _globals['_WITHDRAWRESPONSE']._serialized_end=998
-  _globals['_REVOKEREQUEST']._serialized_start=1001
-  _globals['_REVOKEREQUEST']._serialized_end=1146
-  _globals['_REVOKERESPONSE']._serialized_start=1149
-  _globals['_REVOKERESPONSE']._serialized_end=1369
-  _globals['_SIGNERADMINSERVICE']._serialized_start=1372
-  _globals['_SIGNERADMINSERVICE']._serialized_end=1973
+  _globals['_GETCHALLENGEREQUEST']._serialized_start=99
+  _globals['_GETCHALLENGEREQUEST']._serialized_end=120
+  _globals['_GETCHALLENGERESPONSE']._serialized_start=122
+  _globals['_GETCHALLENGERESPONSE']._serialized_end=177
+  _globals['_REVIEWREQUEST']._serialized_start=179
+  _globals['_REVIEWREQUEST']._serialized_end=194
+  _globals['_REVIEWRESPONSE']._serialized_start=197
+  _globals['_REVIEWRESPONSE']._serialized_end=329
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=331
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=377
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=379
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=444
+  _globals['_APPROVEREQUEST']._serialized_start=446
+  _globals['_APPROVEREQUEST']._serialized_end=504
+  _globals['_APPROVERESPONSE']._serialized_start=506
+  _globals['_APPROVERESPONSE']._serialized_end=564
+  _globals['_REJECTREQUEST']._serialized_start=566
+  _globals['_REJECTREQUEST']._serialized_end=593
+  _globals['_REJECTRESPONSE']._serialized_start=595
+  _globals['_REJECTRESPONSE']._serialized_end=652
+  _globals['_PAUSEREQUEST']._serialized_start=654
+  _globals['_PAUSEREQUEST']._serialized_end=684
+  _globals['_PAUSERESPONSE']._serialized_start=686
+  _globals['_PAUSERESPONSE']._serialized_end=721
+  _globals['_RESUMEREQUEST']._serialized_start=723
+  _globals['_RESUMEREQUEST']._serialized_end=768
+  _globals['_RESUMERESPONSE']._serialized_start=770
+  _globals['_RESUMERESPONSE']._serialized_end=806
+  _globals['_RELOADPOLICYREQUEST']._serialized_start=808
+  _globals['_RELOADPOLICYREQUEST']._serialized_end=877
+  _globals['_RELOADPOLICYRESPONSE']._serialized_start=879
+  _globals['_RELOADPOLICYRESPONSE']._serialized_end=943
+  _globals['_WITHDRAWREQUEST']._serialized_start=946
+  _globals['_WITHDRAWREQUEST']._serialized_end=1086
+  _globals['_WITHDRAWRESPONSE']._serialized_start=1089
+  _globals['_WITHDRAWRESPONSE']._serialized_end=1320
+  _globals['_REVOKEREQUEST']._serialized_start=1323
+  _globals['_REVOKEREQUEST']._serialized_end=1468
+  _globals['_REVOKERESPONSE']._serialized_start=1471
+  _globals['_REVOKERESPONSE']._serialized_end=1691
+  _globals['_SIGNERADMINSERVICE']._serialized_start=1694
+  _globals['_SIGNERADMINSERVICE']._serialized_end=2447
 # @@protoc_insertion_point(module_scope)

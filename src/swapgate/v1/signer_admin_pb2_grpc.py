@@ -26,8 +26,10 @@ if _version_not_supported:
 
 
 class SignerAdminServiceStub:
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
 
     def __init__(self, channel):
@@ -36,6 +38,16 @@ class SignerAdminServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetChallenge = channel.unary_unary(
+                '/swapgate.v1.SignerAdminService/GetChallenge',
+                request_serializer=swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeResponse.FromString,
+                _registered_method=True)
+        self.Review = channel.unary_unary(
+                '/swapgate.v1.SignerAdminService/Review',
+                request_serializer=swapgate_dot_v1_dot_signer__admin__pb2.ReviewRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_signer__admin__pb2.ReviewResponse.FromString,
+                _registered_method=True)
         self.ListApprovals = channel.unary_unary(
                 '/swapgate.v1.SignerAdminService/ListApprovals',
                 request_serializer=swapgate_dot_v1_dot_signer__admin__pb2.ListApprovalsRequest.SerializeToString,
@@ -79,9 +91,28 @@ class SignerAdminServiceStub:
 
 
 class SignerAdminServiceServicer:
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
+
+    def GetChallenge(self, request, context):
+        """Gives a challenge, which serves one call within a minute. That call has the header `swapgate-proof` with
+        CHALLENGE.MAC. MAC is the HMAC-SHA256, in hex, of "CHALLENGE RPC " and the serialized request, where RPC
+        is a name such as Approve. Its key is 32 bytes of scrypt (N = 2^17, r = 8, p = 1) over the passphrase in
+        NFKC, salted with "swapgate owner " and `salt`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Review(self, request, context):
+        """Tells what Resume would end, and what ReloadPolicy would change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def ListApprovals(self, request, context):
         """Lists the trades that wait for a decision, and those granted and not yet used.
@@ -121,8 +152,8 @@ class SignerAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReloadPolicy(self, request, context):
-        """Reads the policy file again. A bad one fails with INVALID_CONFIG and leaves the old policy in force.
-        Other signers on the ledger sign nothing more until they have the same file, and then take it up.
+        """Puts in force this signer's policy file, and the settings of the chains that it uses, at every signer on
+        the ledger. A bad file fails with INVALID_CONFIG and leaves the old policy in force.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -139,8 +170,9 @@ class SignerAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Revoke(self, request, context):
-        """Sets an allowance to zero in the same way: outside the budgets, the recovery reserve and the flood
-        limits. Fails as Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
+        """Sets an allowance to zero in the same way. With a proof it is outside every budget. Without one its fee
+        is charged to the recovery reserve, past which it fails with UNAUTHENTICATED. Otherwise it fails as
+        Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -149,6 +181,16 @@ class SignerAdminServiceServicer:
 
 def add_SignerAdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetChallenge': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetChallenge,
+                    request_deserializer=swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeResponse.SerializeToString,
+            ),
+            'Review': grpc.unary_unary_rpc_method_handler(
+                    servicer.Review,
+                    request_deserializer=swapgate_dot_v1_dot_signer__admin__pb2.ReviewRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_signer__admin__pb2.ReviewResponse.SerializeToString,
+            ),
             'ListApprovals': grpc.unary_unary_rpc_method_handler(
                     servicer.ListApprovals,
                     request_deserializer=swapgate_dot_v1_dot_signer__admin__pb2.ListApprovalsRequest.FromString,
@@ -198,9 +240,65 @@ def add_SignerAdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SignerAdminService:
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
+
+    @staticmethod
+    def GetChallenge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.SignerAdminService/GetChallenge',
+            swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeRequest.SerializeToString,
+            swapgate_dot_v1_dot_signer__admin__pb2.GetChallengeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Review(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.SignerAdminService/Review',
+            swapgate_dot_v1_dot_signer__admin__pb2.ReviewRequest.SerializeToString,
+            swapgate_dot_v1_dot_signer__admin__pb2.ReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def ListApprovals(request,

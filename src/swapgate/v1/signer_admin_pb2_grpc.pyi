@@ -27,14 +27,24 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SignerAdminServiceStub:
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SignerAdminServiceAsyncStub: ...
+    GetChallenge: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.GetChallengeRequest, _signer_admin_pb2.GetChallengeResponse]
+    """Gives a challenge, which serves one call within a minute. That call has the header `swapgate-proof` with
+    CHALLENGE.MAC. MAC is the HMAC-SHA256, in hex, of "CHALLENGE RPC " and the serialized request, where RPC
+    is a name such as Approve. Its key is 32 bytes of scrypt (N = 2^17, r = 8, p = 1) over the passphrase in
+    NFKC, salted with "swapgate owner " and `salt`.
+    """
+    Review: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.ReviewRequest, _signer_admin_pb2.ReviewResponse]
+    """Tells what Resume would end, and what ReloadPolicy would change."""
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.ListApprovalsRequest, _signer_admin_pb2.ListApprovalsResponse]
     """Lists the trades that wait for a decision, and those granted and not yet used."""
     Approve: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.ApproveRequest, _signer_admin_pb2.ApproveResponse]
@@ -50,8 +60,8 @@ class SignerAdminServiceStub:
     Resume: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.ResumeRequest, _signer_admin_pb2.ResumeResponse]
     """Ends a pause."""
     ReloadPolicy: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.ReloadPolicyRequest, _signer_admin_pb2.ReloadPolicyResponse]
-    """Reads the policy file again. A bad one fails with INVALID_CONFIG and leaves the old policy in force.
-    Other signers on the ledger sign nothing more until they have the same file, and then take it up.
+    """Puts in force this signer's policy file, and the settings of the chains that it uses, at every signer on
+    the ledger. A bad file fails with INVALID_CONFIG and leaves the old policy in force.
     """
     Withdraw: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.WithdrawRequest, _signer_admin_pb2.WithdrawResponse]
     """Sends funds to any address through the signer's own endpoint, outside the policy and its budgets,
@@ -60,17 +70,28 @@ class SignerAdminServiceStub:
     TOKEN_NOT_ASSOCIATED where the recipient cannot hold the token.
     """
     Revoke: _grpc.UnaryUnaryMultiCallable[_signer_admin_pb2.RevokeRequest, _signer_admin_pb2.RevokeResponse]
-    """Sets an allowance to zero in the same way: outside the budgets, the recovery reserve and the flood
-    limits. Fails as Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
+    """Sets an allowance to zero in the same way. With a proof it is outside every budget. Without one its fee
+    is charged to the recovery reserve, past which it fails with UNAUTHENTICATED. Otherwise it fails as
+    Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
     """
 
 @_typing.type_check_only
 class SignerAdminServiceAsyncStub(SignerAdminServiceStub):
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    GetChallenge: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.GetChallengeRequest, _signer_admin_pb2.GetChallengeResponse]  # type: ignore[assignment]
+    """Gives a challenge, which serves one call within a minute. That call has the header `swapgate-proof` with
+    CHALLENGE.MAC. MAC is the HMAC-SHA256, in hex, of "CHALLENGE RPC " and the serialized request, where RPC
+    is a name such as Approve. Its key is 32 bytes of scrypt (N = 2^17, r = 8, p = 1) over the passphrase in
+    NFKC, salted with "swapgate owner " and `salt`.
+    """
+    Review: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.ReviewRequest, _signer_admin_pb2.ReviewResponse]  # type: ignore[assignment]
+    """Tells what Resume would end, and what ReloadPolicy would change."""
     ListApprovals: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.ListApprovalsRequest, _signer_admin_pb2.ListApprovalsResponse]  # type: ignore[assignment]
     """Lists the trades that wait for a decision, and those granted and not yet used."""
     Approve: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.ApproveRequest, _signer_admin_pb2.ApproveResponse]  # type: ignore[assignment]
@@ -86,8 +107,8 @@ class SignerAdminServiceAsyncStub(SignerAdminServiceStub):
     Resume: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.ResumeRequest, _signer_admin_pb2.ResumeResponse]  # type: ignore[assignment]
     """Ends a pause."""
     ReloadPolicy: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.ReloadPolicyRequest, _signer_admin_pb2.ReloadPolicyResponse]  # type: ignore[assignment]
-    """Reads the policy file again. A bad one fails with INVALID_CONFIG and leaves the old policy in force.
-    Other signers on the ledger sign nothing more until they have the same file, and then take it up.
+    """Puts in force this signer's policy file, and the settings of the chains that it uses, at every signer on
+    the ledger. A bad file fails with INVALID_CONFIG and leaves the old policy in force.
     """
     Withdraw: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.WithdrawRequest, _signer_admin_pb2.WithdrawResponse]  # type: ignore[assignment]
     """Sends funds to any address through the signer's own endpoint, outside the policy and its budgets,
@@ -96,14 +117,37 @@ class SignerAdminServiceAsyncStub(SignerAdminServiceStub):
     TOKEN_NOT_ASSOCIATED where the recipient cannot hold the token.
     """
     Revoke: _aio.UnaryUnaryMultiCallable[_signer_admin_pb2.RevokeRequest, _signer_admin_pb2.RevokeResponse]  # type: ignore[assignment]
-    """Sets an allowance to zero in the same way: outside the budgets, the recovery reserve and the flood
-    limits. Fails as Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
+    """Sets an allowance to zero in the same way. With a proof it is outside every budget. Without one its fee
+    is charged to the recovery reserve, past which it fails with UNAUTHENTICATED. Otherwise it fails as
+    Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
     """
 
 class SignerAdminServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The operator's side of the signer, on a socket of its own. Whoever can open it controls the funds.
+    """The owner's side of the signer, on a socket of its own.
     Every call that changes something is audited, and holds for all signers that share the ledger.
+    Approve, Resume, ReloadPolicy and Withdraw need a proof of the passphrase, which GetChallenge describes.
+    They fail with UNAUTHENTICATED without a right one, and with OVERLOADED after five wrong ones in a minute.
     """
+
+    @_abc_1.abstractmethod
+    def GetChallenge(
+        self,
+        request: _signer_admin_pb2.GetChallengeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_signer_admin_pb2.GetChallengeResponse, _abc.Awaitable[_signer_admin_pb2.GetChallengeResponse]]:
+        """Gives a challenge, which serves one call within a minute. That call has the header `swapgate-proof` with
+        CHALLENGE.MAC. MAC is the HMAC-SHA256, in hex, of "CHALLENGE RPC " and the serialized request, where RPC
+        is a name such as Approve. Its key is 32 bytes of scrypt (N = 2^17, r = 8, p = 1) over the passphrase in
+        NFKC, salted with "swapgate owner " and `salt`.
+        """
+
+    @_abc_1.abstractmethod
+    def Review(
+        self,
+        request: _signer_admin_pb2.ReviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_signer_admin_pb2.ReviewResponse, _abc.Awaitable[_signer_admin_pb2.ReviewResponse]]:
+        """Tells what Resume would end, and what ReloadPolicy would change."""
 
     @_abc_1.abstractmethod
     def ListApprovals(
@@ -155,8 +199,8 @@ class SignerAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _signer_admin_pb2.ReloadPolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_signer_admin_pb2.ReloadPolicyResponse, _abc.Awaitable[_signer_admin_pb2.ReloadPolicyResponse]]:
-        """Reads the policy file again. A bad one fails with INVALID_CONFIG and leaves the old policy in force.
-        Other signers on the ledger sign nothing more until they have the same file, and then take it up.
+        """Puts in force this signer's policy file, and the settings of the chains that it uses, at every signer on
+        the ledger. A bad file fails with INVALID_CONFIG and leaves the old policy in force.
         """
 
     @_abc_1.abstractmethod
@@ -177,8 +221,9 @@ class SignerAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _signer_admin_pb2.RevokeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_signer_admin_pb2.RevokeResponse, _abc.Awaitable[_signer_admin_pb2.RevokeResponse]]:
-        """Sets an allowance to zero in the same way: outside the budgets, the recovery reserve and the flood
-        limits. Fails as Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
+        """Sets an allowance to zero in the same way. With a proof it is outside every budget. Without one its fee
+        is charged to the recovery reserve, past which it fails with UNAUTHENTICATED. Otherwise it fails as
+        Withdraw does. SignerService signs nothing at the nonce of either for 24 hours.
         """
 
 def add_SignerAdminServiceServicer_to_server(servicer: SignerAdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

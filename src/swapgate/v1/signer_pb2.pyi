@@ -718,19 +718,23 @@ class GetBudgetRequest(_message.Message):
 
     WALLET_FIELD_NUMBER: _builtins.int
     CHAIN_ID_FIELD_NUMBER: _builtins.int
+    SETTLE_FIELD_NUMBER: _builtins.int
     wallet: _builtins.str
     """A name, address or Hedera account id. Default: the only one that can sign on the chain."""
     chain_id: _builtins.int
     """Adds this chain's own budgets, and its tokens."""
+    settle: _builtins.bool
+    """First settles the charges whose outcome is final, which may cost node requests."""
     def __init__(
         self,
         *,
         wallet: _builtins.str = ...,
         chain_id: _builtins.int = ...,
+        settle: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain_id", b"chain_id", "settle", b"settle", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -751,7 +755,7 @@ class GetBudgetResponse(_message.Message):
     wallet: _builtins.str
     """The wallet's address on that chain."""
     paused: _builtins.bool
-    """Whether only recovery is signed at present."""
+    """Whether it signs only recovery at present, or nothing."""
     pause_reason: _builtins.str
     """Why it is paused."""
     @_builtins.property

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class SignerServiceStub:
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     def __init__(self, channel):
@@ -75,7 +75,7 @@ class SignerServiceStub:
 
 class SignerServiceServicer:
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     def SignTransaction(self, request, context):
@@ -179,7 +179,7 @@ def add_SignerServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class SignerService:
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     @staticmethod

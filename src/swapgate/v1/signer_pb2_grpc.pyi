@@ -28,7 +28,7 @@ GRPC_VERSION: str
 
 class SignerServiceStub:
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     @_typing.overload
@@ -60,7 +60,7 @@ class SignerServiceStub:
 @_typing.type_check_only
 class SignerServiceAsyncStub(SignerServiceStub):
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -88,7 +88,7 @@ class SignerServiceAsyncStub(SignerServiceStub):
 
 class SignerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Signs what it has decoded and its policy allows. For the router; an agent must not reach it.
-    Signers that share a ledger answer alike. One that lacks the policy in force fails with UPSTREAM_UNAVAILABLE.
+    Signers that share a ledger answer alike.
     """
 
     @_abc_1.abstractmethod

@@ -14,6 +14,7 @@ from swapgate.runtime.config import SETTINGS_FILE
 from swapgate_cli.checkup.access import check_ways_in
 from swapgate_cli.checkup.databases import check_databases
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
+from swapgate_cli.in_force import ADVICE, difference
 from swapgate_signer.key_file import KeyFile
 from swapgate_signer.keys import KeyType
 from swapgate_signer.keystore import Keystore
@@ -50,7 +51,7 @@ def check_home(settings: Settings) -> HomeReport:
         policy = load_policy(settings, {name: key.address for name, key in keys.items()})
         findings += _policy(settings, policy)
     except SwapgateError as error:
-        fix = "Correct the file: the signer does not start without it."
+        fix = "Correct the file: until then it cannot be put in force."
         findings.append((problem if keys else warning)("policy", error.message, fix))
     findings += check_ways_in(settings) + check_databases(settings)
     findings += list(_modes(settings)) or [
@@ -81,6 +82,11 @@ def _keys(keys: Mapping[str, KeyFile]) -> Finding:
 def _policy(settings: Settings, policy: Policy) -> Iterator[Finding]:
     limits = policy.default_limits
     yield ok("policy", f"${limits.trade_usd:,f} a trade, ${limits.day_usd:,f} a day.")
+    try:
+        if found := difference(settings, policy.sha256):
+            yield warning("policy", found, ADVICE)
+    except SwapgateError as error:
+        yield warning("policy", "It is not known whether this file is in force.", error.message)
     for chain in settings.all_chains.values():
         if chain.chain_id not in policy.chains:
             detail = f"It has no [chains.{chain.name}], so nothing is signed there."

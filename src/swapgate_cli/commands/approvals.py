@@ -1,16 +1,20 @@
 """`swapgate approvals`, `pause` and `resume`."""
 
+import sys
 import time
 from typing import Annotated
 
 import typer
 
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate.v1 import policy_pb2
 from swapgate.v1 import signer_admin_pb2 as pb
-from swapgate_cli.options import AsJson, Home, hand_down
-from swapgate_cli.output import print_fields, print_json, say
-from swapgate_cli.signer_link import admin_stub
+from swapgate_cli.confirming import RunningSigner, agreed
+from swapgate_cli.in_force import ADVICE
+from swapgate_cli.options import AsJson, Home, PassphraseFile, hand_down
+from swapgate_cli.output import note, print_fields, print_json, say
+from swapgate_cli.signer_link import Passphrase, admin_stub, as_owner
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="As `swapgate approvals` shows it.")]
 Closed = Annotated[bool, typer.Option("--all", help="Also those rejected, used or lapsed in the last hour.")]
@@ -40,10 +44,17 @@ def list_approvals(closed: Closed = False, home: Home = None, as_json: AsJson = 
     )
 
 
-def approve(id: ApprovalId, home: Home = None, as_json: AsJson = False) -> None:
-    """Let one trade within these effects pass the limits that refused it."""
-    with admin_stub(load_settings(home)) as admin:
-        reply = admin.Approve(pb.ApproveRequest(id=id))
+def approve(
+    id: ApprovalId, passphrase_file: PassphraseFile = None, home: Home = None, as_json: AsJson = False
+) -> None:
+    """Let one trade within these effects pass the limits that refused it. It needs the passphrase."""
+    with admin_stub(settings := load_settings(home)) as admin:
+        known = admin.ListApprovals(pb.ListApprovalsRequest(include_closed=True)).approvals
+        found = next((each for each in known if each.id == id.strip().lower()), policy_pb2.Approval())
+        if found.id and sys.stdin.isatty():
+            note(f"{found.effects.summary} {found.reason}")
+        request = pb.ApproveRequest(id=id, shown=found.effects.summary)
+        reply = as_owner(admin, "Approve", request, Passphrase(settings, passphrase_file))
     print_json(reply) if as_json else _print(reply.approval)
 
 
@@ -69,14 +80,29 @@ def pause(
         say("What it has signed stays valid until its deadline. `swapgate resume` ends the pause.")
 
 
-def resume(home: Home = None, as_json: AsJson = False) -> None:
-    """End a pause."""
-    with admin_stub(load_settings(home)) as admin:
-        reply = admin.Resume(pb.ResumeRequest())
+def resume(passphrase_file: PassphraseFile = None, home: Home = None, as_json: AsJson = False) -> None:
+    """End a pause. It needs the passphrase."""
+    with admin_stub(settings := load_settings(home)) as admin:
+        passphrase = Passphrase(settings, passphrase_file)
+        review = (signer := RunningSigner(admin, passphrase)).review()
+        if review.pause_reason:
+            note(f"The signer is paused: {review.pause_reason}.")
+        if review.has_keys and not review.has_policy:
+            # Whoever can read signer.passphrase_file could confirm these files anyway.
+            if not (sys.stdin.isatty() or passphrase.is_configured):
+                raise SwapgateError(Code.SAFETY_PAUSED, f"No policy is in force. {ADVICE}")
+            if not agreed(review):
+                raise typer.Abort
+            signer.confirm(review.changes)
+        reply = as_owner(admin, "Resume", pb.ResumeRequest(shown=review.pause_reason), passphrase)
     if as_json:
         print_json(reply)
     else:
-        say("The signer signs again." if reply.was_paused else "The signer was not paused.")
+        say(
+            "The signer signs again."
+            if reply.was_paused or not review.has_policy
+            else "The signer was not paused."
+        )
 
 
 def _print(approval: policy_pb2.Approval) -> None:

@@ -25,6 +25,7 @@ from swapgate.runtime.files import config_error
 from swapgate.runtime.logs import configure_logs
 from swapgate_cli.checkup.hedera_endpoints import identified
 from swapgate_cli.commands.keys import AccountAddress, PasswordFile
+from swapgate_cli.confirming import confirm_with_first_key
 from swapgate_cli.first_chains import ask, choose_chains
 from swapgate_cli.first_files import policy_text, settings_text
 from swapgate_cli.key_files import create_file, read_private_key, write_backup
@@ -137,6 +138,8 @@ def init(
     where = f" --home {shlex.quote(str(folder))}" if home else ""
     if makes_key:
         _store_key(settings, key, passphrase, backup, where)
+    elif not no_key:
+        say(f"The keys were here already, so put the policy in force with `swapgate policy reload{where}`.")
     say(f"Next: read the policy, then run `swapgate doctor{where}` and `swapgate up{where}`.")
 
 
@@ -205,6 +208,7 @@ def _check_backup(file: Path, makes_key: bool) -> None:
 def _store_key(settings: Settings, key: _FirstKey, passphrase: str, backup: Path | None, where: str) -> None:
     keystore = Keystore(settings.home)
     address = keystore.add(_KEY_NAME, key.secret, passphrase, key_type=key.type, accounts=key.accounts)
+    confirm_with_first_key(settings, keystore, passphrase)
     for network, account in key.accounts.items():
         called = checksummed(account.address)
         say(f"The wallet {_KEY_NAME} is {account.id} on {network}, which contracts call {called}.", "bold")

@@ -10,10 +10,11 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.config import find_home, load_settings
 from swapgate.runtime.files import config_error
+from swapgate_cli.confirming import confirm_with_first_key
 from swapgate_cli.key_files import read_private_key, write_backup
 from swapgate_cli.linking import find_link
-from swapgate_cli.options import AsJson, Home
-from swapgate_cli.output import print_json, print_table, say
+from swapgate_cli.options import AsJson, Home, PassphraseFile
+from swapgate_cli.output import note, print_json, print_table, say
 from swapgate_signer import key_formats
 from swapgate_signer.keys import HederaAccount, KeyType
 from swapgate_signer.keystore import Keystore, read_key
@@ -21,13 +22,6 @@ from swapgate_signer.secrecy import PASSPHRASE_SETTING, forbid_core_dumps, read_
 
 Name = Annotated[str, typer.Argument(metavar="[NAME]", help="The wallet's name.")]
 OnlyName = Annotated[str, typer.Argument(metavar="[NAME]", help="Default: the only key.")]
-PassphraseFile = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE",
-        help="Holds the keys' passphrase. Default: signer.passphrase_file, a prompt, or a line of input.",
-    ),
-]
 PasswordFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Holds the keystore's own password. Default: a prompt, or a line."),
@@ -56,7 +50,9 @@ def create(
     """Make a new key."""
     keystore = _keystore(home, name)
     passphrase = _passphrase(home, passphrase_file, confirm=not keystore.addresses())
-    _added(name, keystore.create(name, passphrase), as_json)
+    address = keystore.create(name, passphrase)
+    _confirm_if_first(home, keystore, passphrase)
+    _added(name, address, as_json)
 
 
 def import_key(
@@ -86,6 +82,7 @@ def import_key(
         accounts = dict([find_link(load_settings(home), chain, public_key, account, address)])
     passphrase = _passphrase(home, passphrase_file, confirm=not keystore.addresses())
     added = keystore.add(name, secret.content, passphrase, key_type=key_type, accounts=accounts)
+    _confirm_if_first(home, keystore, passphrase)
     _added(name, added, as_json, key_type, accounts)
 
 
@@ -170,9 +167,14 @@ def passphrase(
         raise SwapgateError(Code.INVALID_ARGUMENT, "There is no key. Make one with `swapgate keys create`.")
     old = _passphrase(home, passphrase_file)
     keystore.change_passphrase(old, read_secret("new passphrase", new_passphrase_file, confirm=True))
-    say("The passphrase is changed.")
+    say("The passphrase is changed. A running signer knows the old one until you stop it and start it again.")
     if (settings := _settings(home)) and settings.signer.passphrase_file:
         say(f"Before the signer next starts, put the new one in the file that {PASSPHRASE_SETTING} names.")
+
+
+def _confirm_if_first(home: Path | None, keystore: Keystore, passphrase: str) -> None:
+    if len(keystore.addresses()) == 1 and confirm_with_first_key(_settings(home), keystore, passphrase):
+        note("The policy is now in force as it stands. After any change, run `swapgate policy reload`.")
 
 
 def _named(keystore: Keystore, name: str) -> str:

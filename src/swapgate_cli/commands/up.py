@@ -1,29 +1,31 @@
 """`swapgate up`."""
 
-from pathlib import Path
-from typing import Annotated
+import sys
+from contextlib import suppress
 
 import typer
 
 from swapgate.core.access_settings import SERVICE_NAMES
 from swapgate.core.addresses import checksummed
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.settings import Settings
 from swapgate.runtime.binding import check_access
 from swapgate.runtime.channels import router_endpoint
 from swapgate.runtime.config import SETTINGS_FILE, load_settings
 from swapgate.runtime.files import config_error
-from swapgate_cli.options import Home
+from swapgate.v1.signer_admin_pb2 import ReviewRequest
+from swapgate_cli.confirming import StoppedSigner, agreed
+from swapgate_cli.in_force import ADVICE, difference
+from swapgate_cli.options import Home, PassphraseFile
 from swapgate_cli.output import note, print_fields, say
 from swapgate_cli.signals import exit_on_signals
+from swapgate_cli.signer_link import Passphrase, admin_stub
 from swapgate_cli.supervisor import SERVICES, Supervisor, claimed
 from swapgate_signer.key_file import KeyFile
 from swapgate_signer.keys import KeyType
 from swapgate_signer.keystore import Keystore
+from swapgate_signer.policy.model import file_digest, policy_path
 from swapgate_signer.secrecy import forbid_core_dumps, read_passphrase
-
-PassphraseFile = Annotated[
-    Path | None,
-    typer.Option(help="Its first line is the passphrase. Default: signer.passphrase_file, or else a prompt."),
-]
 
 
 def up(home: Home = None, passphrase_file: PassphraseFile = None) -> None:
@@ -37,11 +39,13 @@ def up(home: Home = None, passphrase_file: PassphraseFile = None) -> None:
     router_endpoint(settings, "discovery")
     with claimed(settings.home):
         wallets = Keystore(settings.home).files()
-        # It is not tried here: only the signer opens a key.
         passphrase = read_passphrase(settings, passphrase_file) if wallets else None
+        if passphrase and sys.stdin.isatty():
+            _offer_changes(settings, passphrase, is_guarded=any(key.guarded for key in wallets.values()))
         exit_on_signals(0)
         with Supervisor(settings, passphrase=passphrase) as supervisor:
             supervisor.start(*SERVICES)
+            _warn(settings)
             say("Swapgate is running. Ctrl-C stops it.", "bold")
             print_fields(
                 [
@@ -54,6 +58,35 @@ def up(home: Home = None, passphrase_file: PassphraseFile = None) -> None:
                 ]
             )
             supervisor.keep_running(note)
+
+
+def _offer_changes(settings: Settings, passphrase: str, is_guarded: bool) -> None:
+    """Keys that are not guarded would take the files on trust, so with those a no stops the start."""
+    if is_guarded and not difference(settings, file_digest(policy_path(settings))):
+        return
+    signer = StoppedSigner(settings, Passphrase(settings, known=passphrase))
+    try:
+        review = signer.review()
+    except SwapgateError as error:
+        if error.code is not Code.INVALID_CONFIG:
+            raise
+        return  # `_warn` says what is wrong with them
+    if agreed(review):
+        signer.confirm(review.changes)
+    elif not is_guarded:
+        raise typer.Abort
+
+
+def _warn(settings: Settings) -> None:
+    with suppress(SwapgateError), admin_stub(settings) as admin:
+        review = admin.Review(ReviewRequest())
+        state = "The signer obeys what you last confirmed" if review.has_policy else "No policy is in force"
+        if review.has_keys and review.problem:
+            note(f"warning: {state}, since its files are wrong. {review.problem}")
+        elif review.has_keys and review.changes:
+            note(f"warning: {state}, and its files are not in force. {ADVICE}")
+        if review.HasField("pause_reason"):
+            note(f"warning: The signer is paused: {review.pause_reason or 'no reason was given'}.")
 
 
 def _known_as(key: KeyFile) -> str:

@@ -8,9 +8,10 @@ import typer
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate.v1.signer_admin_pb2 import RevokeRequest, RevokeResponse, WithdrawRequest, WithdrawResponse
-from swapgate_cli.options import TAKES_AMOUNT, AsJson, ChainName, Home, WalletName, chain_name
+from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
+from swapgate_cli.options import TAKES_AMOUNT, AsJson, ChainName, Home, PassphraseFile, WalletName, chain_name
 from swapgate_cli.output import note, print_fields, print_json, say
-from swapgate_cli.signer_link import admin_stub
+from swapgate_cli.signer_link import Passphrase, admin_stub, as_owner
 
 TokenName = Annotated[
     str, typer.Argument(metavar="TOKEN", help="A symbol in the policy, or any address or id.")
@@ -32,10 +33,11 @@ def withdraw(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: DryRun = False,
     replace_pending: ReplacePending = False,
+    passphrase_file: PassphraseFile = None,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send funds to any address, outside the policy and also while paused. It needs only the signer."""
+    """Send funds to any address, outside the policy and also while paused. It needs the passphrase."""
     settings = load_settings(home)
     request = WithdrawRequest(
         wallet=wallet,
@@ -52,7 +54,7 @@ def withdraw(
             if not yes:
                 _confirm(reply)
             request.dry_run = False
-            reply = admin.Withdraw(request)
+            reply = as_owner(admin, "Withdraw", request, Passphrase(settings, passphrase_file))
     what = f"{reply.amount.amount} {reply.amount.symbol}"
     fields = [("From", f"{reply.wallet} on {reply.chain}"), ("To", reply.recipient)]
     _show(reply, [("Would send" if dry_run else "Sent", what), *fields], as_json)
@@ -70,10 +72,11 @@ def revoke(
     wallet: WalletName = "",
     dry_run: DryRun = False,
     replace_pending: ReplacePending = False,
+    passphrase_file: PassphraseFile = None,
     home: Home = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set an allowance to zero, outside the budgets and also while paused. It needs only the signer."""
+    """Set an allowance to zero, also while paused. Past the recovery reserve it needs the passphrase."""
     settings = load_settings(home)
     request = RevokeRequest(
         wallet=wallet,
@@ -85,9 +88,21 @@ def revoke(
         replace_pending=replace_pending,
     )
     with admin_stub(settings) as admin:
-        reply = admin.Revoke(request)
+        reply = _revoke(admin, request, Passphrase(settings, passphrase_file))
     fields = [("Wallet", f"{reply.wallet} on {reply.chain}"), ("Spender", reply.spender)]
     _show(reply, [("Would revoke" if dry_run else "Revoked", reply.token.symbol), *fields], as_json)
+
+
+def _revoke(admin: SignerAdminServiceStub, request: RevokeRequest, passphrase: Passphrase) -> RevokeResponse:
+    if not passphrase.is_at_hand:
+        try:
+            return admin.Revoke(request)
+        except SwapgateError as error:
+            if error.code is not Code.UNAUTHENTICATED:
+                raise
+            note(error.message)
+    reply: RevokeResponse = as_owner(admin, "Revoke", request, passphrase)
+    return reply
 
 
 def _show(reply: WithdrawResponse | RevokeResponse, fields: list[tuple[str, str]], as_json: bool) -> None:

@@ -68,7 +68,7 @@ async def get_limits(router: Router, request: pb.GetLimitsRequest) -> pb.GetLimi
         wallet = await router.signer.wallet(request.wallet)
     else:
         wallet = await router.signer.name(request.wallet)
-    budget = await router.signer.budget(wallet, chain.chain_id if chain else 0)
+    budget = await router.signer.budget(wallet, chain.chain_id if chain else 0, settle=True)
     return pb.GetLimitsResponse(
         wallet=budget.wallet,
         limits=budget.limits,

@@ -131,8 +131,8 @@ class SignerClient:
             parse_address(text, field) if text.strip().lower().startswith("0x") else await self.wallet(text)
         )
 
-    async def budget(self, wallet: str, chain_id: int) -> signer_pb2.GetBudgetResponse:
-        request = signer_pb2.GetBudgetRequest(wallet=wallet, chain_id=chain_id)
+    async def budget(self, wallet: str, chain_id: int, settle: bool = False) -> signer_pb2.GetBudgetResponse:
+        request = signer_pb2.GetBudgetRequest(wallet=wallet, chain_id=chain_id, settle=settle)
         reply: signer_pb2.GetBudgetResponse = await self._call(self._stub.GetBudget, request)
         return reply
 

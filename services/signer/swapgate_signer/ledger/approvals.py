@@ -1,15 +1,14 @@
 """Trades that wait for the operator, and the operator's decisions."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
-import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from swapgate.core.addresses import Address
-from swapgate_signer.ledger.tables import approvals
+from swapgate_signer.ledger.records import Record, Records
 from swapgate_signer.policy.file import HOUR
 from swapgate_signer.policy.rules import APPROVAL_THRESHOLD
 from swapgate_signer.statement import Statement
@@ -30,7 +29,11 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """The ledger keeps this as JSON, so a new field needs a default. Times are the ledger's."""
+    """One trade's leave to pass the limits in `waivers`. It is stored, so a new field needs a default.
+
+    Times are the ledger's. Where it lifts the gas budget, the trade and the allowances before it may cost
+    `max_fee` together, in the native coin's base units, and `fees` has what each slot has taken of that.
+    """
 
     id: str
     operation_id: str
@@ -44,6 +47,8 @@ class Approval:
     lapses_at: float
     decision: State = State.PENDING
     slot: str | None = None
+    max_fee: int = 0
+    fees: dict[str, int] = field(default_factory=dict)
 
     def state(self, now: float) -> State:
         undone = self.decision in (State.PENDING, State.APPROVED)
@@ -62,6 +67,14 @@ class Approval:
             return slot == self.slot and now < self.lapses_at
         return self.state(now) is State.APPROVED
 
+    def fees_with(self, slot: str, fee: int, adds_up: bool) -> dict[str, int]:
+        """A replaced EVM transaction pays nothing. On Hedera every duplicate pays."""
+        before = self.fees.get(slot, 0)
+        return self.fees | {slot: before + fee if adds_up else max(before, fee)}
+
+    def as_record(self) -> Record:
+        return Record(_JSON.dump_json(self).decode(), self.lapses_at + _KEPT_SECONDS)
+
 
 _JSON = TypeAdapter(Approval)
 
@@ -73,9 +86,9 @@ class Approvals:
         self._by_id = {each.id: each for each in sorted(known, key=lambda each: each.filed_at)}
 
     @classmethod
-    def load(cls, connection: sa.Connection, now: float) -> Self:
-        recent = sa.select(approvals.c.approval).where(approvals.c.lapses_at > now - _KEPT_SECONDS)
-        return cls(map(_JSON.validate_json, connection.scalars(recent)))
+    def among(cls, records: Records, now: float) -> Self:
+        stored = (_JSON.validate_json(value) for _, value in records.under("approval"))
+        return cls(each for each in stored if each.lapses_at + _KEPT_SECONDS > now)
 
     def all(self) -> list[Approval]:
         return list(self._by_id.values())
@@ -94,9 +107,3 @@ class Approvals:
         )
         alike = sum(each.wallet == like.wallet and each.is_awaited == like.is_awaited for each in pending)
         return alike >= MAX_PENDING
-
-
-def store_approval(connection: sa.Connection, approval: Approval) -> None:
-    row = {"id": approval.id, "lapses_at": approval.lapses_at, "approval": _JSON.dump_json(approval).decode()}
-    connection.execute(approvals.delete().where(approvals.c.id == approval.id))
-    connection.execute(approvals.insert(), row)

@@ -16,7 +16,6 @@ GENESIS = "0" * 64
 
 _PAGE = 1000
 _HEAD = sa.select(state.c.audit_length, state.c.audit_head)
-_HASH = sa.select(audit.c.hash).where(audit.c.number == sa.bindparam("number"))
 _INSERT = audit.insert()
 
 
@@ -58,9 +57,24 @@ def append(
     return entry
 
 
-def contains(connection: sa.Connection, head: Head) -> bool:
-    """Whether the log has grown from that head, or still ends there."""
-    return not head.length or connection.scalar(_HASH, {"number": head.length}) == head.hash
+def has_grown(connection: sa.Connection, earlier: Head, head: Head) -> bool:
+    """Whether the entries after `earlier` lead to `head`. Their stored hashes could be anyone's."""
+    last = earlier.hash
+    if earlier.length < head.length:
+        between = sa.select(audit.c.entry).where(audit.c.number.between(earlier.length + 1, head.length))
+        for text in connection.scalars(between.order_by(audit.c.number)):
+            last = link(last, str(text))
+    return last == head.hash
+
+
+def first(connection: sa.Connection) -> str:
+    return str(connection.scalar(sa.select(audit.c.hash).filter_by(number=1)))
+
+
+def last(connection: sa.Connection) -> Head:
+    """By the entries themselves."""
+    row = connection.execute(sa.select(audit).order_by(audit.c.number.desc()).limit(1)).first()
+    return Head(row.number, str(row.hash)) if row else Head()
 
 
 def read_head(database: Database) -> Head:

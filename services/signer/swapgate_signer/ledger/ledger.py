@@ -1,22 +1,29 @@
 """The ledger: a database that one signer owns or several share, and the transactions on it."""
 
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 import structlog
 
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database, Place
 from swapgate.runtime.store_moves import Store
 from swapgate_signer.clock import Clock, LedgerTime, Moment, SharedTime
+from swapgate_signer.keys import Wallet
 from swapgate_signer.keystore import LEDGER_FILE
-from swapgate_signer.ledger import audit, policies, tables
-from swapgate_signer.ledger.memory import Memory, head_of
+from swapgate_signer.ledger import audit, seal, tables
+from swapgate_signer.ledger.marks import Mark, Marks
+from swapgate_signer.ledger.memory import Altered, Memory
+from swapgate_signer.ledger.records import Records
+from swapgate_signer.ledger.seal import State
 from swapgate_signer.ledger.snapshot import Snapshot
 from swapgate_signer.ledger.writer import Writer
 from swapgate_signer.policy.file import DAY
+from swapgate_signer.sealing import SealKey
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Snapshot)
@@ -25,11 +32,12 @@ log = structlog.get_logger()
 
 NAME = "signer"
 LEDGER_GONE = "its ledger is new, so it does not know what its keys signed in the last 24 hours"
-LEDGER_SHRANK = "its ledger has lost entries, so it does not know all that its keys signed"
+LEDGER_SHRANK = "its ledger is an earlier copy, so it does not know all that was signed and decided"
+LEDGER_ALTERED = "its ledger has been changed by something else, so it does not know what is true of it"
 
 _MIGRATIONS = Path(__file__).parent.with_name("migrations")
-_STATE = sa.select(tables.state)
 _IDLE_SECONDS = 10
+_NO_WRAPS = (None, "{}")
 
 
 def ledger_path(home: Path) -> Path:
@@ -44,53 +52,59 @@ def has_tables(connection: sa.Connection) -> bool:
     return sa.inspect(connection).has_table(tables.state.name)
 
 
-def read_policy_in_force(place: Place) -> str:
-    """Its file's SHA-256, or nothing where no signer with a policy has started. Needs no running signer."""
-    with closing(Database(place, NAME)) as database:
-        return database.read_now(lambda each: policies.in_force(each) if has_tables(each) else "")
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """The wallets that open a ledger, and what is known of them should it have no seal of theirs.
+
+    `are_new` says that they have never signed, and `is_first_start` that no signer has run with a key in this
+    home. `first` is a key that a command chose for the ledger.
+    """
+
+    wallets: Sequence[Wallet]
+    are_new: bool
+    is_first_start: bool = False
+    first: SealKey | None = None
+
+
+class _Doubt(Exception):
+    """The argument says why the ledger cannot be relied on."""
 
 
 class Ledger:
     """One transaction runs at a time, and only they touch the memory. Their work must wait for nothing.
 
-    `unsaved_pause` stops this signer before, or without, the database knowing of it. The next write saves it.
+    Each begins by checking the seal, and that the ledger has not gone back. One that fails is sealed afresh,
+    in doubt. `unsaved_pause` stops this signer before, or without, the database knowing of it.
     """
 
-    def __init__(self, place: Place, clock: Clock, had_one: bool) -> None:
-        """With `had_one`, a ledger that turns out to be new starts paused."""
+    def __init__(self, place: Place, clock: Clock, keys: Keys, marks: Marks | None = None) -> None:
         self._database = Database.open(place, _MIGRATIONS, NAME)
         self._clock = clock
+        self._wallets = keys.wallets
+        self._marks = marks or Marks()
+        self._known = self._marks.read()
         self._memory: Memory | None = None
-        self._written = audit.Head()
+        self._time: LedgerTime | SharedTime | None = None
         self._opened_at = clock.steady()
         self.unsaved_pause: str | None = None
         self.is_shared = self._database.is_shared
-        state = self._database.write_now(lambda connection: _first_state(connection, had_one))
-        self._time = (
-            SharedTime() if self.is_shared else LedgerTime(clock, state.ledger_time, state.highest_wall)
-        )
-        # The first reading is the long one, and holds up no other signer.
-        self._database.read_now(lambda connection: self._open(Snapshot, connection))
+        self.key = SealKey(b"")
+        self.has_past = True
+        """False where the ledger's key was drawn just now, so that nothing can have been signed under it."""
+        self._database.write_now(lambda connection: self._unlock(connection, keys))
 
     async def read(self, work: Callable[[Snapshot], T]) -> T:
-        return await self._database.read_briefly(lambda connection: work(self._open(Snapshot, connection)))
+        try:
+            return await self._database.read_briefly(lambda each: work(self._open(Snapshot, each)))
+        except _Doubt:
+            return await self._write(work)
 
     async def write(self, work: Callable[[Writer], T]) -> T:
         """No signer records anything between what `work` sees and what it adds, which is then on disk."""
-
-        def run(connection: sa.Connection) -> tuple[T, Writer]:
-            writer = self._open(Writer, connection)
-            result = work(writer)
-            writer.finish()
-            return result, writer
-
-        if self.is_shared and self._clock.steady() - self._opened_at > _IDLE_SECONDS:
+        is_idle = self._memory is None or self._clock.steady() - self._opened_at > _IDLE_SECONDS
+        if self.is_shared and is_idle:
             await self.read(lambda _: None)  # a long catch-up must not hold the lock
-        result, writer = await self._database.write(run)
-        self._written = writer.head
-        if self.unsaved_pause == writer.pause_reason:
-            self.unsaved_pause = None
-        return result
+        return await self._write(work)
 
     async def close(self) -> None:
         try:
@@ -98,36 +112,141 @@ class Ledger:
         finally:
             self._database.close()
 
+    async def _write(self, work: Callable[[Writer], T]) -> T:
+        def run(connection: sa.Connection) -> tuple[T, Writer]:
+            writer = self._open(Writer, connection)
+            result = work(writer)
+            writer.finish()
+            return result, writer
+
+        for _ in range(2):
+            try:
+                result, writer = await self._database.write(run, self._committed)
+            except _Doubt:
+                await self._database.write(self._restore, self._restored)
+                continue
+            if self.unsaved_pause == writer.pause:
+                self.unsaved_pause = None
+            return result
+        raise SwapgateError(Code.STORAGE_UNAVAILABLE, "Something keeps changing the signer's ledger.")
+
+    def _committed(self, outcome: tuple[object, Writer]) -> None:
+        self._restored(outcome[1].mark)
+
+    def _restored(self, mark: Mark | None) -> None:
+        """Runs before the next transaction can, and before any signature leaves."""
+        if mark:
+            self._known = mark
+            self._marks.write(mark)
+
     def _open(self, kind: type[S], connection: sa.Connection) -> S:
         self._opened_at = self._clock.steady()
-        state = connection.execute(_STATE).one()._asdict()
+        if not seal.is_authentic(state := seal.read_state(connection), self.key):
+            raise _Doubt(LEDGER_ALTERED)
+        mark = Mark(audit.Head(state["audit_length"], state["audit_head"]), state["policy_id"])
+        if self._known and not audit.has_grown(connection, self._known.head, mark.head):
+            raise _Doubt(LEDGER_SHRANK)
+        self._known = mark
+        return self._view(kind, connection, state)
+
+    def _view(self, kind: type[S], connection: sa.Connection, state: State) -> S:
         moment = self._moment(connection, state)
-        # Its length would not do: after a failover, another signer may have filled the log up again.
-        known = max(self._written, self._memory.head) if self._memory else self._written
-        if known != head_of(state) and not audit.contains(connection, known):
-            log.error("paused until `swapgate resume`", reason=LEDGER_SHRANK)
-            self._memory, self._written, self.unsaved_pause = None, audit.Head(), LEDGER_SHRANK
-        if self._memory and moment.now - self._memory.read_at < DAY:
-            self._memory.catch_up(connection, state, moment.now)
-        else:
-            self._memory = Memory(connection, state, moment.now)
+        memory, self._memory = self._memory, None
+        if memory and moment.now - memory.read_at < DAY:
+            with suppress(Altered):  # another signer may have sealed it afresh
+                memory.catch_up(connection, state, moment.now)
+                self._memory = memory
+        try:
+            self._memory = self._memory or Memory(connection, state, moment.now)
+        except Altered:
+            raise _Doubt(LEDGER_ALTERED) from None
         if (pause := state["pause_reason"]) is None:
             pause = self.unsaved_pause
         else:
             self.unsaved_pause = None  # so that a resume at any signer ends it here too
-        return kind(connection, state, self._memory, moment, pause)
+        return kind(connection, self.key, state, self._memory, moment, pause)
 
-    def _moment(self, connection: sa.Connection, state: dict[str, Any]) -> Moment:
+    def _moment(self, connection: sa.Connection, state: State) -> Moment:
+        if self._time is None:
+            recorded = (state["ledger_time"], state["highest_wall"])
+            self._time = SharedTime() if self.is_shared else LedgerTime(self._clock, *recorded)
+        date = self._date(connection)
         if isinstance(self._time, LedgerTime):
-            wall = self._clock.wall()
-            return Moment(self._time.now(), wall, wall)
-        date, record = self._database.now(connection), (state["ledger_time"], state["last_wall"])
+            return Moment(self._time.now(), date, date)
+        record = (state["ledger_time"], state["last_wall"])
         now = self._time.now(date, self._clock.steady(), record, state["highest_wall"])
         return Moment(now, date, self._clock.wall())
 
+    def _date(self, connection: sa.Connection) -> float:
+        return self._database.now(connection) if self.is_shared else self._clock.wall()
 
-def _first_state(connection: sa.Connection, had_one: bool) -> sa.Row[Any]:
-    if not connection.execute(_STATE).first():
-        first = {"id": 1, "audit_head": audit.GENESIS, "pause_reason": LEDGER_GONE if had_one else None}
-        connection.execute(tables.state.insert(), first)
-    return connection.execute(_STATE).one()
+    def _unlock(self, connection: sa.Connection, keys: Keys) -> None:
+        state = seal.read_state(connection)
+        wraps = state.get("wraps")
+        if key := SealKey.unwrap(wraps or "", keys.wallets):
+            self.key = key
+            if seal.is_authentic(state, key) and (more := key.wrap(keys.wallets, state["wraps"])) != wraps:
+                seal.store_state(connection, {**state, "wraps": more}, key)
+        elif wraps not in _NO_WRAPS and (self.is_shared or not keys.wallets):
+            message = "The ledger belongs to other keys. Give this signer their files, or another ledger."
+            raise SwapgateError(Code.INVALID_CONFIG, message)
+        else:
+            self._seal_first(connection, state, keys)
+            self._known = None
+
+    def _seal_first(self, connection: sa.Connection, state: State, keys: Keys) -> None:
+        """A ledger with no seal is believed only by keys that have never had one."""
+        was_sealed = bool(self._known) or state.get("wraps") not in _NO_WRAPS
+        is_believed = bool(state) and not was_sealed and not any(each.is_guarded for each in keys.wallets)
+        has_had_keys = is_believed and state["wraps"] is None and not keys.is_first_start
+        if keys.first:
+            self.key = keys.first
+        elif keys.wallets and has_had_keys:
+            # Every copy of such a ledger comes to the same key, and so knows the others' transactions.
+            self.key = SealKey(SealKey(keys.wallets[0].seal_secret).mac("ledger", audit.first(connection)))
+        else:
+            self.key, self.has_past = SealKey(None if keys.wallets else b""), False
+        fresh = seal.blank_state(connection, self._date(connection))
+        if is_believed:
+            fresh = {**state, "policy_id": "", "settings_sha256": "", "wraps": "{}"}
+        elif was_sealed:
+            fresh = {**fresh, "policy_id": seal.new_policy_id() if self._known else ""}
+        elif state.get("pause_reason") is not None:
+            fresh = {**fresh, "pause_reason": "it was paused before it had a key"}
+        is_whole = not keys.wallets or (not was_sealed and (keys.are_new or has_had_keys))
+        self._seal(connection, fresh, is_believed, None if is_whole else LEDGER_GONE)
+
+    def _restore(self, connection: sa.Connection) -> Mark | None:
+        """The policy stays in force only if it is known to be the latest that the owner confirmed."""
+        try:
+            self._open(Snapshot, connection)
+        except _Doubt as doubt:
+            reason = str(doubt)
+        else:
+            return None  # another signer has seen to it
+        state, known = seal.read_state(connection), self._known
+        policy = {name: state.get(name) for name in ("policy_id", "policy_sha256", "settings_sha256")}
+        if not known or known.policy_id != policy["policy_id"]:
+            policy = {"policy_id": seal.new_policy_id(), "policy_sha256": "", "settings_sha256": ""}
+        if seal.is_authentic(state, self.key):
+            trusts_records = Records.load(connection).sha256 == state["records_sha256"]
+            if (last := audit.last(connection)).length > state["audit_length"]:
+                state = {**state, "audit_length": last.length, "audit_head": last.hash}
+        else:
+            state, trusts_records, self._time = (
+                seal.blank_state(connection, self._date(connection)),
+                False,
+                None,
+            )
+        return self._seal(connection, {**state, **policy}, trusts_records, reason)
+
+    def _seal(self, connection: sa.Connection, state: State, trusts_records: bool, doubt: str | None) -> Mark:
+        wraps = self.key.wrap(self._wallets, state["wraps"])
+        seal.seal_afresh(connection, {**state, "wraps": wraps}, self.key, trusts_records)
+        self._memory = None
+        writer = self._view(Writer, connection, seal.read_state(connection))
+        if doubt:
+            log.error("paused until the owner resumes", reason=doubt)
+            writer.record_doubt(doubt)
+        writer.finish()
+        return writer.mark

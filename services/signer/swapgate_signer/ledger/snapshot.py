@@ -1,46 +1,59 @@
 """The ledger as one transaction sees it: all that any signer has committed, at one moment."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import sqlalchemy as sa
 
 from swapgate.core.addresses import Address
 from swapgate_signer.clock import Moment
-from swapgate_signer.ledger import policies, signatures, stock
+from swapgate_signer.ledger import policies, signatures
+from swapgate_signer.ledger.claims import PENDING, Holding, Pending
 from swapgate_signer.ledger.memory import Memory
+from swapgate_signer.ledger.records import Record, record_name
+from swapgate_signer.ledger.seal import State
 from swapgate_signer.ledger.signatures import Signature
-from swapgate_signer.ledger.stock import Holding
 from swapgate_signer.policy.case import Share
+from swapgate_signer.policy.confirmed import Files
+from swapgate_signer.sealing import SealKey
 
 
 class Snapshot:
-    """It must not outlive its transaction, since the next one changes the memory behind it."""
+    """A view of the ledger. It must not outlive its transaction, since the next one changes its memory.
+
+    `pause` is the reason for a pause that someone asked for. `doubt` says why the ledger may lack charges.
+    """
 
     def __init__(
         self,
         connection: sa.Connection,
-        state: Mapping[str, Any],
+        key: SealKey,
+        state: State,
         memory: Memory,
         moment: Moment,
-        pause_reason: str | None,
+        pause: str | None,
     ) -> None:
         self._connection = connection
+        self._key = key
         self._state = state
         self._memory = memory
         self.moment = moment
         self.now = moment.now
-        self.pause_reason = pause_reason
+        self.pause = pause
+        self.doubt: str | None = state["doubt"]
+        self.pause_reason = self.doubt or pause
         self.is_pause_saved = state["pause_reason"] is not None
         self.spending = memory.spending
         self.approvals = memory.approvals
+        self.policy_id: str = state["policy_id"]
         self.policy_sha256: str = state["policy_sha256"]
+
+    def confirmed(self) -> Files | None:
+        return policies.read(self._connection, self._key, self.policy_id)
+
+    def was_replaced(self, policy_sha256: str) -> bool:
+        is_other = self.policy_sha256 not in ("", policy_sha256)
+        return is_other and policies.is_known(self._connection, policy_sha256)
 
     def signatures_this_hour(self, wallet: Address, share: Share) -> int:
         return self._memory.signatures[wallet, share].count(self.now)
-
-    def is_held(self, wallet: Address, slot: str) -> bool:
-        return self._memory.holds.get((wallet, slot), 0) > self.now
 
     def find(self, request_id: str) -> Signature | None:
         return signatures.find(self._connection, request_id)
@@ -51,11 +64,22 @@ class Snapshot:
     def was_given(self, wallet: Address, slot: str, fingerprint: str, signed: bytes) -> bool:
         return signatures.was_given(self._connection, wallet, slot, fingerprint, signed)
 
+    def recall(self, *words: object) -> Record | None:
+        return self._memory.records.get(record_name(*words), self.now)
+
+    def is_held(self, wallet: Address, slot: str) -> bool:
+        """Whether a transaction of the owner's has this slot."""
+        return self.recall("hold", wallet, slot) is not None
+
     def stock(self, holding: Holding) -> int:
-        return stock.amount(self._connection, holding)
+        """How much of an unpriced token the signer's own trades have delivered and not yet sold."""
+        return int(record.value) if (record := self.recall("stock", *holding)) else 0
 
-    def unsettled(self, holding: Holding) -> dict[str, int]:
-        return stock.unsettled(self._connection, holding)
+    def pending_in(self, holding: Holding, slot: str) -> Pending:
+        record = self.recall("pending", *holding, slot)
+        return PENDING.validate_json(record.value) if record else Pending()
 
-    def was_replaced(self, policy_sha256: str) -> bool:
-        return policy_sha256 != self.policy_sha256 and policies.is_known(self._connection, policy_sha256)
+    def pending(self, holding: Holding) -> dict[str, Pending]:
+        """By slot."""
+        found = self._memory.records.under("pending", *holding)
+        return {slot: PENDING.validate_json(value) for (slot,), value in found}

@@ -1,4 +1,8 @@
-"""The ledger's tables. Amounts are decimal text, since a token's units pass 64 bits."""
+"""The ledger's tables. Amounts are decimal text, since a token's units pass 64 bits.
+
+The state's one row is authenticated by its `mac`, and holds the hashes that cover the charges, the records
+and the audit log. `confirmed` is encrypted. Nothing in `signatures` or `policies` can loosen a limit.
+"""
 
 import sqlalchemy as sa
 
@@ -12,18 +16,29 @@ state = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("pause_reason", sa.Text),
-    sa.Column("policy_sha256", sa.Text, nullable=False, default=""),
-    sa.Column("ledger_time", sa.Double, nullable=False, default=0),
-    sa.Column("last_wall", sa.Double, nullable=False, default=0),
-    sa.Column("highest_wall", sa.Double, nullable=False, default=0),
-    sa.Column("audit_length", sa.BigInteger, nullable=False, default=0),
+    sa.Column("doubt", sa.Text, doc="Why the ledger cannot be relied on, until the owner resumes"),
+    sa.Column("policy_id", sa.Text, doc="New with each confirmation, and empty before the first"),
+    sa.Column("policy_sha256", sa.Text, nullable=False),
+    sa.Column("settings_sha256", sa.Text),
+    sa.Column("ledger_time", sa.Double, nullable=False),
+    sa.Column("last_wall", sa.Double, nullable=False),
+    sa.Column("highest_wall", sa.Double, nullable=False),
+    sa.Column("audit_length", sa.BigInteger, nullable=False),
     sa.Column("audit_head", sa.Text, nullable=False),
-    sa.Column(
-        "revision", sa.BigInteger, nullable=False, default=0, doc="Counts changes to approvals and holds"
-    ),
-    sa.Column("refusals_since", sa.Double, nullable=False, default=0),
-    sa.Column("refusals_recorded", sa.BigInteger, nullable=False, default=0),
-    sa.Column("refusals_unrecorded", sa.BigInteger, nullable=False, default=0),
+    sa.Column("charges_head", sa.Text),
+    sa.Column("records_sha256", sa.Text),
+    sa.Column("refusals_since", sa.Double, nullable=False),
+    sa.Column("refusals_recorded", sa.BigInteger, nullable=False),
+    sa.Column("refusals_unrecorded", sa.BigInteger, nullable=False),
+    sa.Column("wraps", sa.Text, doc="The ledger's key, wrapped for each wallet"),
+    sa.Column("mac", sa.Text),
+)
+
+confirmed = sa.Table(
+    "signer_confirmed",
+    metadata,
+    sa.Column("policy_id", sa.Text, primary_key=True),
+    sa.Column("files", sa.Text, nullable=False),
 )
 
 policies = sa.Table("signer_policies", metadata, sa.Column("sha256", sa.Text, primary_key=True))
@@ -58,41 +73,14 @@ charges = sa.Table(
     sa.Column("amounts", sa.Text, nullable=False),
     sa.Column("share", sa.Text, nullable=False),
     sa.Column("weight", sa.Integer, nullable=False),
+    sa.Column("claim", sa.Text),
+    sa.Column("previous", sa.Text, doc="The hash of the row before"),
 )
 
-approvals = sa.Table(
-    "signer_approvals",
+records = sa.Table(
+    "signer_records",
     metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("lapses_at", sa.Double, nullable=False, index=True),
-    sa.Column("approval", sa.Text, nullable=False),
-)
-
-holds = sa.Table(
-    "signer_holds",
-    metadata,
-    sa.Column("wallet", sa.Text, primary_key=True),
-    sa.Column("slot", sa.Text, primary_key=True),
-    sa.Column("lapses_at", sa.Double, nullable=False),
-)
-
-purchases = sa.Table(
-    "signer_purchases",
-    metadata,
-    sa.Column("wallet", sa.Text, primary_key=True),
-    sa.Column("chain_id", sa.BigInteger, primary_key=True),
-    sa.Column("token", sa.Text, primary_key=True),
-    sa.Column("tx_hash", sa.Text, primary_key=True),
-    sa.Column("deadline", sa.BigInteger, nullable=False),
-    sa.Column("settled", sa.Boolean, nullable=False),
-    sa.Index("ix_signer_purchases_settled", "wallet", "chain_id", "token", "settled", "deadline"),
-)
-
-stock = sa.Table(
-    "signer_stock",
-    metadata,
-    sa.Column("wallet", sa.Text, primary_key=True),
-    sa.Column("chain_id", sa.BigInteger, primary_key=True),
-    sa.Column("token", sa.Text, primary_key=True),
-    sa.Column("amount", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("lapses_at", sa.Double),
 )

@@ -6,63 +6,88 @@ from functools import cached_property
 from typing import Any
 
 from swapgate.core.addresses import Address
-from swapgate_signer.ledger import audit, holds, policies, signatures, stock, tables
-from swapgate_signer.ledger.approvals import Approval, store_approval
+from swapgate_signer.ledger import audit, charges, policies, seal, signatures
+from swapgate_signer.ledger.approvals import Approval
+from swapgate_signer.ledger.charges import SETTLED, Charge, amounts_text
+from swapgate_signer.ledger.claims import CLAIM, PENDING, Claim, Holding, Pending
+from swapgate_signer.ledger.marks import Mark
+from swapgate_signer.ledger.records import Record, record_name
 from swapgate_signer.ledger.signatures import Signature
 from swapgate_signer.ledger.snapshot import Snapshot
-from swapgate_signer.ledger.spending import store_charges
-from swapgate_signer.ledger.stock import Holding
 from swapgate_signer.policy.case import Share
-from swapgate_signer.policy.file import HOUR
+from swapgate_signer.policy.confirmed import Files
+from swapgate_signer.policy.file import DAY, HOUR
 
 Fields = Mapping[str, Any]
 
 MAX_REFUSALS_PER_HOUR = 1000
 BYTES_PER_SIGNATURE = 4096
 """In the flood limit, a signature counts once for each such part of what it stores."""
-
-_UPDATE_STATE = tables.state.update()
+HOLD_SECONDS = DAY
+"""A transaction that every node has dropped must not block the wallet's nonce for good."""
 
 
 @dataclass(frozen=True, slots=True)
 class Signing:
-    """A signature with all that it changes. `stock` has new amounts; `purchases` a hash and a deadline."""
+    """A signature with what it is charged, the approval that it uses, and its audit entry."""
 
     signature: Signature
     wallet: Address
     slot: str
     share: Share
     charges: Mapping[str, int]
+    claim: Claim | None
     approval: Approval | None
-    stock: Mapping[Holding, int]
-    purchases: Mapping[Holding, tuple[str, int]]
     entry: Fields
 
 
 class Writer(Snapshot):
-    """Totals, approvals and holds show what it records only from the next transaction on."""
+    """A transaction that may write. Totals and records show what it adds only from the next one on."""
 
     @property
-    def head(self) -> audit.Head:
-        return audit.Head(self._latest("audit_length"), self._latest("audit_head"))
+    def mark(self) -> Mark:
+        head = audit.Head(self._latest("audit_length"), self._latest("audit_head"))
+        return Mark(head, self._latest("policy_id"))
 
     def record(self, entry: Fields) -> int:
         """Append to the audit log, and return the entry's size."""
-        added = audit.append(self._connection, self.head.length + 1, self.head.hash, self.moment.date, entry)
+        head = self.mark.head
+        added = audit.append(self._connection, head.length + 1, head.hash, self.moment.date, entry)
         self._changes.update(audit_length=added.number, audit_head=added.hash)
         return len(added.text)
 
+    def remember(self, *words: object, record: Record | None) -> None:
+        """None forgets it."""
+        self._records[record_name(*words)] = record
+
     def record_signing(self, signing: Signing) -> None:
-        connection, wallet, slot = self._connection, signing.wallet, signing.slot
-        size = signatures.store(connection, wallet, slot, signing.signature) + self.record(signing.entry)
-        charges, weight = self.spending.raised(wallet, slot, signing.charges), 1 + size // BYTES_PER_SIGNATURE
-        store_charges(connection, wallet, slot, charges, signing.share, weight, self.now)
+        wallet, slot = signing.wallet, signing.slot
+        size = signatures.store(self._connection, wallet, slot, signing.signature) + self.record(
+            signing.entry
+        )
+        self.charge(
+            wallet, slot, signing.charges, signing.share, 1 + size // BYTES_PER_SIGNATURE, signing.claim
+        )
         if signing.approval and signing.approval != self.approvals.get(signing.approval.id):
             self._store_approval(signing.approval)
-        for holding, amount in signing.stock.items():
-            stock.store_amount(connection, holding, amount)
-        for holding, purchase in signing.purchases.items():
-            stock.store_purchase(connection, holding, *purchase)
+
+    def charge(
+        self,
+        wallet: Address,
+        slot: str,
+        amounts: Mapping[str, int],
+        share: Share,
+        weight: int = 1,
+        claim: Claim | None = None,
+    ) -> None:
+        text = CLAIM.dump_json(claim).decode() if claim else None
+        self._append(wallet, slot, self.spending.raised(wallet, slot, amounts), share, weight, text)
+
+    def record_settlement(
+        self, wallet: Address, slot: str, amounts: Mapping[str, int], entry: Fields
+    ) -> None:
+        self._append(wallet, slot, amounts, SETTLED, 0, None)
+        self.record(entry)
 
     def record_refusal(self, entry: Fields, filed: Approval | None) -> None:
         """Past the hour's share a refusal is only counted, so that refusals cannot fill the disk."""
@@ -87,52 +112,68 @@ class Writer(Snapshot):
         self._store_approval(approval)
         self.record(entry)
 
-    def record_pause(self, reason: str | None, entry: Fields) -> None:
+    def record_pause(self, reason: str, entry: Fields) -> None:
         self._changes["pause_reason"] = reason
         self.record(entry)
 
-    def put_in_force(self, policy_sha256: str) -> None:
-        policies.store(self._connection, policy_sha256)
-        self._changes["policy_sha256"] = policy_sha256
-
-    def record_hold(self, wallet: Address, slot: str, entry: Fields) -> float | None:
-        """Return what `release_hold` takes, unless the slot was held already."""
-        lapses_at = self.now + holds.HOLD_SECONDS
-        self._store_hold(wallet, slot, lapses_at)
+    def record_resume(self, entry: Fields) -> None:
+        self._changes.update(pause_reason=None, doubt=None)
         self.record(entry)
-        return None if self.is_held(wallet, slot) else lapses_at
 
-    def release_hold(self, wallet: Address, slot: str, lapses_at: float) -> None:
+    def record_doubt(self, reason: str) -> None:
+        """Nothing is signed until the owner resumes. Any approval may since have been used or taken back."""
+        for approval in self.approvals.all():
+            self.remember("approval", approval.id, record=None)
+        self._changes["doubt"] = reason
+        self.record({"event": "paused", "summary": f"The signer paused itself: {reason}."})
+
+    def put_in_force(self, files: Files) -> None:
+        policies.store(self._connection, self._key, policy_id := seal.new_policy_id(), files)
+        digests = {"policy_sha256": files.policy_sha256, "settings_sha256": files.settings_sha256}
+        self._changes.update(digests, policy_id=policy_id)
+
+    def record_hold(self, wallet: Address, slot: str, entry: Fields) -> Record | None:
+        """Return what `release_hold` takes, unless the slot was held already."""
+        self.remember("hold", wallet, slot, record=(hold := Record("", self.now + HOLD_SECONDS)))
+        self.record(entry)
+        return None if self.is_held(wallet, slot) else hold
+
+    def release_hold(self, wallet: Address, slot: str, hold: Record) -> None:
         """One that another errand has renewed meanwhile stays."""
-        if self._memory.holds.get((wallet, slot)) == lapses_at:
-            self._store_hold(wallet, slot, 0)
+        if self.recall("hold", wallet, slot) == hold:
+            self.remember("hold", wallet, slot, record=None)
 
-    def record_deliveries(self, holding: Holding, amounts: Mapping[str, int]) -> int:
-        """Close these purchases, by hash, add what they delivered to the stock, and return the stock."""
-        total = self.stock(holding)
-        for tx_hash, amount in amounts.items():
-            if stock.settle_purchase(self._connection, holding, tx_hash):
-                total += amount
-        stock.store_amount(self._connection, holding, total)
-        return total
+    def store_stock(self, holding: Holding, amount: int, pending: Mapping[str, Pending | None]) -> None:
+        """`pending` is by slot, with None for one that is closed."""
+        self.remember("stock", *holding, record=Record(str(amount)) if amount else None)
+        for slot, each in pending.items():
+            record = Record(PENDING.dump_json(each).decode()) if each else None
+            self.remember("pending", *holding, slot, record=record)
 
     def await_standbys(self) -> None:
         """A commit whose wait for a standby was cut short can be read all the same. Only a write waits."""
-        self._changes["revision"] = self._latest("revision")
+        self._changes["id"] = self._latest("id")
 
     def finish(self) -> None:
-        if self.pause_reason is not None and not self.is_pause_saved and "pause_reason" not in self._changes:
-            summary = f"The signer is paused: {self.pause_reason or 'no reason was given'}."
-            self.record_pause(self.pause_reason, {"event": "paused", "summary": summary})
+        if self.pause is not None and not self.is_pause_saved and "pause_reason" not in self._changes:
+            summary = f"The signer is paused: {self.pause or 'no reason was given'}."
+            self.record_pause(self.pause, {"event": "paused", "summary": summary})
+        if self._records:
+            stored = self._memory.records.store(self._connection, self._records, self.now)
+            self._changes["records_sha256"] = stored.sha256
         if self._changes:
             date = self.moment.date
             highest = max(date, self._state["highest_wall"])
             times = {"ledger_time": self.now, "last_wall": date, "highest_wall": highest}
-            self._connection.execute(_UPDATE_STATE, self._changes | times)
+            seal.store_state(self._connection, {**self._state, **self._changes, **times}, self._key)
 
     @cached_property
     def _changes(self) -> dict[str, Any]:
         """To the state's one row, which `finish` writes."""
+        return {}
+
+    @cached_property
+    def _records(self) -> dict[str, Record | None]:
         return {}
 
     def _latest(self, column: str) -> Any:
@@ -141,10 +182,19 @@ class Writer(Snapshot):
     def _count(self, column: str) -> None:
         self._changes[column] = self._latest(column) + 1
 
-    def _store_approval(self, approval: Approval) -> None:
-        store_approval(self._connection, approval)
-        self._count("revision")
+    def _append(
+        self,
+        wallet: Address,
+        slot: str,
+        amounts: Mapping[str, int],
+        share: str,
+        weight: int,
+        claim: str | None,
+    ) -> None:
+        previous = self._latest("charges_head")
+        row = Charge(wallet, slot, float(self.now), amounts_text(amounts), share, weight, claim, previous)
+        charges.store(self._connection, row)
+        self._changes["charges_head"] = row.hash
 
-    def _store_hold(self, wallet: Address, slot: str, lapses_at: float) -> None:
-        holds.store(self._connection, wallet, slot, lapses_at)
-        self._count("revision")
+    def _store_approval(self, approval: Approval) -> None:
+        self.remember("approval", approval.id, record=approval.as_record())

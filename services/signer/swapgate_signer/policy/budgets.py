@@ -44,7 +44,7 @@ def day_sell(chain_id: int, token: Address) -> str:
 
 
 def resale(chain_id: int, token: Address) -> str:
-    """Has no limit of its own: what is charged here leaves the wallet's stock of bought tokens."""
+    """Has no limit of its own: what a payload is charged here leaves the wallet's stock of bought tokens."""
     return f"resale:{chain_id}:{token}"
 
 

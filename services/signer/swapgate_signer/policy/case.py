@@ -29,7 +29,7 @@ class Account(Protocol):
         """The part of that which belongs to payloads that this one would replace."""
 
     def bought(self, token: Address) -> int:
-        """How much of an unpriced token the signer's own trades have delivered and not yet sold."""
+        """How much of an unpriced token the signer's own trades have delivered, and no other slot sells."""
 
     def signatures(self, share: Share) -> int:
         """How many it has given in the last hour, a large one counting as several."""
@@ -148,7 +148,10 @@ def appraise(case: Case) -> Worth:
         out = _sum(case, [(flow.token, flow.amount) for flow in effects.most_out])
         back = _sum(case.arrival, [(flow.token, flow.amount) for flow in effects.least_in], arriving=True)
         sales = [flow for flow in effects.most_out if case.policy.is_unpriced(flow.token)]
-        value, shortfall = max(out, back) if sales else out, max(out - back, Fraction(0))
+        value, shortfall = (
+            max(out, back) if sales or sells_without_price(case) else out,
+            max(out - back, Fraction(0)),
+        )
         gain = max(back - out, Fraction(0))
         charges |= {budgets.DAY_VOLUME: _charge(value), budgets.TRADES: 1}
         if effects.crossing and effects.crossing.deposit_nonce:
@@ -164,6 +167,15 @@ def appraise(case: Case) -> Worth:
     return Worth(value, granted + shortfall, charged, gain)
 
 
+def sells_without_price(case: Case) -> bool:
+    """Whether it is a trade on one chain that spends a token whose source has failed."""
+    effects, policy = case.effects, case.policy
+    lacking = (
+        flow.token not in case.prices.usd and not policy.is_unpriced(flow.token) for flow in effects.most_out
+    )
+    return effects.kind is Kind.TRADE and not effects.crossing and any(lacking)
+
+
 def buys_unpriced(case: Case) -> bool:
     return any(case.arrival.policy.is_unpriced(flow.token) for flow in case.effects.least_in)
 
@@ -177,7 +189,7 @@ def _sale(case: Case, token: Address, amount: int) -> dict[str, int]:
     """A sale takes first from what was bought, and the rest from the day's stated amount."""
     chain_id = case.policy.chain.chain_id
     resale = budgets.resale(chain_id, token)
-    resold = min(amount, case.account.bought(token) + case.account.in_slot(resale))
+    resold = min(amount, case.account.bought(token))
     return {resale: resold, budgets.day_sell(chain_id, token): amount - resold}
 
 

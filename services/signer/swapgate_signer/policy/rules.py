@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.amounts import BPS, format_amount, format_fixed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import entity_at
@@ -21,6 +21,7 @@ from swapgate_signer.policy.case import (
     buys_unpriced,
     is_pinned,
     is_to_bridge,
+    sells_without_price,
     share_of,
     tokens_abroad,
     tokens_to_price,
@@ -32,6 +33,8 @@ START_SLACK_SECONDS = 60
 MAX_CROSSING_GAIN_PERCENT = 10  # room for two chains' feeds to lag in opposite ways
 MAX_EXCLUSIVITY_SECONDS = 300
 APPROVAL_THRESHOLD = "approval_above_usd"
+NO_PRICE = "price"
+"""The waiver for a sale of a token whose source gives no price."""
 
 _SPARE_SIGNATURES = 1000
 _SIGNATURES_PER_TRADE = 20
@@ -80,7 +83,7 @@ def judge(case: Case) -> Findings:
     }
     if not found[Rule.TOKEN_ALLOWLIST]:
         found[Rule.PRICE] = [*fresh_prices(case)]
-    if found[Rule.TOKEN_ALLOWLIST] or found[Rule.PRICE]:
+    if found[Rule.TOKEN_ALLOWLIST] or not all(breach.waiver for breach in found[Rule.PRICE]):
         return Findings(found)
     worth = appraise(case)
     found[Rule.PAYLOAD] += fillable(case, worth)
@@ -93,7 +96,7 @@ def judge(case: Case) -> Findings:
 
 def free_slot(case: Case) -> Iterator[Breach]:
     if case.account.is_held():
-        message = "A withdrawal or revocation of the operator's has this nonce. Use the next one."
+        message = "A withdrawal or revocation of the owner's has this nonce. Use the next one."
         yield Breach(SwapgateError(Code.SAFETY_NONCE_CONFLICT, message))
 
 
@@ -181,9 +184,14 @@ def _near(case: Case, moment: int | None, what: str) -> Iterator[Breach]:
 
 def pause(case: Case) -> Iterator[Breach]:
     if case.pause is not None:
-        why = f" ({case.pause})" if case.pause else ""
-        message = f"The signer is paused{why}. It signs only cancels and revocations until `swapgate resume`."
-        yield Breach(SwapgateError(Code.SAFETY_PAUSED, message))
+        yield Breach(paused(case.pause))
+
+
+def paused(reason: str) -> SwapgateError:
+    why = f" ({reason})" if reason else ""
+    return SwapgateError(
+        Code.SAFETY_PAUSED, f"The signer is paused{why}. Ask the owner, who alone can end that."
+    )
 
 
 def token_allowlist(case: Case) -> Iterator[Breach]:
@@ -196,10 +204,7 @@ def _listed(case: Case, tokens: list[Address]) -> Iterator[Breach]:
     for token in tokens:
         if token not in case.policy.listings:
             name = case.policy.name(token)
-            message = (
-                f"The policy does not allow the token {name} on {chain}. "
-                f"The operator can add it: swapgate policy allow {name} --chain {chain}"
-            )
+            message = f"The policy does not allow the token {name} on {chain}. Ask the owner to add it."
             yield Breach(SwapgateError(Code.SAFETY_TOKEN_NOT_ALLOWED, message, {"token": checksummed(token)}))
 
 
@@ -222,8 +227,14 @@ def recipients(case: Case) -> Iterator[Breach]:
 
 def fresh_prices(case: Case) -> Iterator[Breach]:
     policy, pays_fees = case.policy, case.max_fee is not None
-    yield from _priced(case, tokens_to_price(case.effects, policy, pays_fees))
-    yield from _priced(case.arrival, tokens_abroad(case.effects))
+    waiver = NO_PRICE if sells_without_price(case) else ""
+    yield from _priced(case, tokens_to_price(case.effects, policy, pays_fees), waiver)
+    yield from _priced(case.arrival, tokens_abroad(case.effects), "")
+    if waiver and pays_fees and NATIVE not in case.prices.usd:
+        message = (
+            f"Without a price for {policy.chain.native.symbol}, the gas cannot be charged to its budget."
+        )
+        yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message), budgets.DAY_GAS)
     if pays_fees and policy.is_rollup and case.prices.rollup_fees is None:
         message = f"The signer cannot read the L1 data fee of {policy.chain.name}. Check its rpc_urls."
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
@@ -232,13 +243,13 @@ def fresh_prices(case: Case) -> Iterator[Breach]:
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
 
 
-def _priced(case: Case, tokens: list[Address]) -> Iterator[Breach]:
+def _priced(case: Case, tokens: list[Address], waiver: str) -> Iterator[Breach]:
     where = f" on {case.policy.chain.name}" if case.effects.crossing else ""
     for token in tokens:
         if token not in case.prices.usd:
             problem = case.prices.problems.get(token, "the policy declares it unpriced")
             message = f"The signer has no price for {case.policy.token(token).symbol}{where}: {problem}."
-            yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
+            yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message), waiver)
 
 
 def spending_limit(case: Case, worth: Worth) -> Iterator[Breach]:
@@ -255,9 +266,9 @@ def spending_limit(case: Case, worth: Worth) -> Iterator[Breach]:
             advice = f"That is beside the {bought} that this signer bought."
             yield from _within(case, worth, budgets.sale_budget(case.policy, flow.token), code, advice)
     yield from _bridge_allowances(case)
-    # An approval does not bind the fee, so it cannot lift the fee's budget.
-    for breach in _within(case, worth, budgets.wallet_budget(limits, budgets.DAY_GAS), code):
-        yield Breach(breach.error)
+    advice = "Each charge is its worst case until its block is final, and lapses after 24 hours."
+    for breach in _within(case, worth, budgets.wallet_budget(limits, budgets.DAY_GAS), code, advice):
+        yield Breach(breach.error, budgets.DAY_GAS)  # also for the allowances that an approved trade needs
 
 
 def _bridge_allowances(case: Case) -> Iterator[Breach]:
@@ -309,7 +320,7 @@ def approval(case: Case, worth: Worth) -> Iterator[Breach]:
 
 def reserve(case: Case, worth: Worth) -> Iterator[Breach]:
     """All that bounds a cancel or a revocation: it needs no price, and ignores pause and other budgets."""
-    advice = "Offer a lower fee, or raise the reserve and run `swapgate policy reload`."
+    advice = "Offer a lower fee, or ask the owner to raise the reserve."
     budget = budgets.reserve_budget(case.policy)
     yield from _within(case, worth, budget, Code.SAFETY_SPENDING_LIMIT_EXCEEDED, advice)
     yield from _flood(case)

@@ -1,4 +1,4 @@
-"""What only the operator may do to a running signer: decide, pause, resume and reload."""
+"""What the owner may do to a running signer: decide, pause, resume and reload."""
 
 import asyncio
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
+from swapgate.runtime.config import load_settings
 from swapgate.runtime.files import config_error
 from swapgate_signer import entries
 from swapgate_signer.clock import Moment
@@ -13,7 +14,8 @@ from swapgate_signer.ledger.approvals import Approval, State
 from swapgate_signer.ledger.ledger import Ledger
 from swapgate_signer.ledger.snapshot import Snapshot
 from swapgate_signer.ledger.writer import Writer
-from swapgate_signer.policy.model import Policy, load_policy, policy_path
+from swapgate_signer.policy.confirmed import changes, changes_sha256, read_files
+from swapgate_signer.policy.model import policy_path
 from swapgate_signer.signer import Signer
 
 _OLD_FILE = (
@@ -30,14 +32,17 @@ async def list_approvals(ledger: Ledger, include_closed: bool) -> tuple[list[App
     return await ledger.read(work)
 
 
-async def decide(signer: Signer, approval_id: str, decision: State) -> tuple[Approval, Moment]:
-    policy = await signer.latest_policy()
+async def decide(
+    signer: Signer, approval_id: str, decision: State, shown: str | None = None
+) -> tuple[Approval, Moment]:
+    policy = (await signer.latest_policy()).policy
 
     def work(writer: Writer) -> tuple[Approval, Moment]:
         approval, now = writer.approvals.get(approval_id.strip().lower()), writer.now
         if approval is None:
             message = f"No approval has the id {quoted(approval_id)}. `swapgate approvals` lists them."
             raise SwapgateError(Code.NOT_FOUND, message)
+        _require_shown(shown, approval.statement.summary, "trade")
         if approval.state(now) is decision:
             return approval, writer.moment
         if not approval.is_live(now):
@@ -54,11 +59,11 @@ async def pause(ledger: Ledger, reason: str) -> bool:
     """Return whether it was paused already."""
     # At once: neither the requests that queue for the ledger nor a full disk may hold up a pause.
     was_paused, ledger.unsaved_pause = ledger.unsaved_pause is not None, reason
-    entry = {"event": "paused", "summary": f"The operator paused the signer. {reason}".strip()}
+    entry = {"event": "paused", "summary": f"The signer was paused on request. {reason}".strip()}
 
     def work(writer: Writer) -> bool:
         writer.record_pause(reason, entry)
-        return was_paused or writer.is_pause_saved
+        return was_paused or writer.is_pause_saved or bool(writer.doubt)
 
     async def save() -> bool:
         try:
@@ -72,12 +77,13 @@ async def pause(ledger: Ledger, reason: str) -> bool:
     return await asyncio.shield(save())
 
 
-async def resume(ledger: Ledger) -> bool:
+async def resume(ledger: Ledger, shown: str | None = None) -> bool:
     """Return whether it was paused."""
 
     def work(writer: Writer) -> bool:
         if was_paused := writer.pause_reason is not None:
-            writer.record_pause(None, {"event": "resumed", "summary": "The operator ended the pause."})
+            _require_shown(shown, writer.pause_reason, "pause")
+            writer.record_resume({"event": "resumed", "summary": "The owner ended the pause."})
             ledger.unsaved_pause = None
         return was_paused
 
@@ -90,20 +96,27 @@ async def resume(ledger: Ledger) -> bool:
         raise
 
 
-async def reload_policy(signer: Signer, settings: Settings, rollback: bool) -> tuple[Policy, bool]:
-    """Return the policy, and whether it was in force already."""
+def current_settings(signer: Signer) -> Settings:
+    """The file as it is now, under this process's variables."""
+    return load_settings(signer.own_settings.home, to_serve=True)
+
+
+async def reload_policy(signer: Signer, rollback: bool, shown: str | None) -> tuple[str, bool]:
+    """Return the policy's SHA-256, and whether the files were in force already."""
     ledger = signer.ledger
 
     def work(writer: Writer) -> bool:
-        if ledger.is_shared and not rollback and writer.was_replaced(policy.sha256):
+        if ledger.is_shared and not rollback and writer.was_replaced(files.policy_sha256):
             raise config_error(policy_path(settings), _OLD_FILE)
-        writer.put_in_force(policy.sha256)
-        summary = "The operator put a policy in force."
-        writer.record({"event": "policy_loaded", "policy_sha256": policy.sha256, "summary": summary})
-        return writer.policy_sha256 == policy.sha256
+        lines = changes(before := writer.confirmed(), files)
+        _require_shown(shown, changes_sha256(lines), "change")
+        writer.put_in_force(files)
+        summary = "The owner put a policy in force."
+        writer.record({"event": "policy_loaded", "policy_sha256": files.policy_sha256, "summary": summary})
+        return before == files
 
     try:
-        policy = load_policy(settings, signer.addresses)
+        files = read_files(settings := current_settings(signer), signer.addresses)
         unchanged = await ledger.write(work)
     except SwapgateError as error:
         if error.code is Code.STORAGE_UNAVAILABLE:
@@ -112,5 +125,11 @@ async def reload_policy(signer: Signer, settings: Settings, rollback: bool) -> t
         entry = {"event": "policy_refused", "reason": error.message, "summary": kept}
         await ledger.write(lambda writer: writer.record(entry))
         raise SwapgateError(error.code, f"{error.message} {kept}") from None
-    signer.adopt(policy)
-    return policy, unchanged
+    await signer.latest_policy()
+    return files.policy_sha256, unchanged
+
+
+def _require_shown(shown: str | None, actual: str | None, what: str) -> None:
+    if shown not in (None, actual):
+        message = f"That is not the {what} that you were shown, so nothing was done. Look at it again."
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)

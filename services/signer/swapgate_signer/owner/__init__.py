@@ -1,0 +1,1 @@
+"""What only the owner may do, and the proof that it is the owner who asks."""

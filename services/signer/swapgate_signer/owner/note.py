@@ -1,0 +1,62 @@
+"""The note that a command leaves for a signer that is not running: files that the owner has confirmed."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from swapgate_signer.disk import write_durably
+from swapgate_signer.keys import Wallet
+from swapgate_signer.policy.confirmed import Files
+from swapgate_signer.sealing import SealKey
+
+_VERSION = 1
+
+
+class Confirmation(BaseModel, frozen=True):
+    """`files` take the place of the confirmation with the id `replaces`, and of no other.
+
+    So a note that is put back later does nothing. `are_keys_new` says that they have never signed.
+    """
+
+    replaces: str
+    files: Files | None
+    are_keys_new: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A confirmation under the ledger's key, or under the key that a new ledger is to have."""
+
+    key: SealKey
+    confirmation: Confirmation
+
+
+def note_path(home: Path) -> Path:
+    return home / "signer" / "confirmed.json"
+
+
+def read_note(home: Path, wallets: Sequence[Wallet]) -> Note | None:
+    """None unless it is the owner's own."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        stored = json.loads(note_path(home).read_bytes())
+        key = SealKey.unwrap(stored["wraps"], wallets) if stored["version"] == _VERSION else None
+        if key and (text := key.decrypt(stored["confirmation"], "note")):
+            return Note(key, Confirmation.model_validate_json(text))
+    return None
+
+
+def write_note(home: Path, wallets: Sequence[Wallet], note: Note) -> None:
+    """The digests stand outside too, for commands that have no passphrase. The signer does not read them."""
+    files = note.confirmation.files
+    stored = {
+        "version": _VERSION,
+        "replaces": note.confirmation.replaces,
+        "digests": files and [files.policy_sha256, files.settings_sha256],
+        "wraps": note.key.wrap(wallets),
+        "confirmation": note.key.encrypt(note.confirmation.model_dump_json().encode(), "note"),
+    }
+    write_durably(note_path(home), json.dumps(stored, indent=2).encode() + b"\n")

@@ -1,0 +1,63 @@
+"""Signs a payload that the rules allow, and writes it to the ledger with all that it changes."""
+
+from collections import Counter
+from fractions import Fraction
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate_signer import entries
+from swapgate_signer.effects.model import Kind
+from swapgate_signer.hearing import Ruling
+from swapgate_signer.ledger.claims import Attempt, Claim, Holding, Movement
+from swapgate_signer.ledger.signatures import Signature
+from swapgate_signer.ledger.writer import Signing, Writer
+from swapgate_signer.payloads import Payload
+from swapgate_signer.policy import budgets
+from swapgate_signer.policy.case import Case, share_of
+from swapgate_signer.settling import stock
+
+
+def sign_and_record(
+    payload: Payload, ruling: Ruling, request_id: str, salt: bytes, ledger: Writer
+) -> Signature:
+    wallet, slot, case, statement = payload.wallet.address, payload.slot, ruling.case, ruling.statement
+    assert slot and case and statement
+    effects, signed = case.effects, payload.sign(case.policy.chain, salt)
+    attempt = Attempt(payload.reference(signed), statement.expires_at, payload.nonce, effects.is_order)
+    movements = _movements(case)
+    for token in {each.token for each in movements if each.party == case.wallet}:
+        if case.policy.is_unpriced(token):
+            taken = ruling.charges.get(budgets.resale(payload.chain_id, token), 0)
+            stock.record_trade(ledger, Holding(wallet, payload.chain_id, token), slot, attempt, taken)
+    if effects.kind is Kind.RECOVERY:
+        fee_budget, fee_rate = budgets.recovery_reserve(payload.chain_id), Fraction(1)
+    else:
+        fee_budget, fee_rate = budgets.DAY_GAS, _unit_usd(case, NATIVE) * 10**budgets.USD_DECIMALS
+    is_paid_later = effects.is_order or bool(effects.crossing)
+    charges = dict(ruling.charges)
+    claim = Claim(
+        payload.chain_id, case.wallet, attempt, charges, fee_budget, fee_rate, movements, is_paid_later
+    )
+    signature = Signature(request_id, payload.fingerprint(), signed, statement)
+    entry = entries.signed(payload, ruling, request_id, signed)
+    claimed = claim if attempt.reference else None
+    ledger.record_signing(
+        Signing(signature, wallet, slot, share_of(effects), charges, claimed, ruling.approval, entry)
+    )
+    return signature
+
+
+def _movements(case: Case) -> tuple[Movement, ...]:
+    """What arrives on another chain is not in this one's receipt."""
+    effects = case.effects
+    if effects.kind is not Kind.TRADE or effects.crossing:
+        return ()
+    worst = Counter({(case.wallet, flow.token): -flow.amount for flow in effects.most_out})
+    worst.update({(flow.recipient, flow.token): flow.amount for flow in effects.least_in})
+    return tuple(
+        Movement(party, token, change, _unit_usd(case, token), _unit_usd(case, token, arriving=True))
+        for (party, token), change in worst.items()
+    )
+
+
+def _unit_usd(case: Case, token: Address, arriving: bool = False) -> Fraction:
+    return case.usd(token, 1, arriving) or Fraction(0)

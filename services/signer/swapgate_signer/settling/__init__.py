@@ -1,0 +1,1 @@
+"""What the signer reads from its own node about what it has signed."""

@@ -1,0 +1,153 @@
+"""`swapgate policy allow`, `upgrade` and `reload`: the commands that put a policy in force."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from swapgate.core.addresses import checksummed
+from swapgate.core.amounts import format_price
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.settings import Settings
+from swapgate.runtime.config import load_settings
+from swapgate.runtime.files import config_error
+from swapgate.v1.signer_admin_pb2 import ReviewResponse
+from swapgate_cli.allowing import plan_listing
+from swapgate_cli.confirming import Confirmer, agreed, confirmer
+from swapgate_cli.in_force import ADVICE
+from swapgate_cli.options import AsJson, ChainName, Home, PassphraseFile, chain_name
+from swapgate_cli.output import print_fields, print_json, say
+from swapgate_cli.signer_link import Passphrase
+from swapgate_signer.keystore import Keystore
+from swapgate_signer.policy import edit
+from swapgate_signer.policy.confirmed import Files, changes, read_files
+from swapgate_signer.policy.model import policy_path
+from swapgate_signer.prices.proposals import price_table
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the proposal, and change nothing.")]
+
+_UNCHANGED = (
+    "This signer's files have not changed. If you edited one, wait until it arrives, and reload again."
+)
+_AT_START = "The signer is not running; it takes this up when it starts."
+
+
+def allow(
+    token: Annotated[
+        str, typer.Argument(metavar="TOKEN", help="An address, a Hedera id, or a listed token's symbol.")
+    ],
+    chain: ChainName = "",
+    usd: Annotated[str, typer.Option(metavar="PRICE", help="Give it this fixed price.")] = "",
+    feed: Annotated[str, typer.Option(metavar="ADDRESS", help="Price it by this Chainlink USD feed.")] = "",
+    heartbeat_seconds: Annotated[int, typer.Option(min=1, help="That feed's heartbeat.")] = 86_400,
+    unpriced: Annotated[
+        bool, typer.Option("--unpriced", help="Charge purchases to day_unpriced_usd.")
+    ] = False,
+    day_sell: Annotated[
+        str, typer.Option(metavar="AMOUNT", help="With --unpriced: what a day may sell beyond purchases.")
+    ] = "",
+    trade_loss_bps: Annotated[
+        int | None, typer.Option(min=0, help="Its own limit on a trade's loss.")
+    ] = None,
+    dry_run: DryRun = False,
+    passphrase_file: PassphraseFile = None,
+    home: Home = None,
+) -> None:
+    """Add a token to the policy. The chain gives its decimals and, unless you name one, its price source."""
+    settings = load_settings(home)
+    choices: list[tuple[object, dict[str, Any]]] = [
+        (usd, {"source": "fixed", "usd": usd}),
+        (feed, {"source": "chainlink", "feed": feed, "heartbeat_seconds": heartbeat_seconds}),
+        (unpriced or day_sell, {"source": "unpriced", "day_sell": day_sell or 0}),
+    ]
+    if len(chosen := [table for given, table in choices if given]) > 1:
+        raise SwapgateError(Code.INVALID_ARGUMENT, "Give only one of --usd, --feed and --unpriced.")
+    fields: dict[str, Any] = {"price": chosen[0]} if chosen else {}
+    if trade_loss_bps is not None:
+        fields["trade_loss_bps"] = trade_loss_bps
+    before = _files(settings)
+    network = settings.any_chain(chain_name(settings, chain))
+    plan = asyncio.run(plan_listing(settings, network, token, fields))
+    listing = plan.listing
+    print_fields(
+        [
+            (
+                "Token",
+                f"{listing.token.symbol} {listing.token.hedera_id or checksummed(listing.token.address)}",
+            ),
+            ("Decimals", listing.token.decimals),
+            ("Price", words(price_table(listing.source, network))),
+            ("Now", plan.usd and f"{format_price(plan.usd)} USD"),
+            ("Why", plan.reason),
+        ]
+    )
+    if plan.text is None:
+        say("The policy allows it already.")
+    elif not dry_run:
+        _put_in_force(settings, before, plan.text, Passphrase(settings, passphrase_file))
+
+
+def reload(
+    rollback: Annotated[
+        bool, typer.Option("--rollback", help="On PostgreSQL: go back to a policy that has been replaced.")
+    ] = False,
+    passphrase_file: PassphraseFile = None,
+    home: Home = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how the policy file and the chains' settings have changed, and put them in force."""
+    settings = load_settings(home)
+    with confirmer(settings, Passphrase(settings, passphrase_file)) as signer:
+        if not agreed(review := signer.review()):
+            raise typer.Abort
+        reply = signer.confirm(review.changes, rollback)
+    if as_json:
+        print_json(reply)
+        return
+    state = "in force" if signer.is_running else "confirmed"
+    say(f"The policy is {state}. Its SHA-256 is {reply.policy_sha256}.")
+    if not signer.is_running:
+        say(_AT_START)
+    elif settings.signer.database_url and reply.unchanged:
+        say(_UNCHANGED)
+
+
+def words(price: dict[str, Any]) -> str:
+    return " ".join(value if key == "source" else f"{key}={value}" for key, value in price.items())
+
+
+def _files(settings: Settings) -> Files:
+    return read_files(settings, Keystore(settings.home).addresses())
+
+
+def _put_in_force(settings: Settings, before: Files, text: str, passphrase: Passphrase) -> None:
+    """Write the command's edit of `before`. No other edit comes into force with it unseen."""
+    own, path = changes(before, before.model_copy(update={"policy": text})), policy_path(settings)
+    with confirmer(settings, passphrase) as signer:
+        _require_agreed(settings, signer.review(), ())
+        edit.save(settings, text)
+        try:
+            _confirm(settings, signer, own)
+        except BaseException:
+            edit.save(settings, before.policy)
+            raise
+    say(f"Wrote {path}. {'It is in force.' if signer.is_running else _AT_START}")
+
+
+def _confirm(settings: Settings, signer: Confirmer, own: Sequence[str]) -> None:
+    if _require_agreed(settings, review := signer.review(), own) and not agreed(review):
+        raise typer.Abort
+    signer.confirm(review.changes)
+
+
+def _require_agreed(settings: Settings, review: ReviewResponse, own: Sequence[str]) -> bool:
+    """Whether there are changes beside `own`, which only an owner at a terminal can be asked about."""
+    takes_on_trust = not review.has_policy and not any(
+        f.guarded for f in Keystore(settings.home).files().values()
+    )
+    has_others = review.has_keys and not takes_on_trust and sorted(review.changes) != sorted(own)
+    if has_others and not sys.stdin.isatty():
+        raise config_error(policy_path(settings), f"this is not the policy in force. {ADVICE}")
+    return has_others

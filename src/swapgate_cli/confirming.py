@@ -1,0 +1,132 @@
+"""Shows the owner how a home's files differ from those in force, and puts them in force."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Protocol
+
+import sqlalchemy as sa
+import typer
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.settings import Settings
+from swapgate.v1 import signer_admin_pb2 as pb
+from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
+from swapgate_cli.in_force import in_sealed_ledger
+from swapgate_cli.output import note
+from swapgate_cli.signer_link import Passphrase, admin_stub, as_owner
+from swapgate_signer.keystore import Keystore
+from swapgate_signer.ledger import policies
+from swapgate_signer.ledger.seal import State, is_authentic
+from swapgate_signer.owner.note import Confirmation, Note, read_note, write_note
+from swapgate_signer.policy.confirmed import Files, changes, changes_sha256, read_files
+from swapgate_signer.sealing import SealKey
+
+
+class Confirmer(Protocol):
+    """The way to a signer, which may be running or not."""
+
+    is_running: bool
+
+    def review(self) -> pb.ReviewResponse: ...
+
+    def confirm(self, shown: Sequence[str], rollback: bool = False) -> pb.ReloadPolicyResponse:
+        """`shown` are the changes of the last review. If there are others by now, nothing is confirmed."""
+
+
+class RunningSigner:
+    """It reads its own files and variables, which may not be the caller's."""
+
+    is_running = True
+
+    def __init__(self, admin: SignerAdminServiceStub, passphrase: Passphrase) -> None:
+        self._admin, self._passphrase = admin, passphrase
+
+    def review(self) -> pb.ReviewResponse:
+        return self._admin.Review(pb.ReviewRequest())
+
+    def confirm(self, shown: Sequence[str], rollback: bool = False) -> pb.ReloadPolicyResponse:
+        request = pb.ReloadPolicyRequest(rollback=rollback, shown=changes_sha256(list(shown)))
+        reply: pb.ReloadPolicyResponse = as_owner(self._admin, "ReloadPolicy", request, self._passphrase)
+        return reply
+
+
+class StoppedSigner:
+    """It finds the confirmation in a note when it next starts."""
+
+    is_running = False
+
+    def __init__(self, settings: Settings, passphrase: Passphrase) -> None:
+        keystore = Keystore(settings.home)
+        self._settings = settings
+        self._wallets = keystore.unlock(passphrase()) if keystore.addresses() else []
+        self._names = {wallet.name: wallet.address for wallet in self._wallets}
+        self._confirmation = in_sealed_ledger(settings, self._in_ledger) or Confirmation(
+            replaces="", files=None
+        )
+        self._key = SealKey()
+        waiting = read_note(settings.home, self._wallets)
+        if waiting and waiting.confirmation.replaces == self._confirmation.replaces:
+            self._key, self._confirmation = waiting.key, waiting.confirmation
+        self._reviewed: Files | None = None
+
+    def review(self) -> pb.ReviewResponse:
+        before = self._confirmation.files
+        reply = pb.ReviewResponse(has_policy=before is not None, has_keys=bool(self._wallets))
+        self._reviewed = read_files(self._settings, self._names)
+        reply.changes.extend(changes(before, self._reviewed))
+        return reply
+
+    def confirm(self, shown: Sequence[str], rollback: bool = False) -> pb.ReloadPolicyResponse:
+        files, before = self._reviewed, self._confirmation
+        assert files
+        if self._wallets:
+            self._confirmation = before.model_copy(update={"files": files})
+            write_note(self._settings.home, self._wallets, Note(self._key, self._confirmation))
+        return pb.ReloadPolicyResponse(policy_sha256=files.policy_sha256, unchanged=files == before.files)
+
+    def _in_ledger(self, connection: sa.Connection, state: State) -> Confirmation | None:
+        if not (key := SealKey.unwrap(state["wraps"], self._wallets)):
+            return None
+        files = policies.read(connection, key, state["policy_id"]) if is_authentic(state, key) else None
+        return Confirmation(replaces=str(state["policy_id"]), files=files)
+
+
+@contextmanager
+def confirmer(settings: Settings, passphrase: Passphrase) -> Iterator[Confirmer]:
+    with admin_stub(settings) as admin:
+        try:
+            admin.GetChallenge(pb.GetChallengeRequest())
+        except SwapgateError as error:
+            if error.code is not Code.UPSTREAM_UNAVAILABLE:
+                raise
+            is_running = False
+        else:
+            is_running = True
+        yield RunningSigner(admin, passphrase) if is_running else StoppedSigner(settings, passphrase)
+
+
+def agreed(review: pb.ReviewResponse) -> bool:
+    """Show the changes and, at a terminal, ask."""
+    if review.changes and review.has_keys:
+        note(
+            "These differ from what is in force:"
+            if review.has_policy
+            else "Nothing is in force. This would be:"
+        )
+        for line in review.changes:
+            note(line)
+        if sys.stdin.isatty():
+            return typer.confirm("Put that in force?", err=True)
+    return True
+
+
+def confirm_with_first_key(home_settings: Settings | None, keystore: Keystore, passphrase: str) -> bool:
+    """Note that the keys are new and, if the home's files make a policy, put those in force."""
+    wallets, files = keystore.unlock(passphrase), None
+    if home_settings:
+        with suppress(SwapgateError):
+            files = read_files(home_settings, keystore.addresses())
+    confirmation = Confirmation(replaces="", files=files, are_keys_new=True)
+    write_note(keystore.home, wallets, Note(SealKey(), confirmation))
+    return files is not None
