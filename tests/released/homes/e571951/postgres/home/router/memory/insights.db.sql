@@ -1,0 +1,26 @@
+PRAGMA auto_vacuum = 0;
+PRAGMA journal_mode = wal;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE episodes (
+    id TEXT PRIMARY KEY, at REAL NOT NULL, market INTEGER NOT NULL, size REAL NOT NULL, waiting TEXT
+);
+INSERT INTO "episodes" VALUES('op_346930713a8fd335bad7',3.7869120139537873267e+09,5818659827301602566,8.96578428466208876557e+00,NULL);
+INSERT INTO "episodes" VALUES('op_fab4e04bdfe533f22a5d',3.78691201400731277467e+09,6144349690490398764,-3.32192809488736173761e+00,NULL);
+INSERT INTO "episodes" VALUES('op_06ab6022b6e140e18fbd',3.78691201452609109878e+09,503244544598489423,6.64385618977472702795e+00,NULL);
+INSERT INTO "episodes" VALUES('op_c714052fb682a13120b7',3.78691201458789873115e+09,4502909518487214064,6.64385618977472347523e+00,NULL);
+INSERT INTO "episodes" VALUES('op_db0c5afbb14886bd4cbf',3.78691201468076229087e+09,3325068269224590984,5.32192809488736173761e+00,NULL);
+INSERT INTO "episodes" VALUES('op_75938032a5c26b671d5c',3.78691201471627759923e+09,4502909518487214064,5.64385618977472347523e+00,NULL);
+INSERT INTO "episodes" VALUES('op_810c94d0b9fa49ee0ae9',3786912014.87335,5583930077435624685,1.15507467853832430644e+01,NULL);
+CREATE TABLE insights (
+    market INTEGER, band INTEGER, at REAL NOT NULL, document TEXT NOT NULL, PRIMARY KEY (market, band)
+);
+INSERT INTO "insights" VALUES(5818659827301602566,4,3.7869120139537873267e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2",true],4],"chain":"devnet","symbol_in":"USDC","symbol_out":"WETH","beliefs":[{"kind":"slippage","at":3786912013.9537873,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912013.9537873,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"route","at":3786912013.9537873,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/500"}]}');
+INSERT INTO "insights" VALUES(6144349690490398764,-2,3.78691201400731277467e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0x0000000000000000000000000000000000000000","0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",true],-2],"chain":"devnet","symbol_in":"ETH","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912014.007313,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912014.007313,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912014.007313,"pro":1.0,"contra":0.0,"mean":1.1794650205761317,"route":""},{"kind":"route","at":3786912014.007313,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V4/500"}]}');
+INSERT INTO "insights" VALUES(503244544598489423,3,3.78691201452609109878e+09,'{"cell":[["0x00000000000000000000000000000000008957c4",298,"0x0000000000000000000000000000000000000000","0x000000000000000000000000000000000006f89a",true],3],"chain":"hedera-devnet","symbol_in":"HBAR","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912014.526091,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912014.526091,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912014.526091,"pro":1.0,"contra":0.0,"mean":0.9598829640168038,"route":""},{"kind":"route","at":3786912014.526091,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V2/500"}]}');
+INSERT INTO "insights" VALUES(4502909518487214064,3,3.78691201458789873115e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e",true],3],"chain":"devnet","symbol_in":"USDC","symbol_out":"MEME","beliefs":[{"kind":"slippage","at":3786912014.5878987,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912014.5878987,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912014.5878987,"pro":1.0,"contra":0.0,"mean":1.2068132854578097,"route":""},{"kind":"route","at":3786912014.5878987,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+INSERT INTO "insights" VALUES(3325068269224590984,2,3.78691201468076229087e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e","0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",true],2],"chain":"devnet","symbol_in":"MEME","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912014.6807623,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912014.6807623,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"route","at":3786912014.6807623,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+INSERT INTO "insights" VALUES(4502909518487214064,2,3.78691201471627759923e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e",true],2],"chain":"devnet","symbol_in":"USDC","symbol_out":"MEME","beliefs":[{"kind":"slippage","at":3786912014.7162776,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912014.7162776,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912014.7162776,"pro":1.0,"contra":0.0,"mean":1.0002333931777379,"route":""},{"kind":"route","at":3786912014.7162776,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+CREATE INDEX episodes_by_time ON episodes (at);
+CREATE INDEX episodes_waiting ON episodes (market, at) WHERE waiting IS NOT NULL;
+COMMIT;

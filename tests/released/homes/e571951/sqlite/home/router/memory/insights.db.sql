@@ -1,0 +1,26 @@
+PRAGMA auto_vacuum = 0;
+PRAGMA journal_mode = wal;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE episodes (
+    id TEXT PRIMARY KEY, at REAL NOT NULL, market INTEGER NOT NULL, size REAL NOT NULL, waiting TEXT
+);
+INSERT INTO "episodes" VALUES('op_e1ba1d133e2265ac35c0',3.78691204089983224877e+09,5818659827301602566,8.96578428466208876557e+00,NULL);
+INSERT INTO "episodes" VALUES('op_4d8366deeee26da8c58c',3786912041.14353,6144349690490398764,-3.32192809488736173761e+00,NULL);
+INSERT INTO "episodes" VALUES('op_23f97df0c4bed76c7c8c',3.78691204285156154626e+09,503244544598489423,6.64385618977472702795e+00,NULL);
+INSERT INTO "episodes" VALUES('op_dfb12ad49b227314c70a',3.78691204310407400122e+09,4502909518487214064,6.64385618977472347523e+00,NULL);
+INSERT INTO "episodes" VALUES('op_fbd69bf7bba2bd616890',3.78691204353570652e+09,3325068269224590984,5.32192809488736173761e+00,NULL);
+INSERT INTO "episodes" VALUES('op_78065f7338091c7612da',3.78691204368626260757e+09,4502909518487214064,5.64385618977472347523e+00,NULL);
+INSERT INTO "episodes" VALUES('op_fb10ac90c132a4fcc20a',3.78691204422311544428e+09,5583930077435624685,1.15507467853832430644e+01,NULL);
+CREATE TABLE insights (
+    market INTEGER, band INTEGER, at REAL NOT NULL, document TEXT NOT NULL, PRIMARY KEY (market, band)
+);
+INSERT INTO "insights" VALUES(5818659827301602566,4,3.78691204089983224877e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2",true],4],"chain":"devnet","symbol_in":"USDC","symbol_out":"WETH","beliefs":[{"kind":"slippage","at":3786912040.8998322,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912040.8998322,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"route","at":3786912040.8998322,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/500"}]}');
+INSERT INTO "insights" VALUES(6144349690490398764,-2,3786912041.14353,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0x0000000000000000000000000000000000000000","0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",true],-2],"chain":"devnet","symbol_in":"ETH","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912041.14353,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912041.14353,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912041.14353,"pro":1.0,"contra":0.0,"mean":1.1794650205761317,"route":""},{"kind":"route","at":3786912041.14353,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V4/500"}]}');
+INSERT INTO "insights" VALUES(503244544598489423,3,3.78691204285156154626e+09,'{"cell":[["0x00000000000000000000000000000000008957c4",298,"0x0000000000000000000000000000000000000000","0x000000000000000000000000000000000006f89a",true],3],"chain":"hedera-devnet","symbol_in":"HBAR","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912042.8515615,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912042.8515615,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912042.8515615,"pro":1.0,"contra":0.0,"mean":0.9598829640168038,"route":""},{"kind":"route","at":3786912042.8515615,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V2/500"}]}');
+INSERT INTO "insights" VALUES(4502909518487214064,3,3.78691204310407400122e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e",true],3],"chain":"devnet","symbol_in":"USDC","symbol_out":"MEME","beliefs":[{"kind":"slippage","at":3786912043.104074,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912043.104074,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912043.104074,"pro":1.0,"contra":0.0,"mean":1.2064631956912029,"route":""},{"kind":"route","at":3786912043.104074,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+INSERT INTO "insights" VALUES(3325068269224590984,2,3.78691204353570652e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e","0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",true],2],"chain":"devnet","symbol_in":"MEME","symbol_out":"USDC","beliefs":[{"kind":"slippage","at":3786912043.5357065,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912043.5357065,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"route","at":3786912043.5357065,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+INSERT INTO "insights" VALUES(4502909518487214064,2,3.78691204368626260757e+09,'{"cell":[["0x70997970c51812dc3a010c7d01b50e0d17dc79c8",31337,"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48","0x5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e5e",true],2],"chain":"devnet","symbol_in":"USDC","symbol_out":"MEME","beliefs":[{"kind":"slippage","at":3786912043.6862626,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"impact","at":3786912043.6862626,"pro":1.0,"contra":0.0,"mean":0.0,"route":""},{"kind":"gas","at":3786912043.6862626,"pro":1.0,"contra":0.0,"mean":1.0002333931777379,"route":""},{"kind":"route","at":3786912043.6862626,"pro":1.0,"contra":0.0,"mean":0.0,"route":"V3/3000"}]}');
+CREATE INDEX episodes_by_time ON episodes (at);
+CREATE INDEX episodes_waiting ON episodes (market, at) WHERE waiting IS NOT NULL;
+COMMIT;
