@@ -25,7 +25,8 @@ def owner():
     with start_devnet(chain_id=1, block_time=1) as ethereum:
         elon = ethereum.deploy_token("ELON", name="Dogelon Mars", at=ELON)
         ethereum.create_pool(2, elon, 10**30, ethereum.tokens["USDC"], 10**12)
-        with new_owner(ethereum, real_token_list()) as running:
+        ethereum.token_list = real_token_list()
+        with new_owner(ethereum) as running:
             yield running
 
 

@@ -7,6 +7,9 @@ from swapgate.nodes.evm import EvmNode, Receipt, quantity
 from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols.rollups import op_stack_fee_reads
 
+HEADROOM = 2
+"""A budget that holds this many times an estimated fee needs no closer look."""
+
 _GAS_BUFFER_PERCENT = 20
 _ENVELOPE_BYTES = 60
 """What an unsigned transaction holds beside its calldata, at most."""
@@ -14,16 +17,21 @@ _ENVELOPE_BYTES = 60
 
 @dataclass(frozen=True, slots=True)
 class Fees:
-    """The market for gas at one block."""
+    """The market for gas at one block. `cap` takes the usual fee cap's place, to fit a budget."""
 
     block_number: int
     base_fee: int
     tip: int
+    cap: int | None = None
 
     @property
     def max_fee(self) -> int:
         """Twice the base fee outlasts five full blocks. What is not needed is not charged."""
-        return max(2 * self.base_fee + self.tip, 1)
+        return self.cap or max(2 * self.base_fee + self.tip, 1)
+
+    def least_fee(self, tip: int) -> int:
+        """The lowest cap that pays this tip in the next block, whose base fee is at most an eighth higher."""
+        return max((9 * self.base_fee + 7) // 8 + tip, 1)
 
 
 async def read_fees(node: EvmNode) -> Fees:

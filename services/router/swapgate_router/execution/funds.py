@@ -22,6 +22,7 @@ class Funds:
     """`read_at` is the monotonic time before the first request. The token is that of the spend.
 
     The balances show every transaction below `mined_nonce`, which only `Lane.read_funds` finds out.
+    `day_gas` is a whole day's gas budget in the native coin, which only the checks find out.
     """
 
     read_at: float
@@ -33,6 +34,7 @@ class Funds:
     token_allowance: int = 0
     permit: permit2.Allowance | None = None
     mined_nonce: int = 0
+    day_gas: int | None = None
 
     @property
     def allowances(self) -> tuple[int, permit2.Allowance | None]:

@@ -9,6 +9,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.evm import EvmNode, Header
+from swapgate_router.execution.fees import HEADROOM
 from swapgate_router.execution.flight import Flight, Signal
 from swapgate_router.execution.funds import Funds, read_funds
 from swapgate_router.execution.operation import Operation
@@ -66,6 +67,8 @@ class Lane(BaseLane):
         self.node = node
         self.signing = asyncio.Lock()
         """Held from taking a nonce until its transaction is sent, so that nonces go out in order."""
+        self.gas_left = 0
+        """Of the gas budget at the latest checks, in the native coin. It says only when to ask again."""
         self._consumed: _Consumed | None = None
         self._progress: tuple[float, asyncio.Task[Progress]] | None = None
 
@@ -80,6 +83,10 @@ class Lane(BaseLane):
         """
         mined = await self.node.nonce(self.wallet) if self.operations() else 0
         return replace(await read_funds(self.node, self.wallet, spend, calldata_bytes), mined_nonce=mined)
+
+    def is_near_gas_budget(self, cost: int) -> bool:
+        """Each operation in flight may have taken as much since the checks."""
+        return self.gas_left < HEADROOM * cost * max(len(self.operations()), 1)
 
     def held_nonces(self) -> set[int]:
         steps = (operation.pending_step for operation in self.operations())

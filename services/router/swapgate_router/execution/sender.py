@@ -10,11 +10,13 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols.abi import Call
 from swapgate.protocols.transactions import Transaction
-from swapgate_router.execution.fees import Fees, outbid, with_buffer
+from swapgate_router.execution.allowances import APPROVAL_GAS
+from swapgate_router.execution.fee_cap import Bid, fit, is_fee_refusal
+from swapgate_router.execution.fees import Fees, outbid, read_fees, with_buffer
 from swapgate_router.execution.flight import Flight
 from swapgate_router.execution.funds import Funds, read_funds
 from swapgate_router.execution.lane import Lane
-from swapgate_router.execution.operation import Step, StepState
+from swapgate_router.execution.operation import Operation, Step, StepState
 from swapgate_router.execution.plan import GapTerms
 from swapgate_router.execution.signer_client import SignerClient
 
@@ -44,6 +46,15 @@ async def empty_send_gas(lane: Lane) -> int:
     return gas if gas == TRANSFER_GAS else with_buffer(gas)
 
 
+def _later_gas(operation: Operation, step: Step) -> int:
+    """Of the transactions that the operation will send on this chain after this step, roughly."""
+    plan = operation.plan
+    calls = [*plan.calls[operation.calls_done + step.planned :]]
+    calls += [call for stage in plan.ahead if stage.chain == operation.chain for call in stage.calls]
+    permit = APPROVAL_GAS if calls and not step.planned else 0  # the call after an approval carries one
+    return with_buffer(sum(call.gas for call in calls) + permit)
+
+
 class Sender:
     """Sends the pending step of one operation. Nothing is signed or sent before it is in the journal."""
 
@@ -65,6 +76,10 @@ class Sender:
                 nonce = terms.nonce if isinstance(terms, GapTerms) else await self.lane.free_nonce(funds)
                 if nonce not in self.lane.held_nonces():
                     tx = new_transaction(operation.chain_id, nonce, step.call, step.gas_limit, funds.fees)
+                    later_gas = _later_gas(operation, step)
+                    cost = (tx.gas_limit + later_gas) * tx.max_fee_per_gas + funds.rollup_fee
+                    if self.lane.is_near_gas_budget(cost):
+                        tx = await self._fitted(step, tx, False, funds.fees, later_gas)
                     step.attempt(tx, False, funds.fees.block_number)
             if step.attempts:
                 await self.flight.save()
@@ -94,7 +109,7 @@ class Sender:
                 tx = replace(
                     tx, to=self.lane.wallet, value=0, data=b"", gas_limit=await empty_send_gas(self.lane)
                 )
-            step.attempt(tx, cancel, fees.block_number)
+            step.attempt(await self._fitted(step, tx, cancel, fees), cancel, fees.block_number)
         await self.flight.save()
         try:
             await self._sign(step)
@@ -136,7 +151,43 @@ class Sender:
                 return Delivery.UNKNOWN
         return Delivery.ACCEPTED
 
+    async def _fitted(
+        self, step: Step, tx: Transaction, cancels: bool, fees: Fees, later_gas: int = 0
+    ) -> Transaction:
+        """With the highest fee cap that the signer's budget allows, if one that can be mined does."""
+        replaced = (outbid(each.tx.max_fee_per_gas) for each in step.signed)
+        least = max([fees.least_fee(tx.max_priority_fee_per_gas), *replaced])
+        alike = (each.tx for each in step.signed if each.cancels == cancels)  # cancels have their own budget
+        charged = max((each.gas_limit * each.max_fee_per_gas for each in alike), default=0)
+        if least >= tx.max_fee_per_gas:
+            return tx
+        try:
+            cap, _ = await fit(
+                Bid([tx.gas_limit], least, tx.max_fee_per_gas, charged, later_gas),
+                lambda cap: self._signer.judge_at_nonce(self.lane.wallet, replace(tx, max_fee_per_gas=cap)),
+            )
+        except SwapgateError as error:
+            if error.code is Code.UPSTREAM_UNAVAILABLE:
+                raise
+            return tx  # the request for its signature fails in the same way, and that ends the attempt
+        return replace(tx, max_fee_per_gas=cap)
+
     async def _sign(self, step: Step) -> None:
+        """The budget may have shrunk since the cap was chosen, as by a trade on another chain."""
+        try:
+            await self._sign_last(step)
+        except SwapgateError as error:
+            if not is_fee_refusal(error):
+                raise
+            refused, fees = step.attempts[-1], await read_fees(self.lane.node)
+            if (tx := await self._fitted(step, refused.tx, refused.cancels, fees)) == refused.tx:
+                raise
+            step.attempts.pop()
+            step.attempt(tx, refused.cancels, refused.block_number)
+            await self.flight.save()
+            await self._sign_last(step)
+
+    async def _sign_last(self, step: Step) -> None:
         operation, attempt = self.flight.operation, step.attempts[-1]
         request_id = operation.signing_id(attempt.number)
         attempt.raw, attempt.tx_hash = await self._signer.sign_transaction(

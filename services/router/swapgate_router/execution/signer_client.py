@@ -22,6 +22,8 @@ from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1 import order_pb2, policy_pb2, signer_pb2, signer_pb2_grpc
 from swapgate_router.execution.plan import PlannedOrder
 
+GAS_BUDGET = "day_gas_usd"
+
 _TIMEOUT_SECONDS = 30
 # Longer than a signer waits for a stalled peer's lock. A slow price read may outlast it: that read goes on,
 # and the next attempt has the whole time-out.
@@ -55,6 +57,8 @@ class Judgement:
     approval: Approval | None
     effects: policy_pb2.Effects
     waived: frozenset[str] = frozenset()
+    gas_usd_limit: Fraction = Fraction()
+    gas_usd_left: Fraction = Fraction()
 
 
 class SignerClient:
@@ -161,6 +165,12 @@ class SignerClient:
                 request.transaction.CopyFrom(messages.pop())
             request.preceding.extend(messages)
         return await self.check_policy(request)
+
+    async def judge_at_nonce(self, wallet: Address, tx: Transaction) -> Judgement:
+        """Off the record. What its nonce has been charged already is not charged again."""
+        return await self.check_policy(
+            signer_pb2.CheckPolicyRequest(transaction=_transaction_request("", wallet, tx))
+        )
 
     async def check_policy(self, request: signer_pb2.CheckPolicyRequest) -> Judgement:
         return _judgement(await self._call(self._stub.CheckPolicy, request))
@@ -312,6 +322,7 @@ def _order_request(
 
 def _judgement(reply: signer_pb2.CheckPolicyResponse) -> Judgement:
     failed = () if reply.allowed else [verdict for verdict in reply.verdicts if not verdict.passed]
+    gas = next((budget for budget in reply.budgets if budget.name == GAS_BUDGET), policy_pb2.Budget())
     return Judgement(
         refusals=tuple(SwapgateError(Code[v.code], v.message, dict(v.facts)) for v in failed),
         limits=reply.limits,
@@ -320,6 +331,8 @@ def _judgement(reply: signer_pb2.CheckPolicyResponse) -> Judgement:
         approval=_approval(reply.approval) if reply.HasField("approval") else None,
         effects=reply.effects,
         waived=frozenset(verdict.rule for verdict in reply.verdicts if verdict.waived),
+        gas_usd_limit=Fraction(gas.limit or 0),
+        gas_usd_left=Fraction(gas.remaining or 0),
     )
 
 

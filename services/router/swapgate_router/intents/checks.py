@@ -1,13 +1,16 @@
 """The seven checks for a stage of an intent, with what can be known of the stages after it."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from swapgate.core.addresses import NATIVE
 from swapgate.core.amounts import format_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.protocols import across
 from swapgate_router.execution.allowances import APPROVAL_GAS
-from swapgate_router.execution.fees import Fees, with_buffer
+from swapgate_router.execution.fee_cap import in_wei, is_fee_refusal
+from swapgate_router.execution.fees import HEADROOM, Fees, with_buffer
 from swapgate_router.execution.funds import Funds
 from swapgate_router.execution.lane import Lane
 from swapgate_router.execution.networks import Networks
@@ -17,8 +20,8 @@ from swapgate_router.execution.sender import new_transaction
 from swapgate_router.execution.signer_client import Judgement, SignerClient
 from swapgate_router.intents import stages
 from swapgate_router.intents.venue import IntentVenue
-from swapgate_router.safety.balance import check_balance, check_far_gas
-from swapgate_router.safety.evm_checks import Clearance, EvmChecks
+from swapgate_router.safety.balance import check_balance, check_far_gas, gas_cost
+from swapgate_router.safety.evm_checks import Clearance, EvmChecks, judge_within_budget
 from swapgate_router.safety.guards import check_slippage
 from swapgate_router.safety.simulation import simulation_error
 from swapgate_router.safety.simulator import Simulated
@@ -28,11 +31,14 @@ _TRADES = (StepName.SWAP, StepName.DEPOSIT)
 
 @dataclass(frozen=True)
 class StageClearance(Clearance):
-    """`later` are the calls still to come on this chain. `far` are those on the other, with its funds."""
+    """`later` are the calls still to come on this chain. `far` are those on the other, with its funds.
+
+    Where the signer refuses some of those, `refused_ahead` asks it again in an operation's name.
+    """
 
     later: Sequence[PlannedCall] = ()
     far: tuple[Lane, Funds, Sequence[PlannedCall]] | None = None
-    refused_ahead: bool = False
+    refused_ahead: Callable[[str], Awaitable[Judgement]] | None = None
     rehearsal_error: SwapgateError | None = None
 
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
@@ -41,7 +47,7 @@ class StageClearance(Clearance):
         # An allowance comes first, and the trade must be payable too.
         if not isinstance(plan.terms, SwapTerms):
             plan = replace(plan, terms=stages.whole_terms(intent))
-        check_balance(plan, [*self.calls, *self.later], operation.native, self.funds, in_flight)
+        check_balance(plan, [*self.calls, *self.later], operation.native, self.budgeted, in_flight)
         if self.far:
             lane, funds, calls = self.far
             spare = replace(calls[0], gas=APPROVAL_GAS)
@@ -83,36 +89,47 @@ class IntentChecks(EvmChecks):
                 far = there, await there.read_funds(), calls
         error = await self._rehearse(operation, lane, own.calls, later)
         clearance = StageClearance(**vars(own), later=later, far=far, rehearsal_error=error)
-        if ahead := await self._refusals_ahead(operation, clearance, on_record=False):
-            return replace(clearance, judgement=replace(own.judgement, refusals=ahead), refused_ahead=True)
-        return clearance
+        # The owner can let a stage past the gas budget only if it is that stage that is filed.
+        if any(map(is_fee_refusal, own.judgement.refusals)) and not operation.plan.cross_order:
+            return clearance
+        return await self._look_ahead(operation, lane, clearance)
 
     async def _put_on_record(self, operation: Operation, lane: Lane, evidence: Clearance) -> Judgement:
         assert isinstance(evidence, StageClearance)
-        if evidence.refused_ahead and (
-            ahead := await self._refusals_ahead(operation, evidence, on_record=True)
-        ):
+        if evidence.refused_ahead and (ahead := _binding(await evidence.refused_ahead(operation.id))):
             return replace(evidence.judgement, refusals=ahead)
         return await super()._put_on_record(operation, lane, evidence)
 
-    async def _refusals_ahead(
-        self, operation: Operation, clearance: StageClearance, on_record: bool
-    ) -> tuple[SwapgateError, ...]:
+    async def _look_ahead(
+        self, operation: Operation, lane: Lane, clearance: StageClearance
+    ) -> StageClearance:
         """The operator is asked about a stage when its turn comes, so that is no refusal here."""
-        runs: list[tuple[int, Sequence[PlannedCall], Fees]] = []
+        runs: list[tuple[Lane, Funds, Sequence[PlannedCall]]] = []
+        signed = [each for each in clearance.calls if each.name is not StepName.PERMIT]
+        if operation.plan.cross_order and _may_lack_gas(operation, clearance):
+            # Its opening cannot be judged before the order is signed, and by then it is too late to ask.
+            deposit = (await _plain_deposit(operation.plan, lane))[-1]
+            runs.append((lane, clearance.funds, [*signed[:-1], replace(deposit, gas=signed[-1].gas)]))
         if clearance.later:
-            signed = [each for each in clearance.calls if each.name is not StepName.PERMIT]
-            runs.append((operation.chain_id, [*signed, *clearance.later], clearance.funds.fees))
-        if far := clearance.far:
-            runs.append((far[0].chain.chain_id, far[2], far[1].fees))
-        for chain_id, calls, fees in runs:
-            txs = [new_transaction(chain_id, 0, each.call, with_buffer(each.gas), fees) for each in calls]
-            judgement = await self._signer.judge("", operation.wallet, chain_id, txs)
+            runs.append((lane, clearance.funds, [*signed, *clearance.later]))
+        for where, funds, calls in (*runs, *filter(None, [clearance.far])):
+            ask = partial(self._judge_calls, where, calls)
+            judgement, budgeted = await judge_within_budget(ask, calls, funds)
             if refusals := _binding(judgement):
-                if on_record:
-                    return _binding(await self._signer.judge(operation.id, operation.wallet, chain_id, txs))
-                return refusals
-        return ()
+                refused = replace(clearance.judgement, refusals=refusals)
+                return replace(clearance, judgement=refused, refused_ahead=partial(ask, budgeted.fees))
+            if where is lane:
+                clearance = replace(clearance, budgeted=budgeted)
+            else:
+                clearance = replace(clearance, far=(where, budgeted, calls))
+        return clearance
+
+    async def _judge_calls(
+        self, lane: Lane, calls: Sequence[PlannedCall], fees: Fees, operation_id: str = ""
+    ) -> Judgement:
+        chain_id = lane.chain.chain_id
+        txs = [new_transaction(chain_id, 0, each.call, with_buffer(each.gas), fees) for each in calls]
+        return await self._signer.judge(operation_id, lane.wallet, chain_id, txs)
 
     async def _ask_signer(
         self, operation: Operation, calls: Sequence[PlannedCall], fees: Fees, on_record: bool
@@ -142,8 +159,7 @@ class IntentChecks(EvmChecks):
         plan, intent = operation.plan, operation.plan.intent
         assert intent is not None
         if (deposit := stages.planned_deposit(plan)) and plan.cross_order:
-            deposit = replace(deposit, quote_timestamp=(await lane.node.header()).timestamp)
-            calls = stages.deposit_calls(across.deposit_call(stages.spoke_pool(lane.chain), deposit), deposit)
+            calls = await _plain_deposit(plan, lane)
         elif not deposit:
             # A rehearsed swap has neither its allowance nor, after another, an exact input.
             if not later or any(each.name is StepName.SWAP for each in later):
@@ -164,6 +180,20 @@ class IntentChecks(EvmChecks):
             message = f"In simulation the deposit did not take {format_amount(held.amount, held.token)}."
             return SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
         return None
+
+
+async def _plain_deposit(plan: Plan, lane: Lane) -> Sequence[PlannedCall]:
+    """The approval and the deposit that do what the plan's order does."""
+    deposit = stages.planned_deposit(plan)
+    assert deposit is not None
+    deposit = replace(deposit, quote_timestamp=(await lane.node.header()).timestamp)
+    return stages.deposit_calls(across.deposit_call(stages.spoke_pool(lane.chain), deposit), deposit)
+
+
+def _may_lack_gas(operation: Operation, clearance: Clearance) -> bool:
+    judgement, funds = clearance.judgement, clearance.funds
+    left = in_wei(judgement.gas_usd_left, judgement, operation.plan.usd_prices.get(NATIVE))
+    return left is None or left < HEADROOM * gas_cost(clearance.calls, funds)
 
 
 def _at_the_floor(later: Sequence[PlannedCall], plan: Plan) -> Sequence[PlannedCall]:

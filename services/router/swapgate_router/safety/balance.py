@@ -21,12 +21,24 @@ _OWN_SWAPS_FOR_MAX = 5
 
 @dataclass(frozen=True, slots=True)
 class Purse:
-    """A wallet on any chain. `committed` gives what operations in flight may yet take of a token."""
+    """A wallet on any chain. `committed` gives what operations in flight may yet take of a token.
+
+    `most_reserve` bounds the gas reserve, which at high fees would be more than may be spent in days.
+    """
 
     native_balance: int
     token_balance: int
     swap_cost: int
     committed: Callable[[Address], int]
+    most_reserve: int | None = None
+
+    @property
+    def reserve(self) -> dict[str, int]:
+        """The gas reserve, by the words for it."""
+        usual = RESERVE_SWAPS * self.swap_cost
+        if self.most_reserve is not None and self.most_reserve < usual:
+            return {"as a gas reserve": self.most_reserve}
+        return {f"as a gas reserve for {RESERVE_SWAPS} swaps": usual}
 
 
 def check_purse(plan: Plan, native: Token, purse: Purse, gas: int) -> None:
@@ -45,7 +57,7 @@ def check_purse(plan: Plan, native: Token, purse: Purse, gas: int) -> None:
         "for the trade": spend.amount if spend and spend.token.is_native else 0,
         "for gas": gas,
         "for operations in flight": purse.committed(NATIVE),
-        f"as a gas reserve for {RESERVE_SWAPS} swaps": RESERVE_SWAPS * purse.swap_cost * keeps_reserve,
+        **(purse.reserve if keeps_reserve else {}),
     }
     _require(native, purse.native_balance, needs)
 
@@ -62,7 +74,7 @@ def check_balance(
     plan: Plan, calls: Sequence[PlannedCall], native: Token, funds: Funds, in_flight: Sequence[Operation]
 ) -> None:
     if calls or plan.order:
-        check_purse(plan, native, _purse(funds, in_flight), _gas_cost(calls, funds))
+        check_purse(plan, native, _purse(funds, in_flight), gas_cost(calls, funds))
 
 
 def check_far_gas(
@@ -71,9 +83,9 @@ def check_far_gas(
     """For a swap after a bridge, which keeps the gas reserve there too."""
     purse = _purse(funds, in_flight)
     needs = {
-        f"for the gas of a swap on {chain.name}": _gas_cost(calls, funds),
+        f"for the gas of a swap on {chain.name}": gas_cost(calls, funds),
         "for operations in flight there": purse.committed(NATIVE),
-        f"as a gas reserve for {RESERVE_SWAPS} swaps": RESERVE_SWAPS * purse.swap_cost,
+        **purse.reserve,
     }
     _require(chain.native, purse.native_balance, needs)
 
@@ -94,10 +106,11 @@ def _purse(funds: Funds, in_flight: Sequence[Operation]) -> Purse:
         funds.token_balance,
         swap_cost,
         lambda token: _committed(token, funds, in_flight),
+        None if funds.day_gas is None else max(funds.day_gas, swap_cost),
     )
 
 
-def _gas_cost(calls: Iterable[PlannedCall], funds: Funds) -> int:
+def gas_cost(calls: Iterable[PlannedCall], funds: Funds) -> int:
     return sum(with_buffer(call.gas) * funds.fees.max_fee + funds.rollup_fee for call in calls)
 
 
@@ -109,7 +122,7 @@ def _committed(token: Address, funds: Funds, in_flight: Iterable[Operation]) -> 
         if operation.state in (State.SUBMITTED, State.SUCCESS) and not in_the_balance:
             spend = operation.plan.spend
             total += spend.amount if spend and spend.token.address == token else 0
-            total += _gas_cost(operation.plan.calls, funds) if token == NATIVE else 0
+            total += gas_cost(operation.plan.calls, funds) if token == NATIVE else 0
     return total
 
 

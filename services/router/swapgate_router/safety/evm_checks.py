@@ -1,15 +1,19 @@
 """The evidence for the seven checks on an EVM chain, gathered at once."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 
+from swapgate.core.addresses import NATIVE
 from swapgate.core.amounts import MAX_AMOUNT
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate_router.execution import allowances
-from swapgate_router.execution.fees import Fees, read_fees, with_buffer
+from swapgate_router.execution.fee_cap import Bid, fit, in_wei
+from swapgate_router.execution.fees import Fees, with_buffer
 from swapgate_router.execution.funds import Funds
 from swapgate_router.execution.lane import Lane
 from swapgate_router.execution.operation import Operation, PermitOffer
@@ -28,9 +32,13 @@ _MAX_READINGS = 3
 
 @dataclass(frozen=True)
 class Clearance(Evidence):
-    """The first step uses this too. `gas` is the node's estimate for the first call."""
+    """The first step uses this too. `gas` is the node's estimate for the first call.
+
+    `budgeted` are the funds with the fee cap that was judged, which is lower where the usual one did not fit.
+    """
 
     funds: Funds
+    budgeted: Funds
     calls: Sequence[PlannedCall]
     simulated: Simulated | SwapgateError | None
     gas: int | None
@@ -40,7 +48,7 @@ class Clearance(Evidence):
         return isinstance(self.simulated, Simulated) and self.simulated.failed is not None
 
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
-        check_balance(operation.plan, self.calls, operation.native, self.funds, in_flight)
+        check_balance(operation.plan, self.calls, operation.native, self.budgeted, in_flight)
 
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         if isinstance(self.simulated, SwapgateError):
@@ -60,7 +68,9 @@ class EvmChecks(Checks[Lane, Clearance]):
 
     async def clear(self, operation: Operation, lane: Lane, began: float) -> Clearance:
         clearance = await super().clear(operation, lane, began)
-        operation.permit_offer = _permit_offer(operation, clearance.judgement)
+        judgement = clearance.judgement
+        operation.permit_offer = _permit_offer(operation, judgement)
+        lane.gas_left = in_wei(judgement.gas_usd_left, judgement, operation.plan.usd_prices.get(NATIVE)) or 0
         return clearance
 
     async def renew(self, operation: Operation, lane: Lane, approval: Approval) -> Plan:
@@ -68,8 +78,10 @@ class EvmChecks(Checks[Lane, Clearance]):
 
     async def approval_of(self, operation: Operation, lane: Lane) -> Approval | None:
         """Where the operator's decision stands. Asking costs the node nothing once the approval is filed."""
-        fees = Fees(0, 0, 0) if operation.approval_id else await read_fees(lane.node)
-        return (await self._ask_signer(operation, operation.plan.calls, fees, on_record=True)).approval
+        calls, fees = operation.plan.calls, Fees(0, 0, 0)
+        if not operation.approval_id:
+            fees = (await self._probe(operation, calls, await lane.read_funds()))[1].fees
+        return (await self._ask_signer(operation, calls, fees, on_record=True)).approval
 
     async def _gather(self, operation: Operation, lane: Lane) -> Clearance:
         """Another operation may use up an allowance between its reading and the simulation."""
@@ -92,19 +104,25 @@ class EvmChecks(Checks[Lane, Clearance]):
         if plan.spend and allowances.needs_permit(plan.spend, funds, plan.deadline):
             permit = [allowances.permit_as_call(lane.chain.contracts.permit2, plan.spend, plan.deadline)]
         calls = [*approvals, *permit, *plan.calls]
-        judgement, simulated, gas = await asyncio.gather(
-            self._ask_signer(operation, [*approvals, *plan.calls], funds.fees, on_record=False),
+        (judgement, budgeted), simulated, gas = await asyncio.gather(
+            self._probe(operation, [*approvals, *plan.calls], funds),
             self._simulate(operation, lane, calls),
             _estimate(lane, calls[0] if calls and not approvals and not permit else None),
         )
-        return Clearance(judgement, funds.read_at, funds, calls, simulated, gas)
+        return Clearance(judgement, funds.read_at, funds, budgeted, calls, simulated, gas)
 
     async def _put_on_record(self, operation: Operation, lane: Lane, evidence: Clearance) -> Judgement:
         signed = [planned for planned in evidence.calls if planned.name is not StepName.PERMIT]
-        return await self._ask_signer(operation, signed, evidence.funds.fees, on_record=True)
+        return await self._ask_signer(operation, signed, evidence.budgeted.fees, on_record=True)
 
     def _explaining(self, operation: Operation, lane: Lane) -> AbstractAsyncContextManager[None]:
         return explain_by_tax(self._simulator(lane.chain), lane.chain, lane.wallet, operation.plan)
+
+    async def _probe(
+        self, operation: Operation, calls: Sequence[PlannedCall], funds: Funds
+    ) -> tuple[Judgement, Funds]:
+        ask = partial(self._ask_signer, operation, calls, on_record=False)
+        return await judge_within_budget(ask, calls, funds, operation.plan.usd_prices.get(NATIVE))
 
     async def _ask_signer(
         self, operation: Operation, calls: Sequence[PlannedCall], fees: Fees, on_record: bool
@@ -127,6 +145,20 @@ class EvmChecks(Checks[Lane, Clearance]):
             return await self._simulator(lane.chain).run(lane.wallet, [c.call for c in calls], holdings)
         except SwapgateError as error:
             return error
+
+
+async def judge_within_budget(
+    ask: Callable[[Fees], Awaitable[Judgement]],
+    calls: Sequence[PlannedCall],
+    funds: Funds,
+    usd_per_coin: Fraction | None = None,
+) -> tuple[Judgement, Funds]:
+    """The judgement of the calls at the fee cap that fits the gas budget, and the funds at that cap."""
+    fees, limits = funds.fees, [with_buffer(planned.gas) for planned in calls]
+    bid = Bid(limits, fees.least_fee(fees.tip), fees.max_fee, usd_per_coin=usd_per_coin)
+    cap, judgement = await fit(bid, lambda cap: ask(replace(fees, cap=cap)))
+    day_gas = in_wei(judgement.gas_usd_limit, judgement, usd_per_coin)
+    return judgement, replace(funds, fees=replace(fees, cap=cap), day_gas=day_gas)
 
 
 async def _estimate(lane: Lane, planned: PlannedCall | None) -> int | None:
