@@ -68,6 +68,7 @@ def test_policy_allow_keeps_the_file_and_puts_it_in_force(desk, run, layout):
         "no tokens": f"[chains.devnet]\n{price}\n\n[limits]\nday_usd = 9000\n",
     }[layout] + "# my note\n"
     path.write_text(text, newline="")
+    run("policy", "reload")
     run("policy", "allow", "usdc")
     before = path.read_bytes()
     assert "twap pool=" in run("policy", "allow", token.address, "--dry-run") and path.read_bytes() == before

@@ -41,8 +41,8 @@ def test_children_and_theirs_die_with_a_killed_parent(tmp_path):
 
 def test_a_child_that_ignores_sigterm_is_killed(tmp_path):
     log = tmp_path / "log"
-    child = Child(["/bin/sh", "-c", "trap '' TERM; cat; sleep 600"], log, secret=b"by pipe")
-    wait_for(lambda: log.read_text() == "by pipe")
+    child = Child(["/bin/sh", "-c", "trap '' TERM; printf ready; sleep 600"], log)
+    wait_for(lambda: log.read_text() == "ready")
     child.terminate()
     child.stop(0.1)
     assert child.exit_status() == -signal.SIGKILL

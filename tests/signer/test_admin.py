@@ -106,10 +106,8 @@ def test_the_operator_can_let_through_one_trade_that_a_limit_refused(desk, ask):
     approve(desk, filed)
     assert state(ask(desk.swap(5001, 4000), "d")) == "PENDING"
     assert desk.check(desk.swap(5002, 4000)).approval.id == filed.id
-    assert (
-        desk.refuses(SPENDING, desk.swap(5000, 4000, max_fee_per_gas=999 * GWEI)).facts["budget"]
-        == "day_gas_usd"
-    )
+    dearer = desk.refuses(SPENDING, desk.swap(5000, 4000, max_fee_per_gas=999 * GWEI))
+    assert dearer.facts["approval_id"] != filed.id
     desk.sign(desk.swap(5000, 4000, nonce=9))
     assert (desk.used()["day_usd"], desk.used()["day_loss_usd"]) == (5000, 0)
     desk.refuses("SAFETY_RATE_LIMIT_EXCEEDED", desk.swap(100, 96, nonce=9))
@@ -126,7 +124,7 @@ def test_what_no_approval_could_lift_is_not_filed(desk, ask):
     first = len(desk.audit_entries())
     for _ in range(2):
         ask(desk.swap(2000, to=STRANGER), "a")
-        ask(desk.swap(2000, max_fee_per_gas=999 * GWEI), "b")
+        ask(desk.approve("USDC", desk.contracts.permit2, 1, max_fee_per_gas=999 * GWEI), "b")
         ask(desk.swap(2000, 0), "c")
     assert not desk.approvals() and len(desk.audit_entries()) == first + 3
 

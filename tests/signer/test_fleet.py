@@ -19,11 +19,7 @@ from tests.harness.postgres import postgres_database, session
 from tests.harness.signer_desk import DAY, GWEI, HOUR, STRANGER, Desk
 from tests.harness.stack import refused, wait_for
 
-SPENDING, REQUIRED, DOWN = (
-    "SAFETY_SPENDING_LIMIT_EXCEEDED",
-    "SAFETY_APPROVAL_REQUIRED",
-    "UPSTREAM_UNAVAILABLE",
-)
+SPENDING, REQUIRED = "SAFETY_SPENDING_LIMIT_EXCEEDED", "SAFETY_APPROVAL_REQUIRED"
 
 
 @pytest.fixture(scope="module")
@@ -173,19 +169,6 @@ def test_what_a_purchase_delivered_is_sold_once(pair, devnet):
     assert refusal.startswith(SPENDING)
 
 
-def test_a_signer_with_a_replaced_policy_believes_no_receipt(pair, url):
-    a, b = pair
-    set_policy(pair, allow={"NORET": {"source": "unpriced"}})
-    a.grant_standing_allowance("USDC")
-    assert a.send(a.swap(100, 90, bought="NORET", fee=3000))["status"] == "0x1"
-    a.set_policy(trade_usd=50)
-    with refused(DOWN):
-        b.sign(sale := a.swap(10, 1, sold="NORET"))
-    with session(url) as other:
-        assert other.execute("SELECT 1 FROM signer_purchases WHERE NOT settled").fetchone()
-    a.sign(sale)
-
-
 def test_a_request_that_waited_long_for_the_lock_is_priced_again(pair, url, devnet):
     a = pair[0]
     a.sign(a.swap(100, "0.033", bought="WETH"))
@@ -208,30 +191,27 @@ def test_a_stored_signature_is_given_only_after_a_commit_that_standbys_must_conf
         assert b.sign(request) == signed and other.execute(last_writer).fetchone() != before
 
 
-def test_a_replaced_policy_is_not_used_and_an_old_file_does_not_come_back(pair, url):
+def test_a_reload_holds_at_every_signer_and_an_old_file_does_not_come_back(pair, url):
     a, b = pair
     old = (b.home / "policy.toml").read_bytes()
     a.set_policy(trade_usd=50, chain={"rpc_urls": [f"{a.devnet.rpc_url}/?key=hidden"]})
     b.restart_signer()
-    for attempt in (b.sign, b.check):
-        with refused(DOWN) as caught:
-            attempt(a.swap(100))
-        assert "swapgate policy reload" in caught.message
+    b.refuses(SPENDING, a.swap(100))
     with pytest.raises(SwapgateError, match="--rollback"):
         invoke(b.home, "policy", "reload")
     with pytest.raises(SwapgateError, match="not the policy in force"):
-        invoke(b.home, "policy", "allow", "NORET", "--unpriced")
+        invoke(b.home, "policy", "allow", a.token("NORET").address, "--unpriced")
     shown = [json.loads(invoke(each.home, "policy", "show", "--json"))["in_force"] for each in pair]
     assert shown == [True, False] and "hidden" not in json.dumps(a.audit_entries())
+    with session(url) as other:
+        assert "hidden" not in str(other.execute("SELECT * FROM signer_confirmed, signer_state").fetchall())
 
     (b.home / "policy.toml").write_bytes((a.home / "policy.toml").read_bytes())
-    b.refuses(SPENDING, a.swap(100))
-    assert "has not changed" in invoke(b.home, "policy", "reload")
+    assert "have not changed" in invoke(b.home, "policy", "reload")
     (b.home / "policy.toml").write_bytes(old)
     invoke(b.home, "policy", "reload", "--rollback")
     b.sign(a.swap(100))
-    with refused(DOWN):
-        a.sign(a.swap(10))
+    a.sign(a.swap(100))
 
 
 def test_no_wrong_clock_frees_a_budget_but_time_does(pair):

@@ -184,7 +184,7 @@ def test_associations_and_allowances_need_a_listed_token_and_spender(desk):
     assert [each.hedera_id for each in desk.sign(desk.ed.associate(USDC)).effects.associations] == [
         "0.0.456858"
     ]
-    assert "policy allow 0.0.834116" in desk.refuses(
+    assert "the token 0.0.834116" in desk.refuses(
         "SAFETY_TOKEN_NOT_ALLOWED", desk.ed.associate(USDC, unlisted)
     )
     assert desk.charged(lambda: desk.sign(desk.ed.approve(USDC, 5 * USD))) == {"day_gas_usd": Decimal("0.2")}

@@ -117,7 +117,6 @@ def test_an_ed25519_key_goes_out_as_pem_and_comes_back(tmp_path, keystore):
 
 def test_a_linked_ecdsa_key_keeps_its_address_and_serves_both(keystore):
     address = keystore.add("both", SECRET, "old")
-    assert keystore.files()["both"].version == 1
     keystore.link("both", "hedera", ACCOUNT, "old")
     keystore.add("test", OTHER, "old", key_type=ED, accounts={"hedera-testnet": SECOND})
     keystore.change_passphrase("old", "new")

@@ -66,7 +66,8 @@ def test_a_bad_addition_changes_nothing(keystore, name, secret, passphrase, caus
         ({"scrypt_log_n": 5}, "damaged"),
         ({"scrypt_log_n": 40}, "scrypt_log_n"),
         ({"version": 2}, "damaged"),
-        ({"version": 3}, "Upgrade"),
+        ({"guarded": False}, "damaged"),
+        ({"version": 4}, "Upgrade"),
         ({"Crypto": {}}, "keys import"),
     ],
 )

@@ -20,6 +20,7 @@ from swapgate_signer.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger.ledger import LEDGER_GONE, Keys, Ledger, ledger_path
 from swapgate_signer.ledger.spending import Spending
 from swapgate_signer.ledger.writer import BYTES_PER_SIGNATURE, MAX_REFUSALS_PER_HOUR
+from tests.harness.commands import invoke
 from tests.harness.signer_desk import DAY, GWEI, HOUR, STRANGER, Desk
 from tests.harness.stack import refused, wait_for
 
@@ -179,7 +180,8 @@ def test_a_signer_that_finds_its_ledger_gone_starts_paused(devnet):
             path.unlink()
         desk.start_signer()
         assert "ledger" in desk.refuses("SAFETY_PAUSED", desk.swap()).message
-        desk.admin.Resume(admin_pb.ResumeRequest())
+        desk.refuses("SAFETY_PAUSED", desk.cancel())
+        invoke(desk.home, "resume")
         desk.sign(desk.swap())
         desk.process.terminate()
         assert wait_for(lambda: desk.process.poll() is not None) and desk.process.returncode == 0

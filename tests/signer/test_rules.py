@@ -41,7 +41,7 @@ def test_the_allowlist_covers_both_ends_and_allowances_but_not_the_middle(desk):
         desk.permit(desk.details("USDC"), desk.details("NORET")),
     ]
     for request in requests:
-        assert "swapgate policy allow" in desk.refuses(TOKEN, request).message
+        assert "Ask the owner" in desk.refuses(TOKEN, request).message
     desk.set_policy(allow={"NORET": DOLLAR})
     for request in requests:
         desk.sign(request)
@@ -250,6 +250,7 @@ def test_each_wallet_has_its_own_limits_and_budgets(devnet):
         small = Keystore(desk.home).create("small", "devnet", CHEAP_COST)
         desk.edit_policy({"limits": {"day_usd": 600}, "wallets": {"small": {"limits": {"trade_usd": 100}}}})
         desk.restart_signer()
+        desk.set_policy()
         with refused("INVALID_ARGUMENT") as caught:
             desk.sign(desk.swap())
         assert "dev, small" in caught.message

@@ -13,7 +13,7 @@ from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate.v1 import signer_pb2 as pb
 from swapgate_cli.dev_home import dev_environment
 from tests.harness.signer_desk import STRANGER, Requests
-from tests.harness.stack import SWAPGATE, Stack, wait_for
+from tests.harness.stack import SWAPGATE, OwnerStub, Stack, wait_for
 
 KEY = bytes.fromhex("7c1e" * 8 + "93ab" * 8)
 PASSPHRASE, WRONG, API_KEY = "the-true-passphrase", "a-mistyped-passphrase", "a-providers-secret-api-key"
@@ -63,11 +63,13 @@ def test_no_secret_is_shown_or_stored(devnet):
                 said.append(str(stack.signer.SignTypedData(requests.permit())))
                 fail(stack.signer.SignTransaction, requests.swap(to=STRANGER))
                 fail(stack.signer.SignTransaction, requests.swap(wallet=KEY.hex()))
-                withdrawal = {"chain": "devnet", "token": "ETH", "amount": "0.1"}
-                fail(stack.admin.Withdraw, admin_pb.WithdrawRequest(recipient=f"0x{KEY.hex()}", **withdrawal))
-                said.append(
-                    str(stack.admin.Withdraw(admin_pb.WithdrawRequest(recipient=STRANGER, **withdrawal)))
+                owner = OwnerStub(stack.channel("admin"), stack.settings, PASSPHRASE)
+                fail(
+                    OwnerStub(stack.channel("admin"), stack.settings, WRONG).Resume, admin_pb.ResumeRequest()
                 )
+                withdrawal = {"chain": "devnet", "token": "ETH", "amount": "0.1"}
+                fail(owner.Withdraw, admin_pb.WithdrawRequest(recipient=f"0x{KEY.hex()}", **withdrawal))
+                said.append(str(owner.Withdraw(admin_pb.WithdrawRequest(recipient=STRANGER, **withdrawal))))
                 said.append(
                     subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(signer.pid)], text=True)
                 )

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import grpc
 import pytest
+import rlp
 from eth_account import Account
+from eth_hash.auto import keccak
 
 from swapgate.protocols import erc20, permit2
 from swapgate.protocols.abi import Call, from_hex, to_hex
@@ -31,7 +33,12 @@ def test_a_transaction_is_signed_as_eth_account_signs_it(desk, nonce, tip):
     fees = {"gas": request.gas_limit, "maxFeePerGas": GWEI, "maxPriorityFeePerGas": tip}
     expected = Account.sign_transaction(fields | fees | {"data": request.data}, WALLET_KEY)
     reply = desk.sign(request)
-    assert (reply.raw_transaction, reply.tx_hash) == (to_hex(expected.raw_transaction), to_hex(expected.hash))
+    raw = from_hex(reply.raw_transaction)
+    # The signature's own nonce is salted, so only the fields before it are the same.
+    assert rlp.decode(raw[1:])[:-3] == rlp.decode(bytes(expected.raw_transaction)[1:])[:-3]
+    assert (Account.recover_transaction(raw).lower(), reply.tx_hash) == (desk.wallet, to_hex(keccak(raw)))
+    request.request_id += " again"
+    assert desk.sign(request).raw_transaction == reply.raw_transaction
 
 
 @pytest.mark.parametrize("symbols", [["USDC"], ["DAI", "WETH"]])
@@ -121,7 +128,11 @@ def test_value_beyond_the_swaps_input(desk):
 def test_fees_beyond_the_budget(desk):
     desk.set_policy(day_gas_usd=90)
     caught = desk.refuses("SAFETY_SPENDING_LIMIT_EXCEEDED", desk.swap(max_fee_per_gas=100 * GWEI + 1))
-    assert caught.facts == {"budget": "day_gas_usd", "limit": "90", "remaining": "90"}
+    assert caught.facts.pop("approval_id") and caught.facts == {
+        "budget": "day_gas_usd",
+        "limit": "90",
+        "remaining": "90",
+    }
     desk.sign(desk.swap(max_fee_per_gas=100 * GWEI))
 
 

@@ -37,7 +37,8 @@ _UNKNOWN = Outcome("unknown", succeeded=True)
 def record_trade(ledger: Writer, holding: Holding, slot: str, attempt: Attempt, taken: int) -> None:
     """`taken` is what the payload sells from the stock, of which its slot may have taken a part already."""
     before = ledger.pending_in(holding, slot)
-    if taken or attempt.deadline >= ledger.moment.wall - CLOCK_SLACK_SECONDS:
+    is_live = attempt.deadline >= ledger.moment.wall - CLOCK_SLACK_SECONDS
+    if taken or (is_live and not ledger.recall("counted", *holding, attempt.reference)):
         after = Pending(list(dict.fromkeys([*before.attempts, attempt])), max(taken, before.taken))
         ledger.store_stock(holding, ledger.stock(holding) - (after.taken - before.taken), {slot: after})
 

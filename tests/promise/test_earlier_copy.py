@@ -1,0 +1,89 @@
+"""An earlier copy of the home is put back, under `init` and `up`."""
+
+import shutil
+
+import pytest
+from eth_account import Account
+
+from swapgate.client.errors import SafetyPausedError
+from swapgate.protocols.abi import to_hex
+from swapgate_signer.keystore import Keystore
+from tests.harness.owned_home import PASSPHRASE
+from tests.harness.signer_desk import GWEI
+
+SMALL = {"chain": "ethereum", "token_in": "USDC", "token_out": "WETH", "amount": 100}
+SOCKETS = shutil.ignore_patterns("*.sock")
+
+
+def put_back(copy, folder):
+    shutil.rmtree(folder)
+    shutil.copytree(copy, folder)
+
+
+def send_from_another_wallet(owned, times=1):
+    key = Keystore(owned.home).secret("main", PASSPHRASE)
+    for _ in range(times):
+        fees = {"gas": 21_000, "maxFeePerGas": 5 * GWEI, "maxPriorityFeePerGas": 1}
+        tx = {"chainId": 1, "nonce": owned.chain.nonce(owned.wallet), "to": b"\x5a" * 20, "value": 1, **fees}
+        owned.chain.rpc("eth_sendRawTransaction", to_hex(Account.sign_transaction(tx, key).raw_transaction))
+
+
+@pytest.mark.parametrize("machine", ["the same", "another"])
+def test_it_starts_paused_and_no_request_id_trades_again(owned, tmp_path, machine):
+    with owned.up() as client:
+        client.execute_swap(**SMALL)
+    shutil.copytree(owned.home, tmp_path / "copy", ignore=SOCKETS)
+    with owned.up() as client:
+        for number in range(10):
+            client.execute_swap(**SMALL, request_id=f"trade-{number}")
+        owned.agent("pause")
+    send_from_another_wallet(owned, 2)
+    owned.chain.mine(100)
+    put_back(tmp_path / "copy", owned.home)
+    # On another machine only the chain can tell.
+    state = {"XDG_STATE_HOME": str(tmp_path / "state")} if machine == "another" else {}
+    with owned.up(state) as client:
+        limits = client.get_limits()
+        assert limits.paused and {each.remaining for each in limits.budgets} == {"0"}
+        for number in range(10):
+            with pytest.raises(SafetyPausedError, match="earlier copy"):
+                client.execute_swap(**SMALL, request_id=f"trade-{number}")
+        assert owned.held("USDC") == 80_000 - 1100
+        assert "earlier copy" in owned.owner("resume")
+    with owned.up(state) as client:
+        client.execute_swap(**SMALL)
+
+
+def test_an_owner_who_also_uses_the_key_elsewhere_is_not_paused(owned, tmp_path):
+    with owned.up() as client:
+        client.execute_swap(**SMALL)
+    send_from_another_wallet(owned, 7)
+    with owned.up({"XDG_STATE_HOME": str(tmp_path)}) as client:
+        client.execute_swap(**SMALL)
+        send_from_another_wallet(owned)
+        owned.restart_signer()
+        client.execute_swap(**SMALL)
+
+
+def test_while_up_runs_not_even_a_copy_with_its_mark_undoes_a_pause_or_a_tighter_policy(owned, tmp_path):
+    state, signer, policy = tmp_path / "state", owned.home / "signer", owned.home / "policy.toml"
+
+    def copy():
+        shutil.copytree(signer, tmp_path / "signer", ignore=SOCKETS)
+        shutil.copytree(state, tmp_path / "marks")
+
+    def go_back():
+        put_back(tmp_path / "signer", signer)
+        put_back(tmp_path / "marks", state)
+        policy.write_text(first)
+
+    with owned.up({"XDG_STATE_HOME": str(state)}) as client:
+        owned.restart_signer(copy)
+        policy.write_text((first := policy.read_text()).replace("trade_usd = 2500", "trade_usd = 50"))
+        owned.owner("policy", "reload")
+        owned.agent("pause")
+        owned.restart_signer(go_back)
+        with pytest.raises(SafetyPausedError, match="earlier copy"):
+            client.execute_swap(**SMALL)
+        assert client.get_limits().limits.trade_usd == "0"
+        assert "No policy is in force" in owned.agent("resume", input=f"{PASSPHRASE}\n").stderr
