@@ -150,9 +150,12 @@ def test_the_operator_works_as_the_signers_user(host):
     assert not [each for each in findings if each["section"] == "home" and each["level"] != "ok"]
     policy = host.root.root / HOME[1:] / "signer/policy.toml"
     policy.write_text(policy.read_text() + "# edited\n")
-    assert hashlib.sha256(policy.read_bytes()).hexdigest() in host.units["signer"].run(
-        *unit("signer")["ExecReload"]
-    )
+    program, *arguments = unit("signer")["ExecReload"]
+    assert program.startswith("+")  # which runs it as root
+    assert hashlib.sha256(policy.read_bytes()).hexdigest() in host.root.run(program[1:], *arguments)
+    host.signer.swapgate("pause")
+    assert "UNAUTHENTICATED" in host.signer.swapgate("resume", input="a guess", status=1)
+    assert "signs again" in host.signer.swapgate("resume", input=PASSPHRASE)
 
 
 def test_a_token_that_root_issues_reaches_the_services(host):

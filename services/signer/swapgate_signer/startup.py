@@ -31,8 +31,8 @@ async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks:
     is_vouched = not is_guarded or bool(note and note.confirmation.are_keys_new)
     are_new = is_vouched and first_start.knows(wallet.key for wallet in wallets)
     keys = Keys(wallets, are_new, first_start.is_ahead, note.key if note else None)
-    own_mark = open_mark_file(home, wallets[0].address) if wallets else []
-    signer = Signer(settings, wallets, Ledger(place, clock, keys, Marks([*marks, *own_mark])), clock)
+    kept = Marks([*marks, *open_mark_file(home, wallets[0].address)] if wallets else [])
+    signer = Signer(settings, wallets, Ledger(place, clock, keys, kept), clock)
     try:
         await signer.ledger.write(partial(_record_start, signer, note, is_guarded))
         await signer.latest_policy()
