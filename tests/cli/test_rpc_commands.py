@@ -49,6 +49,7 @@ COMMANDS = {
     "Withdraw": "withdraw 5 USDC --to 0x01",
     "Revoke": "revoke USDC",
 }
+BEFORE_THE_OWNERS = {"GetChallenge", "Review"}
 ONLY_FOR_THE_ROUTER = {"ListPaths", "WatchPools"}
 """As is all of SignerService."""
 
@@ -62,10 +63,13 @@ chains.base.rpc_urls = "http://127.0.0.1:1"
 
 class Echo(grpc.GenericRpcHandler):
     def service(self, details):
-        def fail(_request, context):
+        def fail(request, context):
+            rpc = details.method.rpartition("/")[2]
+            if rpc in BEFORE_THE_OWNERS or (rpc == "ListApprovals" and request):  # as `approve` lists them
+                return b""
             code, message, trailers = to_trailers(SwapgateError(Code.NOT_FOUND, details.method))
             context.set_trailing_metadata(trailers)
-            context.abort(code, message)
+            return context.abort(code, message)
 
         return grpc.unary_unary_rpc_method_handler(fail)
 
@@ -84,7 +88,7 @@ def home():
 def test_no_rpc_is_left_out():
     files = (router_pb2.DESCRIPTOR, discovery_pb2.DESCRIPTOR, signer_admin_pb2.DESCRIPTOR)
     rpcs = {rpc.name for file in files for each in file.services_by_name.values() for rpc in each.methods}
-    assert rpcs == set(COMMANDS) | ONLY_FOR_THE_ROUTER
+    assert rpcs == set(COMMANDS) | BEFORE_THE_OWNERS | ONLY_FOR_THE_ROUTER
 
 
 @pytest.mark.parametrize("rpc", COMMANDS)

@@ -79,7 +79,6 @@ class Settings(Section):
     """Relative paths, socket paths among them, start at `home`.
 
     Of the file's `[chains.NAME]` tables, `chains` holds the EVM chains and `hedera` the Hedera networks.
-    `chain_tables` has them all as they were written.
     """
 
     version: Literal[1] = 1
@@ -97,9 +96,6 @@ class Settings(Section):
     signer: SignerSettings = SignerSettings()
     chains: dict[str, Chain] = Field(default_factory=dict)
     hedera: dict[str, HederaChain] = Field(default_factory=dict, validation_alias=AliasPath("chains"))
-    chain_tables: dict[str, Any] = Field(
-        default_factory=dict, validation_alias=AliasPath("chains"), repr=False
-    )
 
     @property
     def all_chains(self) -> dict[str, Chain | HederaChain]:

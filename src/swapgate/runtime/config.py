@@ -26,7 +26,7 @@ _OTHER_NAMES = {
 }
 """Variables that existing agents set. The file and SWAPGATE_* come before them."""
 # Deployments often keep the release's number in SWAPGATE_VERSION.
-_SETTABLE = frozenset(Settings.model_fields) - {"home", "version", "hedera", "chain_tables"}
+_SETTABLE = frozenset(Settings.model_fields) - {"home", "version", "hedera"}
 _TABLES = {
     **{
         table: set(type(field.default).model_fields)

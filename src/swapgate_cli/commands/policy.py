@@ -11,10 +11,10 @@ from swapgate.core.amounts import format_price, format_units
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.config import load_settings
-from swapgate_cli.commands.policy_changes import allow, reload, words
 from swapgate_cli.in_force import ADVICE, difference
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_fields, print_json, print_table, say
+from swapgate_cli.policy_changes import allow, reload, words
 from swapgate_signer.keystore import Keystore
 from swapgate_signer.policy.file import Limits
 from swapgate_signer.policy.model import ChainPolicy, Policy, load_policy, policy_path

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from swapgate.core.addresses import Address
-from swapgate.core.settings import Settings
+from swapgate.core.chains import Chain
+from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.settings import Settings, builtin_chains
 from swapgate.core.text import printable
 from swapgate.runtime.config import SETTINGS_FILE
 from swapgate.runtime.files import config_error, parse_toml, read_text, validate
@@ -31,7 +33,7 @@ _NO_LIMITS = Limits.model_validate({key: 0 for key in Limits.model_fields if key
 class Files(BaseModel, frozen=True):
     """The owner's word at one moment. It is stored, so a new field needs a default.
 
-    `chains` has the tables of swapgate.toml as they were written, with the variables laid over them.
+    `chains` has tables like those of swapgate.toml, with the variables laid over them.
     `wallets` ties each name to its key, so that renaming a key's file cannot give it another's limits.
     """
 
@@ -57,12 +59,36 @@ class InForce:
 
 
 def signer_tables(settings: Settings) -> dict[str, dict[str, Any]]:
-    """As JSON would give them back."""
-    chains = {
-        name: {key: value for key, value in table.items() if key not in _NOT_THE_SIGNERS}
-        for name, table in settings.chain_tables.items()
+    """What the owner has set. A built-in chain's other facts are the release's, and follow an upgrade."""
+    tables = {}
+    for name, chain in settings.all_chains.items():
+        own, is_hedera = _plain(chain), isinstance(chain, HederaChain)
+        if name in builtin_chains():
+            given = {} if is_hedera else {"rpc_urls": "http://unset.invalid"}
+            usual = Settings.model_validate({"home": settings.home, "chains": {name: given}}).all_chains[name]
+            own = _differing(own, _plain(usual))
+        elif is_hedera:
+            own["extends"] = "hedera"
+        tables[name] = own
+    return tables
+
+
+def _plain(chain: Chain | HederaChain) -> dict[str, Any]:
+    values = chain.model_dump(exclude={"name", *_NOT_THE_SIGNERS})
+    return dict(json.loads(json.dumps(values, default=_text)))
+
+
+def _text(value: object) -> str:
+    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+
+def _differing(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    """`contracts` is the one table that the settings lay over the built-in one key by key."""
+    return {
+        key: _differing(value, usual[key]) if key == "contracts" else value
+        for key, value in own.items()
+        if value != usual[key]
     }
-    return dict(json.loads(json.dumps(chains, default=str)))
 
 
 def settings_sha256(chains: Mapping[str, Any]) -> str:
