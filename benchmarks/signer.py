@@ -16,12 +16,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from benchmarks.results import Row, Section, rows_table
+from swapgate.runtime.database import Database
 from swapgate.v1 import signer_pb2
+from swapgate_cli.dev_home import PASSPHRASE
 from swapgate_devnet import start_devnet
-from swapgate_signer.ledger import audit
-from swapgate_signer.ledger.ledger import ledger_path
+from swapgate_signer.keystore import Keystore
+from swapgate_signer.ledger import audit, seal
+from swapgate_signer.ledger.ledger import NAME, ledger_path
 from swapgate_signer.policy.file import DAY
+from swapgate_signer.sealing import SealKey
 from tests.harness.postgres import postgres_database
 from tests.harness.signer_desk import Requests
 from tests.harness.stack import Stack
@@ -62,6 +68,18 @@ def lengthen(ledger: Path, rows: int) -> None:
     os.sync()
 
 
+def seal_again(home: Path) -> None:
+    """As the passphrase's owner can. The signer would otherwise find its ledger altered."""
+    wallets = Keystore(home).unlock(PASSPHRASE)
+
+    def work(connection: sa.Connection) -> None:
+        state = seal.read_state(connection)
+        seal.seal_afresh(connection, state, SealKey.unwrap(state["wraps"], wallets), trusts_records=True)
+
+    with closing(Database(ledger_path(home), NAME)) as database:
+        database.write_now(work)
+
+
 def timed(make: Callable[[], object], call: Callable[[object], object]) -> float:
     argument = make()
     start = time.perf_counter()
@@ -98,6 +116,7 @@ def _time(calls: int, rows: int) -> dict[str, list[float]]:
         long.signer.SignTransaction(swap())
         long.stop("signer")
         lengthen(ledger_path(long.home), rows)
+        seal_again(long.home)
         long.start("signer")
         with (new.home / "page").open("wb", buffering=0) as file:
             cases = {

@@ -54,7 +54,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot read its ledger, or lacks the policy in force. See its log."
+          summary: "{{ $labels.instance }} cannot read its ledger, or has no policy in force. See its log."
 
       - alert: SwapgateDown
         # Whatever the job is called, a target is Swapgate's if it has given this metric.

@@ -103,7 +103,7 @@ tests:
         alertname: SwapgateSignerUnfit
         exp_alerts:
           - exp_labels: { severity: critical, job: a, instance: s2 }
-            exp_annotations: { summary: "s2 cannot read its ledger, or lacks the policy in force. See its log." }
+            exp_annotations: { summary: "s2 cannot read its ledger, or has no policy in force. See its log." }
       - eval_time: 9m
         alertname: SwapgateDown
         exp_alerts:
