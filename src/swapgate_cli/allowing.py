@@ -20,7 +20,8 @@ from swapgate_signer.keystore import Keystore
 from swapgate_signer.policy import edit
 from swapgate_signer.policy.model import ChainPolicy, Listing, load_policy, policy_path
 from swapgate_signer.prices import proposals
-from swapgate_signer.prices.sources import open_node, read_prices
+from swapgate_signer.prices.reader import PriceReader
+from swapgate_signer.prices.sources import open_node
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +47,12 @@ async def plan_listing(
     listed = policy.listings.get(address)
     if listed and not fields:
         return Plan(listed, None, "", None)
+    if "price" in fields and fields["price"]["source"] != "unpriced" and _may_follow(policy, address):
+        fields = {**fields, "price": {**fields["price"], "follow_market": True}}
     async with open_node(policy) as node:
         token = listed.token if listed else await proposals.describe_token(node, address)
         if not listed and "price" not in fields and policy.priced_as(address) != NATIVE:
-            quotes = proposals.quote_tokens(policy, await read_prices(node, policy, time.time()))
+            quotes = proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
             proposal = await proposals.propose_price(node, token, quotes)
             fields, reason = (
                 {"price": proposals.price_table(proposal.source, chain), **fields},
@@ -57,11 +60,17 @@ async def plan_listing(
             )
         text = edit.with_token(settings, chain, token, fields)
         policy = edit.load_draft(settings, wallets, text).chains[chain.chain_id]
-        prices = await read_prices(node, policy, time.time())
+        prices = await PriceReader(node, policy).read(time.time())
     if problem := prices.problems.get(address, ""):
         message = f"{token.symbol} would have no price: {problem}. Nothing was changed."
         raise SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message)
     return Plan(policy.listings[address], prices.usd.get(address), reason, text)
+
+
+def _may_follow(policy: ChainPolicy, address: Address) -> bool:
+    """A new entry follows the market. One that is listed keeps the owner's choice."""
+    listed = policy.listings.get(policy.priced_as(address))
+    return listed.follows_market if listed else not policy.is_hedera
 
 
 def _address(settings: Settings, policy: ChainPolicy, query: str) -> Address:

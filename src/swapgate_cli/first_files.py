@@ -29,6 +29,7 @@ _POLICY = """\
 # What the signer will sign, whatever the agent asks; docs/policy.md lists every key.
 # After a change: `swapgate policy check`, then `swapgate policy reload`.
 # To add a token: `swapgate policy allow TOKEN`.
+# Uniswap's pools check each price. With follow_market, a move that deep pools confirm replaces it.
 version = 1
 
 # A "day" is a rolling 24 hours, and 100 bps are 1%.

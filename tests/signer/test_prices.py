@@ -1,5 +1,4 @@
 import asyncio
-import time
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -14,6 +13,7 @@ from swapgate_signer.clock import Clock
 from swapgate_signer.policy.file import Fixed, Twap, Unpriced
 from swapgate_signer.policy.model import load_policy
 from swapgate_signer.prices import book, proposals
+from swapgate_signer.prices.reader import SEARCH_SECONDS
 from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.signer_desk import HOUR, STRANGER, Desk
 from tests.harness.stack import wait_for
@@ -93,10 +93,18 @@ def test_prices_come_through_the_signers_own_endpoint_once_for_many_trades(desk,
         desk.sign(desk.cancel())
         desk.sign(desk.permit())
         assert proxy.methods() == []
-        started = time.monotonic()
+        desk.sign(desk.swap())
+        search = proxy.count("eth_call")
+        assert search == 4 + sum(pool.version == 4 for pool in devnet.pools)
         for _ in range(20):
             desk.sign(desk.swap())
-        assert 1 <= proxy.count("eth_call") <= 1 + (time.monotonic() - started) // 10
+        assert proxy.count("eth_call") == search
+        desk.move_clock(book.MAX_AGE_SECONDS + 1)
+        desk.sign(desk.swap())
+        assert proxy.count("eth_call") == search + 1
+        desk.move_clock(SEARCH_SECONDS + 1, wall=SEARCH_SECONDS + 1)
+        desk.sign(desk.swap())
+        assert proxy.count("eth_call") == 2 * search + 1
 
         proxy.hook = lambda request: RpcError(-32000, "out of order")
         desk.move_clock(book.MAX_AGE_SECONDS + 1)
@@ -118,7 +126,8 @@ async def test_the_cache_is_kept_warm_only_while_trades_come(desk, node, monkeyp
     clock, policy = Later(), load_policy(desk.settings, {}).chains[desk.devnet.chain_id]
     prices = book.PriceBook(policy, node, clock)
     await prices.prices(policy.listings)
-    await asyncio.to_thread(wait_for, lambda: node.rpc.requests_sent > 4)
+    first = node.rpc.requests_sent
+    await asyncio.to_thread(wait_for, lambda: node.rpc.requests_sent > first + 4)
     clock.by = HOUR
     await asyncio.wait_for(prices._warming, 60)
 
@@ -166,10 +175,15 @@ async def node(devnet):
 async def test_a_chains_proposal(node, devnet):
     proposal = await proposals.propose_chain(node)
     assert (proposal.native.source.feed, proposal.native.usd) == (devnet.chain.native_usd_feed, 3000)
+    assert (proposal.native.source.heartbeat_seconds, proposal.native.source.follow_market) == (HOUR, True)
     assert proposal.recovery_reserve == Decimal("0.02")
     sources = {token.symbol: each.source for token, each in proposal.tokens.items()}
-    wbtc = Twap(pool=devnet.pool(3, "WBTC", "WETH").id, quote=devnet.tokens["WETH"].address)
-    assert sources == dict.fromkeys(("USDC", "DAI", "USDT"), Fixed(usd=1)) | {"WBTC": wbtc}
+    wbtc = Twap(
+        pool=devnet.pool(3, "WBTC", "WETH").id, quote=devnet.tokens["WETH"].address, follow_market=True
+    )
+    assert sources == dict.fromkeys(("USDC", "DAI", "USDT"), Fixed(usd=1, follow_market=True)) | {
+        "WBTC": wbtc
+    }
 
     node.chain = devnet.chain.model_copy(update={"native_usd_feed": STRANGER})
     native = (await proposals.propose_chain(node)).native

@@ -35,6 +35,14 @@ class BaseToken(Section):
         return Token(self.address, self.symbol, self.decimals, self.name or self.symbol)
 
 
+class UsdFeed(Section):
+    """Chainlink's feed of a token's price in USD, which is updated at least once in each heartbeat."""
+
+    token: AddressField
+    feed: AddressField
+    heartbeat_seconds: int = Field(gt=0, lt=2**31)
+
+
 class Contracts(Section):
     permit2: AddressField
     multicall3: AddressField
@@ -66,6 +74,7 @@ class Chain(Section):
     v3_fee_tiers: Annotated[tuple[FeeTier, ...], OneOrMore] = (100, 500, 3000, 10000)
     v4_start_block: int = Field(0, ge=0)
     native_usd_feed: AddressField | None = None
+    usd_feeds: tuple[UsdFeed, ...] = ()
     sequencer_feed: AddressField | None = None
     reactors: dict[Annotated[OrderType, Folded], AddressField] = Field(default_factory=dict)
     trading_api_order_type: Annotated[Literal["dutch_v2", "dutch_v3", "priority"] | None, Folded] = None

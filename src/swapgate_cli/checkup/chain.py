@@ -148,7 +148,14 @@ async def check_prices(policy: ChainPolicy) -> list[Finding]:
     """Read as the signer reads them, through its own endpoints."""
     prices = await check_sources(policy)
     priced = ", ".join(f"{policy.token(a).symbol} ${_usd(usd)}" for a, usd in prices.usd.items())
-    findings = [ok("prices", f"{priced}.")] if priced else []
+    unchecked = ", ".join(
+        policy.token(address).symbol for address in prices.usd if address in prices.unchecked
+    )
+    note = f" No deep pool checks {unchecked}." if unchecked and not policy.is_hedera else ""
+    findings = [ok("prices", f"{priced}.{note}")] if priced else []
+    for dispute in dict.fromkeys(prices.disputes.values()):
+        fix = "If this lasts, correct the token's price in the policy, or run `swapgate policy upgrade`."
+        findings.append(warning("prices", dispute, fix))
     for address, cause in prices.problems.items():
         key = (
             "native_price" if policy.priced_as(address) == NATIVE else f"tokens.{policy.name(address)}.price"

@@ -1,4 +1,4 @@
-"""Adds a token to the policy file, keeping its comments, its order and its mode."""
+"""Changes the policy file's tokens and prices, keeping its comments, its order and its mode."""
 
 import tempfile
 from collections.abc import Callable, Mapping, MutableMapping
@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import InlineTable
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import is_entity_id, read_entity_id
@@ -37,6 +37,23 @@ def with_token(
     for name, value in fields.items():
         key = next((key for key in entry if key.lower() == name), name)
         entry[key] = _inline(value) if isinstance(value, Mapping) else value
+    return tomlkit.dumps(document)
+
+
+def with_prices(
+    text: str, settings: Settings, chain: Chain, prices: Mapping[Address, Mapping[str, Any]]
+) -> str:
+    """The text of a policy that loads, with these price tables for tokens that it lists."""
+    document = tomlkit.parse(text)
+    table = _child(_child(document, "chains"), chain.name, lambda key: settings.any_chain(key) is chain)
+    places = [(table, "native_price", NATIVE)]
+    for name, entry in next((table[key] for key in table if key.lower() == "tokens"), {}).items():
+        address = parse_address(name, "token")
+        places.append((entry, "price", NATIVE if address == chain.wrapped_native.address else address))
+    for parent, name, address in places:
+        key = next((key for key in parent if key.lower() == name), None)
+        if key and address in prices:
+            _replace(parent, key, prices[address])
     return tomlkit.dumps(document)
 
 
@@ -68,6 +85,19 @@ def _child(parent: _Table, name: str, matches: Callable[[str], bool] | None = No
         parent[key] = tomlkit.inline_table() if isinstance(parent, InlineTable) else tomlkit.table()
     child: _Table = parent[key]
     return child
+
+
+def _replace(parent: _Table, key: str, values: Mapping[str, Any]) -> None:
+    """A table with a header of its own is changed key by key, since it may hold comments."""
+    table = parent[key]
+    if isinstance(table, InlineTable):
+        parent[key] = _inline(values)
+        return
+    spellings = {name.lower(): name for name in table}
+    for name in spellings.keys() - values.keys():
+        del table[spellings[name]]
+    for name, value in values.items():
+        table[spellings.get(name, name)] = value
 
 
 def _inline(values: Mapping[str, Any]) -> InlineTable:

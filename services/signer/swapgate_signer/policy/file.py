@@ -19,7 +19,7 @@ decimals = 18
 [chains.ethereum.tokens.0xA0b8…]
 symbol = "USDC"
 decimals = 6
-price = { source = "fixed", usd = 1 }
+price = { source = "fixed", usd = 1, follow_market = true }
 
 [chains.hedera]  # HBAR takes the network's exchange rate
 recipients = ["0.0.1234", { id = "0.0.5678", address = "0x7E5F…" }]
@@ -112,7 +112,13 @@ class Limits(Section):
     approval_seconds: Annotated[Whole, Field(gt=0, le=DAY)] = HOUR
 
 
-class Feed(Section):
+class Priced(Section):
+    """A source of a price. With `follow_market`, a move that deep pools confirm takes its place."""
+
+    follow_market: bool = False
+
+
+class Feed(Priced):
     """A Chainlink feed, in USD or in the policy's token `quote`."""
 
     source: Literal["chainlink"] = "chainlink"
@@ -121,7 +127,7 @@ class Feed(Section):
     quote: Place | None = None
 
 
-class Twap(Section):
+class Twap(Priced):
     """The time-weighted price in a V3 pool whose other token, `quote`, the policy prices too."""
 
     source: Literal["twap"] = "twap"
@@ -136,7 +142,9 @@ class ExchangeRate(Section):
     source: Literal["exchange_rate"] = "exchange_rate"
 
 
-class Fixed(Section):
+class Fixed(Priced):
+    """A price that the operator states."""
+
     source: Literal["fixed"] = "fixed"
     usd: Annotated[Amount, Field(gt=0)]
 

@@ -25,6 +25,7 @@ from swapgate_signer.policy.file import (
     Feed,
     Limits,
     PolicyFile,
+    Priced,
     Source,
     Twap,
     Unpriced,
@@ -46,13 +47,17 @@ class Listing:
         """The token in which its source gives the price; None for USD."""
         return self.source.quote if isinstance(self.source, Feed | Twap) else None
 
+    @property
+    def follows_market(self) -> bool:
+        return isinstance(self.source, Priced) and self.source.follow_market
+
 
 @dataclass(frozen=True, slots=True)
 class ChainPolicy:
     """`listings` has the allowed tokens, the native coin among them.
 
     `recovery_reserve` is in base units. On Hedera `rpc_urls` are mirror nodes, and `account_ids` has the
-    id of each recipient that the policy gives one.
+    id of each recipient that the policy gives one. `day_usd` is what all wallets together may trade in a day.
     """
 
     chain: Chain | HederaChain
@@ -64,6 +69,7 @@ class ChainPolicy:
     spenders: frozenset[Address]
     fee_recipients: frozenset[Address]
     account_ids: Mapping[Address, EntityId] = field(default_factory=dict)
+    day_usd: Decimal = Limits().day_usd
 
     @property
     def is_hedera(self) -> bool:
@@ -136,6 +142,9 @@ def file_digest(path: Path) -> str:
 def build_policy(file: PolicyFile, settings: Settings, wallets: Mapping[str, Address]) -> Policy:
     """Raises ValueError with the key and the cause."""
     chains: dict[int, ChainPolicy] = {}
+    limits = _wallet_limits(file, wallets)
+    days = [limits.get(wallet, file.limits).day_usd for wallet in wallets.values()]
+    day_usd = sum(days or [file.limits.day_usd], Decimal(0))
     for name, table in file.chains.items():
         key = f"chains.{printable(name, 60)}"
         try:
@@ -144,8 +153,8 @@ def build_policy(file: PolicyFile, settings: Settings, wallets: Mapping[str, Add
             raise ValueError(f"{key}: {error.message.rstrip('.')}") from None
         if chain.chain_id in chains:
             raise ValueError(f"{key}: {chain.name} stands twice")
-        chains[chain.chain_id] = _chain_policy(key, chain, places.resolve(key, chain, table))
-    return Policy(file.limits, _wallet_limits(file, wallets), chains)
+        chains[chain.chain_id] = _chain_policy(key, chain, places.resolve(key, chain, table), day_usd)
+    return Policy(file.limits, limits, chains)
 
 
 def _wallet_limits(file: PolicyFile, wallets: Mapping[str, Address]) -> dict[Address, Limits]:
@@ -162,7 +171,7 @@ def _wallet_limits(file: PolicyFile, wallets: Mapping[str, Address]) -> dict[Add
     return limits
 
 
-def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable) -> ChainPolicy:
+def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable, day_usd: Decimal) -> ChainPolicy:
     if isinstance(chain, HederaChain):
         urls, reserve = table.mirror_urls or chain.mirror_urls, _RESERVE_HBAR
     else:
@@ -180,6 +189,7 @@ def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable) -> Ch
         spenders=frozenset(table.spenders),
         fee_recipients=frozenset(table.fee_recipients),
         account_ids={address: account for address, account in recipients.items() if account},
+        day_usd=day_usd,
     )
     for address in policy.listings:
         _check_quotes(key, policy, address)

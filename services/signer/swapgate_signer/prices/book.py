@@ -9,7 +9,8 @@ from swapgate.core.addresses import Address
 from swapgate_signer.clock import Clock
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.prices.model import ASSUMED_ROLLUP_FEES, Prices, RollupFees
-from swapgate_signer.prices.sources import Node, needs_node, prices_without_node, read_prices
+from swapgate_signer.prices.reader import PriceReader, needs_node, prices_without_node
+from swapgate_signer.prices.sources import Node
 
 MAX_AGE_SECONDS = 20
 RETRY_SECONDS = 1
@@ -20,11 +21,14 @@ _RECOVERY_WAIT_SECONDS = 1
 
 
 class PriceBook:
+    """The cache of one chain's prices under one policy."""
+
     def __init__(
         self, policy: ChainPolicy, node: Node, clock: Clock, last_fees: RollupFees | None = None
     ) -> None:
         self.policy = policy
         self.node = node
+        self._reader = PriceReader(node, policy)
         self._clock = clock
         self._is_rollup = policy.is_rollup
         self._offline = prices_without_node(policy, f"the {policy.chain.name} node has not answered in time")
@@ -77,7 +81,7 @@ class PriceBook:
 
     async def _read(self) -> None:
         asked_at = self._clock.steady()
-        prices = await read_prices(self.node, self.policy, self._clock.wall())
+        prices = await self._reader.read(self._clock.wall())
         if not prices.from_node:
             self._failure, self._failed_at = prices, self._clock.steady()
             return

@@ -35,7 +35,8 @@ class Prices:
     """`usd` is for one whole token. A token whose source failed is in `problems`, with the cause.
 
     Where the market disagrees with a source, `lowest` and `highest` have the two readings, and `disputes` a
-    sentence that names both and says what will help. `gas_price` is a Hedera network's, in tinybars.
+    sentence that names both and says what will help. `unchecked` has the priced tokens that have no deep
+    pool. `gas_price` is a Hedera network's, in tinybars.
     """
 
     usd: Mapping[Address, Fraction] = field(default_factory=dict)
@@ -46,6 +47,7 @@ class Prices:
     lowest: Mapping[Address, Fraction] = field(default_factory=dict)
     highest: Mapping[Address, Fraction] = field(default_factory=dict)
     disputes: Mapping[Address, str] = field(default_factory=dict)
+    unchecked: frozenset[Address] = frozenset()
 
     def leaving(self, token: Address) -> Fraction | None:
         """The price at which what the wallet gives up is valued: the higher reading."""

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.amounts import format_price
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
@@ -20,11 +20,12 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import chainlink, erc20, saucerswap, token_metadata, twap
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pool_ids import v3_pool
-from swapgate_signer.policy.file import DAY, ExchangeRate, Feed, Fixed, Source, Twap, Unpriced
+from swapgate_signer.policy.file import DAY, ExchangeRate, Feed, Fixed, Priced, Source, Twap, Unpriced
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.places import place_name
 from swapgate_signer.prices.model import Prices
-from swapgate_signer.prices.sources import Node, open_node, read_prices
+from swapgate_signer.prices.reader import PriceReader
+from swapgate_signer.prices.sources import Node, is_late, open_node
 
 LEAST_DEPTH_USD = 25_000
 """Of the quote token in a pool. A thinner pool's average is cheap to move."""
@@ -68,12 +69,12 @@ def price_table(source: Source, chain: Chain | HederaChain | None = None) -> dic
     Given a Hedera `chain`, a quote token goes by its id.
     """
     table: dict[str, Any] = {}
-    for key, value in source:
+    for key, value in sorted(source, key=lambda field: field[0] == "follow_market"):
         if isinstance(value, Decimal):
             table[key] = int(value) if value == int(value) and value < 2**63 else f"{value:f}"
         elif key == "quote" and value and chain:
             table[key] = place_name(chain, value)
-        elif value is not None:
+        elif value is not None and value is not False:
             table[key] = checksummed(value) if key in ("feed", "pool", "quote") else value
     return table
 
@@ -82,7 +83,7 @@ async def check_sources(policy: ChainPolicy) -> Prices:
     """What the signer would read now. Each token that has no price is in `problems`, with the cause."""
     node = open_node(policy)
     try:
-        return await read_prices(node, policy, time.time())
+        return await PriceReader(node, policy).read(time.time())
     finally:
         await node.close()
 
@@ -130,7 +131,7 @@ async def propose_chain(node: Node) -> ChainProposal:
     """Sources for the native coin and the base tokens. Without the first, SAFETY_PRICE_UNAVAILABLE."""
     chain = node.chain
     stables = {base.token: Fraction(1) for base in chain.base_tokens if base.stable}
-    native = await _propose_native(node, stables)
+    native = _following(node, await _propose_native(node, stables))
     assert native.usd
     quotes = stables | {chain.wrapped_native: native.usd}
     tokens = {base.token: await propose_price(node, base.token, quotes) for base in chain.base_tokens[1:]}
@@ -140,15 +141,53 @@ async def propose_chain(node: Node) -> ChainProposal:
 
 async def propose_price(node: Node, token: Token, quotes: Mapping[Token, Fraction]) -> Proposal:
     """`quotes` has the tokens that the policy prices, with their prices; see `quote_tokens`."""
+    if proposal := await propose_feed(node, token.address):
+        return _following(node, proposal)
     if any(base.stable and base.address == token.address for base in node.chain.base_tokens):
-        return Proposal(Fixed(usd=Decimal(1)), Fraction(1), "A dollar stablecoin, taken to hold its peg.")
-    return _from_pools(await _candidates(node, token, quotes))
+        return _following(node, Proposal(Fixed(usd=Decimal(1)), Fraction(1), "A dollar stablecoin."))
+    return _following(node, _from_pools(await _candidates(node, token, quotes)))
+
+
+async def propose_feed(node: Node, token: Address) -> Proposal | None:
+    """The settings' feed for a token or the native coin, if it has one that answers on time."""
+    if isinstance(node, MirrorNode):
+        return None
+    chain = node.chain
+    feeds = {each.token: each.feed for each in chain.usd_feeds}
+    if token in (NATIVE, chain.wrapped_native.address):
+        feed = chain.native_usd_feed or feeds.get(chain.wrapped_native.address)
+    else:
+        feed = feeds.get(token)
+    if feed is None:
+        return None
+    heartbeat = known_heartbeat(chain, feed)
+    source = Feed(feed=feed, heartbeat_seconds=heartbeat or DAY)
+    latest, decimals = await node.read_many([chainlink.latest_round(feed), chainlink.DECIMALS.read(feed)])
+    if (
+        not latest
+        or decimals is None
+        or latest.answer <= 0
+        or is_late(source, time.time() - latest.updated_at)
+    ):
+        return None
+    advice = "" if heartbeat else " Lower heartbeat_seconds to the feed's own, from data.chain.link."
+    return Proposal(source, Fraction(latest.answer, 10**decimals), f"Chainlink's feed.{advice}")
+
+
+def known_heartbeat(chain: Chain, feed: Address) -> int | None:
+    return next((each.heartbeat_seconds for each in chain.usd_feeds if each.feed == feed), None)
 
 
 def quote_tokens(policy: ChainPolicy, prices: Prices) -> dict[Token, Fraction]:
     """The chain's base tokens that the policy has a price for."""
     priced = {base.token: prices.usd.get(policy.priced_as(base.address)) for base in policy.chain.base_tokens}
     return {token: usd for token, usd in priced.items() if usd}
+
+
+def _following(node: Node, proposal: Proposal) -> Proposal:
+    if isinstance(node, MirrorNode) or not isinstance(proposal.source, Priced):
+        return proposal
+    return replace(proposal, source=proposal.source.model_copy(update={"follow_market": True}))
 
 
 async def _propose_native(node: Node, stables: Mapping[Token, Fraction]) -> Proposal:
@@ -158,12 +197,8 @@ async def _propose_native(node: Node, stables: Mapping[Token, Fraction]) -> Prop
             ExchangeRate(), rate.usd_per_hbar, "The network's exchange rate, which is set hourly."
         )
     chain = node.chain
-    if feed := chain.native_usd_feed:
-        latest, decimals = await node.read_many([chainlink.latest_round(feed), chainlink.DECIMALS.read(feed)])
-        if latest and decimals is not None and latest.answer > 0 and time.time() - latest.updated_at < DAY:
-            reason = "Chainlink's feed. Lower heartbeat_seconds to the feed's own, from data.chain.link."
-            source = Feed(feed=feed, heartbeat_seconds=DAY)
-            return Proposal(source, Fraction(latest.answer, 10**decimals), reason)
+    if feed := await propose_feed(node, NATIVE):
+        return feed
     candidates = await _candidates(node, chain.wrapped_native, stables)
     if (proposal := _from_pools(candidates)).usd:
         return proposal

@@ -1,0 +1,93 @@
+"""Measures a pool by what it would really pay and charge.
+
+A balance can be donated, and liquidity in a narrow range is large with little money. But a pool that
+fills a large trade at a false price loses that money to the first arbitrageur.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from math import isqrt
+from typing import Any
+
+from swapgate.core.addresses import Address
+from swapgate.core.chains import Contracts
+from swapgate.core.tokens import Token
+from swapgate.protocols import twap, v2_pair, v3_quoter, v4_quoter
+from swapgate.protocols.abi import Read
+from swapgate.protocols.pools import Pool
+from swapgate.protocols.swap_math import v2_output_rounded_down
+from swapgate_signer.prices.rates import Link, Rate
+
+MOST_COST = Fraction(2, 100)
+"""A pool is deep for a trade that it fills, each way, within this share of its price."""
+PERIOD_SECONDS = 30
+PERIODS = 4
+
+_REACH = Fraction(9, 8)  # of the square root of the price; it bounds the gas of a quote in an emptied pool
+
+Answers = Mapping[tuple[Address, bytes], Any]
+"""What the node gave for each read, by its address and calldata. None is a read that failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A trial sale of each of a pool's two tokens, both of the same worth.
+
+    `tokens` and `amounts` are in the pool's order, and the wrapped native coin goes as the native one.
+    """
+
+    pool: Pool
+    tokens: tuple[Token, Token]
+    amounts: tuple[int, int]
+    contracts: Contracts
+
+    def is_filled_by(self, liquidity: int) -> bool:
+        """Whether this much liquidity would be deep, if it reached far enough."""
+        return liquidity * MOST_COST >= isqrt(self.amounts[0] * self.amounts[1])
+
+    def quotes(self) -> list[Read[Any]]:
+        pool, (amount0, amount1) = self.pool, self.amounts
+        if pool.version == 2:
+            return [v2_pair.reserves(pool)]
+        sales = ((True, amount0, 1 / _REACH), (False, amount1, _REACH))
+        if pool.version == 4:
+            return [v4_quoter.quote(self.contracts.v4_quoter, pool, way, True, n) for way, n, _ in sales]
+        sqrt_price, quoter = isqrt((amount1 << 192) // amount0), self.contracts.v3_quoter
+        return [v3_quoter.quote(quoter, pool, way, n, int(sqrt_price * reach)) for way, n, reach in sales]
+
+    def history(self) -> Read[list[twap.Period]]:
+        return twap.periods(Address(self.pool.id), PERIOD_SECONDS, PERIODS)
+
+    def spot(self, answers: Answers) -> Link | None:
+        """The pool's price in the latest block. None unless the pool is deep."""
+        found = [answers[read.to, read.data] for read in self.quotes()]
+        if None in found:
+            return None
+        amount0, amount1 = self.amounts
+        if self.pool.version == 2:
+            out1 = v2_output_rounded_down(amount0, *found[0])
+            out0 = v2_output_rounded_down(amount1, *reversed(found[0]))
+        else:
+            out1, out0 = (answer[0] for answer in found)
+        if not out0:
+            return None
+        bid, ask = Fraction(out1, amount0), Fraction(amount1, out0)
+        middle = (bid + ask) / 2
+        return self._link(middle, middle, ask / middle) if 1 <= ask / middle <= 1 + MOST_COST else None
+
+    def lasting(self, answers: Answers) -> Link | None:
+        """The range of its price, now and on average in each period. None unless it was deep throughout."""
+        history = self.history()
+        spot, periods = self.spot(answers), answers[history.to, history.data]
+        if not spot or not periods or not all(self.is_filled_by(each.liquidity) for each in periods):
+            return None
+        means = [twap.price_at_tick(each.tick, self.pool.token0, self.pool.token1) for each in periods]
+        token0, token1, past = self._link(min(means), max(means), Fraction(1))
+        now = spot[2]
+        return token0, token1, Rate(min(past.low, now.low), max(past.high, now.high), now.spread)
+
+    def _link(self, low: Fraction, high: Fraction, spread: Fraction) -> Link:
+        token0, token1 = self.tokens
+        scale = Fraction(10) ** (token0.decimals - token1.decimals)
+        return token0.address, token1.address, Rate(low * scale, high * scale, spread)

@@ -1,0 +1,67 @@
+"""What pools say that one token is worth in another, and what a chain of pools makes of that in USD."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from swapgate.core.addresses import Address
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A token's price in the market, which is a range where pools or moments disagree.
+
+    `spread` is the factor by which a trade's fee and impact worsen it: 1.003 for 0.3%.
+    """
+
+    low: Fraction
+    high: Fraction
+    spread: Fraction = Fraction(1)
+
+    @property
+    def ask(self) -> Fraction:
+        """The least for which the token can be bought."""
+        return self.low * self.spread
+
+    @property
+    def bid(self) -> Fraction:
+        """The most for which it can be sold."""
+        return self.high / self.spread
+
+    @property
+    def middle(self) -> Fraction:
+        return (self.low + self.high) / 2
+
+    def inverse(self) -> "Rate":
+        return Rate(1 / self.high, 1 / self.low, self.spread)
+
+    def times(self, other: "Rate") -> "Rate":
+        return Rate(self.low * other.low, self.high * other.high, self.spread * other.spread)
+
+
+Link = tuple[Address, Address, Rate]
+"""A token, another, and the price of a whole one of the first in the second."""
+
+
+def best_of(rates: Sequence[Rate]) -> Rate:
+    """The best ask and the best bid among them. So a pool that is off by less than its cost has no say."""
+    spread = min(rate.spread for rate in rates)
+    return Rate(min(rate.ask for rate in rates) / spread, max(rate.bid for rate in rates) * spread, spread)
+
+
+def in_usd(anchors: Mapping[Address, Fraction], links: Sequence[Link]) -> dict[Address, Rate]:
+    """The price of each token that the links join to an anchor, by the deepest pools first."""
+    partners: dict[Address, list[tuple[Address, Rate]]] = defaultdict(list)
+    for token, quote, rate in links:
+        partners[quote].append((token, rate))
+        partners[token].append((quote, rate.inverse()))
+    found: dict[Address, Rate] = {}
+    offers = {token: [Rate(usd, usd)] for token, usd in anchors.items()}
+    while offers:
+        quote = min(offers, key=lambda token: min(rate.spread for rate in offers[token]))
+        found[quote] = best_of(offers.pop(quote))
+        for token, rate in partners[quote]:
+            if token not in found:
+                offers.setdefault(token, []).append(rate.times(found[quote]))
+    return found
