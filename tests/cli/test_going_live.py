@@ -80,6 +80,10 @@ def test_from_init_through_doctor_and_up_to_a_swap(ethereum, home, tmp_path):
         "wstETH": "twap",
     }
 
+    table = policy.chains["ethereum"]
+    assert (table.native_price.heartbeat_seconds, table.native_price.follow_market) == (3600, True)
+    assert all(token.price.follow_market for token in table.tokens.values() if token.price)
+
     before = files(home)
     for again in (flags(ethereum, home), ("--home", home)):
         assert "overwrites nothing" in run_cli("init", *again, input="another\n").stderr

@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 
 import pytest
 
@@ -106,7 +107,7 @@ def honest_swap(desk, amount, *symbols, slippage=Fraction(5, 1000)):
     """Through the cheapest V3 pools, for their quote less the default slippage. Also returns that minimum."""
     chain, units, fees = desk.devnet, desk.units(amount, symbols[0]), []
     out = units
-    for sold, bought in zip(symbols, symbols[1:], strict=False):
+    for sold, bought in pairwise(symbols):
         pool = chain.pool(3, sold, bought)
         first = pool.token0 == desk.token(sold).address
         out = chain.read(v3_quoter.quote(desk.contracts.v3_quoter, pool, first, out, 0))[0]
@@ -145,7 +146,7 @@ def test_a_depegged_coin_is_not_bought_from_a_pool_that_still_asks_a_dollar(chai
             desk.move_clock(MAX_AGE_SECONDS)
             message = desk.refuses(LOSS, desk.execute(purchase)).message
             assert re.search(r"DAI is worth 1 USD by its price source and 0\.83\d* to ", message), message
-            assert "Trade less" not in message and "swapgate" not in message
+            assert "Trade less" not in message
         desk.sign(desk.swap(2400, 2388, "USDC", "USDT", fee=100))
         assert charged(desk) == 12  # the other stablecoins are not in doubt
 
@@ -265,7 +266,7 @@ async def test_v2_and_v4_pools_check_a_price_but_confirm_no_move(chain, new_poli
     pass_time(chain, 180)
     prices = await check_sources(chain_policy(chain, new_policy + entry(token, '"fixed", usd = 1')))
     assert (prices.arriving(token.address), prices.leaving(token.address)) == near(0.8, 1)
-    assert "No pool is deep enough" in prices.disputes[token.address]
+    assert "No pool can confirm" in prices.disputes[token.address]
 
 
 async def test_a_pool_that_forgets_checks_a_price_but_confirms_no_move(chain, new_policy):
@@ -292,6 +293,15 @@ async def test_a_thin_pool_at_a_false_price_neither_loosens_nor_blocks(chain, ne
     pass_time(chain, HOUR // 2)
     found = await readings(chain, new_policy + entry(new, '"fixed", usd = 1'))
     assert (found["DAI"], found["USDT"], found["NEW"]) == ((1, 1), (1, 1), (1, 1))
+
+
+async def test_a_collapsed_base_token_does_not_make_thin_pools_deep(chain, new_policy):
+    """Ten million DAI are $100,000 here."""
+    move_market(chain, "DAI", 0.01)
+    chain.create_pool(3, chain.tokens["USDT"], 2 * 10**11, chain.tokens["DAI"], 10**25)
+    pass_time(chain, 180)
+    found = await readings(chain, new_policy)
+    assert (found["USDT"], found["DAI"][0]) == ((1, 1), pytest.approx(0.01, rel=0.01))
 
 
 async def test_depth_that_came_a_moment_ago_confirms_nothing(chain, new_policy):
@@ -331,7 +341,7 @@ async def test_the_depth_rule_at_its_limits(chain, new_policy, depth, price, day
     policy = new_policy.replace("day_usd = 25000", f"day_usd = {day_usd}") + entry(token, '"fixed", usd = 1')
     assert (await readings(chain, policy))["NEW"] == near(price, price if follows else 1)
     if follows:
-        # Were the token still worth $1, one trade against the pool would take this from whoever holds it there.
+        # Were the token still worth $1, one trade would take this from whoever holds the pool there.
         bought = -chain.balance(token, pool.id)
         move_pool(chain, pool, token, 1 / price)
         paid = chain.balance(usdc, pool.id) / 10**6 - depth

@@ -1,5 +1,6 @@
 """Finds the deepest Uniswap pools of the policy's tokens."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,6 +29,7 @@ CONFIRM_DAYS = 4
 
 _POOLS_PER_TOKEN = 3
 _V4_GAS = 3_000_000
+_V4_CALLS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,10 +78,13 @@ async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, 
     answers = await _try(
         node, Market(*([probe for each in size.values() for probe in each] for size in (small, large)))
     )
-    checking = [p for each in small.values() for p in _deepest(each, Probe.spot, answers)[:_POOLS_PER_TOKEN]]
-    return Market(
-        checking, [p for each in large.values() for p in _deepest(each, Probe.lasting, answers)[:1]]
-    )
+    checking, confirming = [], []
+    for token in tokens:
+        checking += _deepest(small[token], Probe.spot, answers)[:_POOLS_PER_TOKEN]
+        # One that has not been deep for long enough may be so by the next refresh.
+        proven = _deepest(large[token], Probe.lasting, answers)
+        confirming += (proven or _deepest(large[token], Probe.spot, answers))[:1]
+    return Market(checking, confirming)
 
 
 def _pools(chain: Chain, token: Address, quote: Address) -> Iterator[Pool]:
@@ -129,9 +134,14 @@ def _probe(
 async def _try(node: EvmNode, market: Market) -> Answers:
     """Anyone can make a V4 pool whose quote burns all gas, so each has a call and a gas limit of its own."""
 
+    turns = asyncio.Semaphore(_V4_CALLS_AT_ONCE)
+
     async def alone(reads: list[Read[Any]]) -> Answers:
         try:
-            found = await node.read(multicall.aggregate(node.chain.contracts.multicall3, reads), gas=_V4_GAS)
+            async with turns:
+                found = await node.read(
+                    multicall.aggregate(node.chain.contracts.multicall3, reads), gas=_V4_GAS
+                )
         except NodeError as error:
             if not error.reverted and "gas" not in error.reason.lower():
                 raise

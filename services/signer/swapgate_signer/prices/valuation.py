@@ -37,7 +37,7 @@ class Valuation:
         self, policy: ChainPolicy, sources: Sources, spot: Sequence[Link], lasting: Sequence[Link]
     ) -> None:
         self._policy = policy
-        self._sources = sources
+        self.sources = sources
         self._pooled = {token for link in spot for token in link[:2]}
         anchors = self._anchors(spot)
         self._spot, self._lasting = in_usd(anchors, spot), in_usd(anchors, lasting)
@@ -61,13 +61,22 @@ class Valuation:
             ),
         )
 
+    def base_prices(self) -> dict[Address, Fraction]:
+        """What sizes the trials of pools. A stablecoin that the policy does not price starts as a dollar."""
+        found = {}
+        for base in self._policy.chain.base_tokens:
+            address = self._policy.priced_as(base.address)
+            if usd := self.sources.usd(address) or Fraction(base.stable):
+                found[address] = min(usd, self._spot[address].high) if address in self._spot else usd
+        return found
+
     def _anchors(self, links: Sequence[Link]) -> dict[Address, Fraction]:
         """Pools give only ratios. Their USD comes from a token whose source the other sources bear out."""
         stables = [base.address for base in self._policy.chain.base_tokens if base.stable]
         voters = {
             address: stated
             for address, stated in sorted(
-                self._sources.stated.items(), key=lambda each: each[0] not in stables
+                self.sources.stated.items(), key=lambda each: each[0] not in stables
             )
             if not stated.late and self._policy.listings[address].quote is None
         }
@@ -84,7 +93,7 @@ class Valuation:
 
     def _value(self, address: Address) -> _Value:
         stated = self._stated(address)
-        late, lasting = self._sources.stated[address].late, self._confirming(address)
+        late, lasting = self.sources.stated[address].late, self._confirming(address)
         if lasting and (late or _confirms(lasting, stated.usd)):
             value = _Value(lasting.middle, lasting.low, lasting.high)
         elif late:
@@ -105,9 +114,9 @@ class Valuation:
 
     def _stated(self, address: Address) -> _Value:
         """A price that is given in another token has all the doubt of that one's."""
-        if address in self._sources.problems:
-            raise NoPrice(self._sources.problems[address])
-        price, quote = self._sources.stated[address].price, self._policy.listings[address].quote
+        if address in self.sources.problems:
+            raise NoPrice(self.sources.problems[address])
+        price, quote = self.sources.stated[address].price, self._policy.listings[address].quote
         if quote is None:
             return _Value(price, price, price)
         quote = self._policy.priced_as(quote)
@@ -123,15 +132,15 @@ class Valuation:
 
     def _dispute(self, address: Address, usd: Fraction, spot: Rate, lasting: Rate | None) -> str:
         market = _shown(spot.middle)
-        if _gap(spot.low, spot.high) >= _WORTH_TELLING:
+        if _is_wide(spot):
             market = f"{_shown(spot.low)} to {_shown(spot.high)}"
             advice = "Its pools disagree. Try again in a minute, or ask the owner."
         elif not self._policy.listings[address].follows_market:
-            advice = "Wait until they agree, or ask the owner, who can let the policy follow the market."
-        elif lasting and _confirms(replace(spot, spread=lasting.spread), usd):
+            advice = "Wait until they agree, or ask the owner to let the policy follow the market."
+        elif lasting and (_confirms(replace(spot, spread=lasting.spread), usd) or _is_wide(lasting)):
             advice = f"Wait {_WAIT_MINUTES} minutes: a market price that holds counts alone."
         else:
-            advice = "No pool is deep enough to confirm the move. Wait until they agree, or ask the owner."
+            advice = "No pool can confirm the move. Wait until they agree, or ask the owner."
         return (
             f"{self._policy.token(address).symbol} is worth {_shown(usd)} USD by its price source and {market} "
             f"USD in the market, and the worse one for the wallet counts. {advice}"
@@ -141,6 +150,10 @@ class Valuation:
 def _confirms(lasting: Rate, usd: Fraction) -> bool:
     """Whether the pools offer at least half of the move to whoever would trade against it."""
     return 2 * (lasting.spread - 1) < max(1 - lasting.high / usd, 1 - usd / lasting.low)
+
+
+def _is_wide(rate: Rate) -> bool:
+    return _gap(rate.low, rate.high) >= _WORTH_TELLING
 
 
 def _gap(one: Fraction, other: Fraction) -> Fraction:
