@@ -47,7 +47,7 @@ async def plan_listing(
     listed = policy.listings.get(address)
     if listed and not fields:
         return Plan(listed, None, "", None)
-    if "price" in fields and fields["price"]["source"] != "unpriced" and _may_follow(policy, address):
+    if "price" in fields and _follows(policy, address, fields["price"]["source"]):
         fields = {**fields, "price": {**fields["price"], "follow_market": True}}
     async with open_node(policy) as node:
         token = listed.token if listed else await proposals.describe_token(node, address)
@@ -67,10 +67,11 @@ async def plan_listing(
     return Plan(policy.listings[address], prices.usd.get(address), reason, text)
 
 
-def _may_follow(policy: ChainPolicy, address: Address) -> bool:
-    """A new entry follows the market. One that is listed keeps the owner's choice."""
-    listed = policy.listings.get(policy.priced_as(address))
-    return listed.follows_market if listed else not policy.is_hedera
+def _follows(policy: ChainPolicy, address: Address, source: str) -> bool:
+    """A new entry follows the market. A listed one that did so goes on, unless its price is now fixed."""
+    if listed := policy.listings.get(policy.priced_as(address)):
+        return listed.follows_market and source == "chainlink"
+    return not policy.is_hedera and source != "unpriced"
 
 
 def _address(settings: Settings, policy: ChainPolicy, query: str) -> Address:

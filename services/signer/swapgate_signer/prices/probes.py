@@ -24,7 +24,7 @@ MOST_COST = Fraction(2, 100)
 PERIOD_SECONDS = 30
 PERIODS = 4
 
-_REACH = Fraction(9, 8)  # of the square root of the price; it bounds the gas of a quote in an emptied pool
+_REACH = Fraction(41, 40)  # of the square root of the price. It bounds the gas of a V3 quote
 
 Answers = Mapping[tuple[Address, bytes], Any]
 """What the node gave for each read, by its address and calldata. None is a read that failed."""

@@ -75,9 +75,10 @@ async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, 
         small[token] += _probe(chain, states, pool, token, quote, CHECK_USD * units_per_usd)
         if confirms and pool.version == 3:
             large[token] += _probe(chain, states, pool, token, quote, confirm_usd * units_per_usd)
-    answers = await _try(
-        node, Market(*([probe for each in size.values() for probe in each] for size in (small, large)))
+    every = Market(
+        [p for token in tokens for p in small[token]], [p for token in tokens for p in large[token]]
     )
+    answers = await _try(node, every)
     checking, confirming = [], []
     for token in tokens:
         checking += _deepest(small[token], Probe.spot, answers)[:_POOLS_PER_TOKEN]
@@ -133,7 +134,6 @@ def _probe(
 
 async def _try(node: EvmNode, market: Market) -> Answers:
     """Anyone can make a V4 pool whose quote burns all gas, so each has a call and a gas limit of its own."""
-
     turns = asyncio.Semaphore(_V4_CALLS_AT_ONCE)
 
     async def alone(reads: list[Read[Any]]) -> Answers:

@@ -73,11 +73,10 @@ class Valuation:
     def _anchors(self, links: Sequence[Link]) -> dict[Address, Fraction]:
         """Pools give only ratios. Their USD comes from a token whose source the other sources bear out."""
         stables = [base.address for base in self._policy.chain.base_tokens if base.stable]
+        stables_first = sorted(self.sources.stated.items(), key=lambda each: each[0] not in stables)
         voters = {
             address: stated
-            for address, stated in sorted(
-                self.sources.stated.items(), key=lambda each: each[0] not in stables
-            )
+            for address, stated in stables_first
             if not stated.late and self._policy.listings[address].quote is None
         }
         anchors = {}
@@ -85,6 +84,7 @@ class Valuation:
             ratios = in_usd({next(iter(voters)): Fraction(1)}, links)
             joined = {address: voters.pop(address) for address in [*voters] if address in ratios}
             scales = {address: stated.price / ratios[address].middle for address, stated in joined.items()}
+            # A feed that has just been updated outweighs a fixed price or an old answer.
             weights = {a: 3 if s.age is not None and s.age <= HOUR else 2 for a, s in joined.items()}
             agreed = median_high(scale for a, scale in scales.items() for _ in range(weights[a]))
             anchor = next(address for address, scale in scales.items() if _gap(scale, agreed) <= _AGREEMENT)
@@ -106,9 +106,8 @@ class Valuation:
         low = spot.low if spot.ask < value.low else value.low
         high = spot.high if spot.bid > value.high else value.high
         value = replace(value, low=low, high=high)
-        if _gap(low, high) < _WORTH_TELLING or (
-            value.dispute and _gap(spot.middle, value.usd) < _WORTH_TELLING
-        ):
+        is_the_quotes_doubt = value.dispute and _gap(spot.middle, value.usd) < _WORTH_TELLING
+        if _gap(low, high) < _WORTH_TELLING or is_the_quotes_doubt:
             return value
         return replace(value, dispute=self._dispute(address, stated.usd, spot, lasting))
 
@@ -141,8 +140,9 @@ class Valuation:
             advice = f"Wait {_WAIT_MINUTES} minutes: a market price that holds counts alone."
         else:
             advice = "No pool can confirm the move. Wait until they agree, or ask the owner."
+        symbol = self._policy.token(address).symbol
         return (
-            f"{self._policy.token(address).symbol} is worth {_shown(usd)} USD by its price source and {market} "
+            f"{symbol} is worth {_shown(usd)} USD by its price source and {market} "
             f"USD in the market, and the worse one for the wallet counts. {advice}"
         )
 
