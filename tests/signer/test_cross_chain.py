@@ -1,6 +1,6 @@
 """ERC-7683 orders and Across deposits: each refusal beside an accepted twin, and the real contracts.
 
-The destination has no node. Its policy differs from the origin's, to show which one is applied.
+The destination has no pools. Its policy differs from the origin's, to show which one is applied.
 """
 
 from dataclasses import replace
@@ -15,7 +15,7 @@ from swapgate.protocols.abi import MAX_UINT256, Call, Log, from_hex, to_hex
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate.v1 import signer_pb2 as pb
 from swapgate_cli import dev_home
-from swapgate_devnet import WALLET_KEY
+from swapgate_devnet import WALLET_KEY, start_devnet
 from swapgate_devnet.contracts import ORIGIN_SETTLER, SPOKE_POOL
 from tests.harness.signer_desk import HOUR, STRANGER, Desk, listed
 from tests.harness.signer_orders import make_order, order_request
@@ -78,10 +78,17 @@ class BridgeDesk(Desk):
 
 
 @pytest.fixture(scope="module")
-def running_desk(devnet):
+def far_node():
+    with start_devnet(FAR, market=False) as chain:
+        yield chain.rpc_url
+
+
+@pytest.fixture(scope="module")
+def running_desk(devnet, far_node):
     table = devnet.settings_table() | {"rpc_urls": ["http://127.0.0.1:1"]}
     ids = {"devnet-b": FAR, "twin": TWIN, "unlisted": UNLISTED}
     chains = {name: table | {"chain_id": chain_id} for name, chain_id in ids.items()}
+    chains["devnet-b"]["rpc_urls"] = [far_node]
     tokens = dev_home.allowed(devnet.tokens["USDC"], {"source": "fixed", "usd": 1})
     far = {"native_price": {"source": "fixed", "usd": 2000}, "tokens": tokens}
     policy = {"chains": dict.fromkeys(("devnet-b", "twin"), far)}
