@@ -20,6 +20,7 @@ from swapgate_cli.in_force import ADVICE
 from swapgate_cli.options import AsJson, ChainName, Home, PassphraseFile, chain_name
 from swapgate_cli.output import print_fields, print_json, say
 from swapgate_cli.signer_link import Passphrase
+from swapgate_cli.upgrading import plan_upgrade
 from swapgate_signer.keystore import Keystore
 from swapgate_signer.policy import edit
 from swapgate_signer.policy.confirmed import Files, changes, read_files
@@ -86,6 +87,25 @@ def allow(
     if plan.text is None:
         say("The policy allows it already.")
     elif not dry_run:
+        _put_in_force(settings, before, plan.text, Passphrase(settings, passphrase_file))
+
+
+def upgrade(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    dry_run: DryRun = False,
+    passphrase_file: PassphraseFile = None,
+    home: Home = None,
+) -> None:
+    """Propose the price sources that `init` would write today: real feeds, and following the market."""
+    settings = load_settings(home)
+    before, plan = _files(settings), asyncio.run(plan_upgrade(settings))
+    for reason in plan.reasons:
+        say(reason)
+    if plan.text is None:
+        say("The policy has all of that already.")
+    elif dry_run or not (yes or sys.stdin.isatty()):
+        say("Nothing was changed. To accept, run this at a terminal, or add --yes.")
+    elif yes or typer.confirm("Accept that?", abort=True, err=True):
         _put_in_force(settings, before, plan.text, Passphrase(settings, passphrase_file))
 
 

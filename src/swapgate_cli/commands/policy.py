@@ -14,7 +14,7 @@ from swapgate.runtime.config import load_settings
 from swapgate_cli.in_force import ADVICE, difference
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_fields, print_json, print_table, say
-from swapgate_cli.policy_changes import allow, reload, words
+from swapgate_cli.policy_changes import allow, reload, upgrade, words
 from swapgate_signer.keystore import Keystore
 from swapgate_signer.policy.file import Limits
 from swapgate_signer.policy.model import ChainPolicy, Policy, load_policy, policy_path
@@ -143,6 +143,6 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(
         help="Show, check and change the policy.", no_args_is_help=True, rich_markup_mode=None
     )
-    for command in (show, check, allow, reload):
+    for command in (show, check, allow, upgrade, reload):
         group.command()(command)
     app.add_typer(group, name="policy")
