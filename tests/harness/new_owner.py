@@ -10,7 +10,9 @@ from swapgate.v1.router_pb2_grpc import RouterServiceStub
 from swapgate_devnet.devnet import CLOSED_PORT
 from tests.harness.owned_home import owned_home
 
-_NO_PUBLIC_HOSTS = {"SWAPGATE_ROUTER__ACROSS_API_URL": CLOSED_PORT}
+_NO_PUBLIC_HOSTS = dict.fromkeys(
+    ("SWAPGATE_ROUTER__ACROSS_API_URL", "SWAPGATE_CHAINS__ETHEREUM__TRADING_API_URL"), CLOSED_PORT
+)
 
 
 @contextmanager

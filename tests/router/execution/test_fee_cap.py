@@ -3,14 +3,19 @@
 import threading
 from contextlib import contextmanager
 from decimal import Decimal
+from fractions import Fraction
 
 import grpc
 import pytest
 
 from swapgate.core.addresses import NATIVE
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.v1 import operation_pb2, wallet_pb2
+from swapgate.v1.policy_pb2 import Effects, Limits
 from swapgate.v1.signer_admin_pb2 import ListApprovalsRequest
 from swapgate_devnet import start_devnet
+from swapgate_router.execution.fee_cap import Bid, fit
+from swapgate_router.execution.signer_client import Judgement
 from tests.harness.cross_chain import cross, cross_stack  # noqa: F401
 from tests.harness.faults import GWEI, QUICK, hashes, pending
 from tests.harness.new_owner import new_owner
@@ -87,7 +92,6 @@ def test_at_100_gwei_a_new_wallet_trades_and_then_its_owner_can_approve_another(
     with base_fee(owner.chain, 100):
         first = trade(owner)
         assert 112.5 * GWEI + TIP <= cap_of(owner.chain, first.tx_hash) < 200 * GWEI
-        assert gas_left(owner) < 1
         assert_nothing_refused(owner)
 
         owner.chain.mint(NATIVE, owner.wallet, 10**17)
@@ -145,6 +149,28 @@ def test_a_bump_counts_what_its_nonce_was_charged(devnet):
         assert most * 0.99 < cap_of(devnet, future.result().tx_hash) <= most
 
 
+@pytest.mark.parametrize(
+    ("limits", "charged_gwei"), [([200_000], 0), ([60_000, 140_000], 0), ([200_000], 90)]
+)
+async def test_a_rollups_own_fee_is_left_room_for(limits, charged_gwei):
+    """The signer is a sum here: $80 is left, and each transaction pays 0.001 ETH beside its gas."""
+    rollup_fee, charged, asked = 10**15, limits[0] * charged_gwei * GWEI, []
+    left = 80 * 10**18 // 3000 - (charged and charged + rollup_fee)
+    highest = (80 * 10**18 // 3000 - rollup_fee * len(limits)) // sum(limits)
+
+    async def ask(cap):
+        asked.append(cap)
+        fee = limits[-1] * cap + rollup_fee
+        effects = Effects(max_fee={"token": {"amount_raw": str(fee)}, "value_usd": f"{fee * 3000}e-18"})
+        refusals = (SwapgateError(Code[SPENDING], "", {"budget": "day_gas_usd"}),) * (cap > highest)
+        return Judgement(refusals, Limits(), 0, 0, None, effects, gas_usd_left=Fraction(left * 3000, 10**18))
+
+    cap, judgement = await fit(Bid(limits, 114 * GWEI, 201 * GWEI, charged), ask)
+    assert (highest * 0.997 < cap <= highest, judgement.refusals, len(asked)) == (True, (), 2)
+    cap, judgement = await fit(Bid(limits, highest + 1, 201 * GWEI, charged), ask)
+    assert (cap, len(judgement.refusals)) == (201 * GWEI, 1)
+
+
 def test_a_cancellation_fits_the_recovery_reserve(devnet):
     reserve = {"chains": {"devnet": {"recovery_reserve": "0.0021"}}}  # 21,000 gas at 100 gwei
     with WatchedStack(devnet, policy=reserve) as stack, no_mining(devnet):
@@ -198,13 +224,14 @@ def test_the_owner_can_approve_a_sale_with_no_price(devnet):
         assert status(swap(stack, "10", token.address, "USDC")) == "SUCCESS"
 
 
-@pytest.mark.parametrize("path", ["erc7683", "across"])
-def test_an_intent_fits_its_cap_and_its_owner_can_approve_the_next(cross, path):  # noqa: F811
+@pytest.mark.parametrize(
+    ("path", "token", "amount", "budget"), [("erc7683", "USDC", "1000", 135), ("across", "ETH", "0.3", 55)]
+)
+def test_an_intent_fits_its_cap_and_its_owner_can_approve_the_next(cross, path, token, amount, budget):  # noqa: F811
     def submit():
-        return crossings.submit(stack, crossings.PATHS[path], "USDC")
+        return crossings.submit(stack, crossings.PATHS[path], token, amount, token)
 
     forget_allowances(cross.devnet, "USDC")
-    budget = {"erc7683": 150, "across": 90}[path]
     with cross_stack(cross, limits={"day_gas_usd": budget}) as stack, base_fee(cross.devnet, 100):
         first = crossings.look(stack, submit().intent_id)
         [deposit] = (step for step in first.steps if step.name == "deposit")

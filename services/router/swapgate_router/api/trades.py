@@ -12,6 +12,7 @@ from swapgate.protocols.pools import Version
 from swapgate.v1 import trade_pb2
 from swapgate_router.hedera.markets import as_traded
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
+from swapgate_router.routing.discovery_link import Resolved
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ALL_VERSIONS, Trade
 
@@ -65,6 +66,7 @@ async def read_trade(
         )
     queries = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
 
+    found: list[Resolved]
     if to_quote and not isinstance(chain, Chain):  # as the Hedera Agent Kit's tools have it
         found = [await quoter.look_up(chain, query) for query in queries]
     else:
