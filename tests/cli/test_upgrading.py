@@ -142,3 +142,16 @@ async def test_allow_makes_only_a_new_entry_follow_the_market(settings, chain):
     assert (await allowed("NORET", {})).follow_market
     assert await allowed("NORET", dollar) == Fixed(usd=1, follow_market=True)
     assert await allowed("USDC", dollar) == Fixed(usd=1)
+
+
+def test_the_command_proposes_and_changes_nothing_without_the_owners_consent(devnet):
+    with Stack(devnet, ["signer"]) as stack:
+        path, before = stack.home / "policy.toml", (stack.home / "policy.toml").read_bytes()
+        assert "This loosens the policy" in stack.cli("policy", "upgrade").stdout
+        (stack.home / "signer/passphrase").unlink()
+        assert "UNAUTHENTICATED" in stack.cli("policy", "upgrade", "--yes", input="a guess").stderr
+        assert path.read_bytes() == before
+        assert "It is in force" in stack.cli("policy", "upgrade", "--yes", input="devnet").stdout
+        assert "follow_market = true" in path.read_text()
+        assert "already" in stack.cli("policy", "upgrade").stdout
+        assert not stack.cli("policy", "show").stderr
