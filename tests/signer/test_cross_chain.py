@@ -78,17 +78,17 @@ class BridgeDesk(Desk):
 
 
 @pytest.fixture(scope="module")
-def far_node():
-    with start_devnet(FAR, market=False) as chain:
-        yield chain.rpc_url
+def far_nodes():
+    with start_devnet(FAR, market=False) as far, start_devnet(TWIN, market=False) as twin:
+        yield [far.rpc_url], [twin.rpc_url]
 
 
 @pytest.fixture(scope="module")
-def running_desk(devnet, far_node):
+def running_desk(devnet, far_nodes):
     table = devnet.settings_table() | {"rpc_urls": ["http://127.0.0.1:1"]}
     ids = {"devnet-b": FAR, "twin": TWIN, "unlisted": UNLISTED}
     chains = {name: table | {"chain_id": chain_id} for name, chain_id in ids.items()}
-    chains["devnet-b"]["rpc_urls"] = [far_node]
+    chains["devnet-b"]["rpc_urls"], chains["twin"]["rpc_urls"] = far_nodes
     tokens = dev_home.allowed(devnet.tokens["USDC"], {"source": "fixed", "usd": 1})
     far = {"native_price": {"source": "fixed", "usd": 2000}, "tokens": tokens}
     policy = {"chains": dict.fromkeys(("devnet-b", "twin"), far)}

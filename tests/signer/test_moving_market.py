@@ -14,6 +14,7 @@ from swapgate.protocols import v3_quoter
 from swapgate.protocols.universal_router import SENDER, V2Swap, V3Swap
 from swapgate.v1.signer_pb2 import GetBudgetRequest
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
+from swapgate_cli.checkup.chain import check_prices
 from swapgate_devnet import start_devnet
 from swapgate_signer.policy.model import load_policy
 from swapgate_signer.prices.book import MAX_AGE_SECONDS
@@ -22,7 +23,7 @@ from swapgate_signer.prices.reader import PriceReader
 from swapgate_signer.prices.sources import open_node
 from tests.harness.market_moves import move_market, move_pool, pass_time, pool_price
 from tests.harness.proxy import FaultProxy, RpcError
-from tests.harness.signer_desk import HOUR, Desk
+from tests.harness.signer_desk import HOUR, STRANGER, Desk
 from tests.harness.stack import Stack, run_cli
 
 LOSS, PRICE = "SAFETY_LOSS_LIMIT_EXCEEDED", "SAFETY_PRICE_UNAVAILABLE"
@@ -348,6 +349,32 @@ async def test_the_depth_rule_at_its_limits(chain, new_policy, depth, price, day
         cost, take = -(bought + chain.balance(token, pool.id)) / 10**18 - paid, day_usd * (1 / price - 1)
         print(f"depth {depth} at {price}: faking costs {cost:.0f} and takes {take:.0f}")
         assert cost > 2 * take
+
+
+def test_the_depth_rule_counts_what_all_wallets_may_trade(chain, new_policy):
+    policy = new_policy + "\n[wallets.large.limits]\nday_usd = 100000\n"
+    with Stack(chain, [], key=False, **home_options(chain, policy)) as home:
+        assert (
+            load_policy(home.settings, {"main": chain.wallet, "large": STRANGER}).chains[1].day_usd == 125_000
+        )
+
+
+async def test_a_v4_pool_that_burns_all_gas_hides_no_other(chain, new_policy):
+    """Beyond its one tick it is empty, so a quote walks through every tick there is."""
+    dai, usdc = chain.tokens["DAI"], chain.tokens["USDC"]
+    pool = chain.create_pool(4, dai, 10**18, usdc, 10**6, fee=100, empty=True)
+    tick = chain.slot0(pool)[1]
+    chain.add_liquidity(pool, 10**19, tick, tick + 1)
+    move_market(chain, "DAI", 0.9)
+    assert (await readings(chain, new_policy))["DAI"] == near(0.9, 1)
+
+
+async def test_doctor_names_disputes_and_tokens_that_no_pool_checks(chain, old_policy):
+    move_market(chain, "DAI", 0.9)
+    policy = chain_policy(chain, old_policy + entry(chain.deploy_token("NEW"), '"fixed", usd = 1'))
+    prices, dispute = await check_prices(policy)
+    assert prices.detail.endswith("No deep pool checks NEW.")
+    assert (dispute.level, dispute.detail[:12]) == ("warning", "DAI is worth")
 
 
 async def test_a_pool_that_runs_dry_gives_way_to_the_next_at_once(chain, new_policy):
