@@ -55,14 +55,17 @@ def held(dev, token):
 async def test_a_client_lists_resolves_quotes_and_swaps_on_both_kinds_of_chain(dev):
     async with connected(dev.home) as host:
         assert await host.read_only_hints() == dict.fromkeys(READS, True) | dict.fromkeys(WRITES, False)
-        for chain, sold, unclear in (("devnet", "WETH", "USD"), ("hedera-devnet", "HBAR", "USD Coin")):
+        for chain, sold, unclear, code, offered in (
+            ("devnet", "WETH", "USD", "TOKEN_NOT_FOUND", "suggestions"),
+            ("hedera-devnet", "HBAR", "USD Coin", "AMBIGUOUS_TOKEN", "candidates"),
+        ):
             listed = {
                 each["symbol"]: each for each in (await host.call("list_tokens", chain=chain))["tokens"]
             }
             trade = {"tokenIn": sold, "amount": 1.5, "chain": chain}
-            error = await host.refused("AMBIGUOUS_TOKEN", "get_quote", **trade, tokenOut=unclear)
+            error = await host.refused(code, "get_quote", **trade, tokenOut=unclear)
             found = await host.call("find_token", chain=chain, query=unclear)
-            candidates = {each["symbol"]: each["address"] for each in error["candidates"]}
+            candidates = {each["symbol"]: each["address"] for each in error[offered]}
             assert len(candidates) > 1
             assert candidates == {each["symbol"]: each["address"] for each in found["candidates"]}
             assert candidates["USDC"] == listed["USDC"]["address"]
