@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Protocol
 
 import sqlalchemy as sa
@@ -21,12 +22,18 @@ from swapgate_signer.ledger.seal import State, is_authentic
 from swapgate_signer.owner.note import Confirmation, Note, read_note, write_note
 from swapgate_signer.policy.confirmed import Files, changes, changes_sha256, read_files
 from swapgate_signer.sealing import SealKey
+from swapgate_signer.secrecy import PASSPHRASE_SETTING, read_passphrase
 
 
 class Confirmer(Protocol):
-    """The way to a signer, which may be running or not."""
+    """The way to a signer, which may be running or not.
+
+    After a review, `needs_consent` is false only where a confirmation gives nothing away: the signer has no
+    key, or would take the files on trust at its next start.
+    """
 
     is_running: bool
+    needs_consent: bool
 
     def review(self) -> pb.ReviewResponse: ...
 
@@ -41,12 +48,17 @@ class RunningSigner:
 
     def __init__(self, admin: SignerAdminServiceStub, passphrase: Passphrase) -> None:
         self._admin, self._passphrase = admin, passphrase
+        self.needs_consent = True
 
     def review(self) -> pb.ReviewResponse:
-        return self._admin.Review(pb.ReviewRequest())
+        review = self._admin.Review(pb.ReviewRequest())
+        self.needs_consent = review.has_keys
+        return review
 
     def confirm(self, shown: Sequence[str], rollback: bool = False) -> pb.ReloadPolicyResponse:
         request = pb.ReloadPolicyRequest(rollback=rollback, shown=changes_sha256(list(shown)))
+        if not self.needs_consent:  # on the word of whatever listens there, which therefore gets no proof
+            return self._admin.ReloadPolicy(request)
         reply: pb.ReloadPolicyResponse = as_owner(self._admin, "ReloadPolicy", request, self._passphrase)
         return reply
 
@@ -69,6 +81,7 @@ class StoppedSigner:
         if waiting and waiting.confirmation.replaces == self._confirmation.replaces:
             self._key, self._confirmation = waiting.key, waiting.confirmation
         self._reviewed: Files | None = None
+        self.needs_consent = bool(self._confirmation.files) or any(each.is_guarded for each in self._wallets)
 
     def review(self) -> pb.ReviewResponse:
         before = self._confirmation.files
@@ -108,7 +121,7 @@ def confirmer(settings: Settings, passphrase: Passphrase) -> Iterator[Confirmer]
 
 def agreed(review: pb.ReviewResponse) -> bool:
     """Show the changes and, at a terminal, ask."""
-    if review.changes and review.has_keys:
+    if review.changes:
         note(
             "These differ from what is in force:"
             if review.has_policy
@@ -121,12 +134,33 @@ def agreed(review: pb.ReviewResponse) -> bool:
     return True
 
 
-def confirm_with_first_key(home_settings: Settings | None, keystore: Keystore, passphrase: str) -> bool:
-    """Note that the keys are new and, if the home's files make a policy, put those in force."""
-    wallets, files = keystore.unlock(passphrase), None
-    if home_settings:
-        with suppress(SwapgateError):
-            files = read_files(home_settings, keystore.addresses())
-    confirmation = Confirmation(replaces="", files=files, are_keys_new=True)
-    write_note(keystore.home, wallets, Note(SealKey(), confirmation))
-    return files is not None
+def confirm_with_first_key(
+    settings: Settings | None, keystore: Keystore, passphrase: str, own_policy: str | None = None
+) -> None:
+    """Note that the keys are new, and offer to put the home's files in force.
+
+    `own_policy` is the text that this run has written, with the settings, and so needs no second look.
+    """
+    wallets, files, key = keystore.unlock(passphrase), None, SealKey()
+
+    def write(confirmed: Files | None) -> None:
+        write_note(
+            keystore.home, wallets, Note(key, Confirmation(replaces="", files=confirmed, are_keys_new=True))
+        )
+
+    write(None)
+    with suppress(SwapgateError):
+        files = read_files(settings, keystore.addresses()) if settings else None
+    if files and (files.policy == own_policy or agreed(pb.ReviewResponse(changes=changes(None, files)))):
+        write(files)
+    else:
+        note("No policy is in force yet. Once there is one, run `swapgate policy reload`.")
+
+
+def read_new_passphrase(settings: Settings | None, file: Path | None) -> str:
+    """For a home's first key. Anyone who could edit the settings could have named a file of their own."""
+    if not file and settings and settings.signer.passphrase_file and sys.stdin.isatty():
+        typer.confirm(
+            f"Take the passphrase from the file that {PASSPHRASE_SETTING} names?", abort=True, err=True
+        )
+    return read_passphrase(settings, file, confirm=True)

@@ -28,7 +28,7 @@ def in_sealed_ledger(settings: Settings, work: Callable[[sa.Connection, State], 
 
     def run(connection: sa.Connection) -> T | None:
         state = read_state(connection) if sa.inspect(connection).has_table(tables.confirmed.name) else {}
-        return work(connection, state) if state.get("wraps") not in (None, "{}") else None
+        return work(connection, state) if state.get("wraps") not in (None, "[]") else None
 
     place = choose_place(ledger_store(settings.home), settings.signer.database_url)
     if isinstance(place, Path) and not place.exists():

@@ -146,7 +146,7 @@ def _put_in_force(settings: Settings, before: Files, text: str, passphrase: Pass
     """Write the command's edit of `before`. No other edit comes into force with it unseen."""
     own, path = changes(before, before.model_copy(update={"policy": text})), policy_path(settings)
     with confirmer(settings, passphrase) as signer:
-        _require_agreed(settings, signer.review(), ())
+        _has_others(settings, signer, signer.review(), ())
         edit.save(settings, text)
         try:
             _confirm(settings, signer, own)
@@ -157,17 +157,14 @@ def _put_in_force(settings: Settings, before: Files, text: str, passphrase: Pass
 
 
 def _confirm(settings: Settings, signer: Confirmer, own: Sequence[str]) -> None:
-    if _require_agreed(settings, review := signer.review(), own) and not agreed(review):
+    if _has_others(settings, signer, review := signer.review(), own) and not agreed(review):
         raise typer.Abort
     signer.confirm(review.changes)
 
 
-def _require_agreed(settings: Settings, review: ReviewResponse, own: Sequence[str]) -> bool:
+def _has_others(settings: Settings, signer: Confirmer, review: ReviewResponse, own: Sequence[str]) -> bool:
     """Whether there are changes beside `own`, which only an owner at a terminal can be asked about."""
-    takes_on_trust = not review.has_policy and not any(
-        f.guarded for f in Keystore(settings.home).files().values()
-    )
-    has_others = review.has_keys and not takes_on_trust and sorted(review.changes) != sorted(own)
+    has_others = signer.needs_consent and sorted(review.changes) != sorted(own)
     if has_others and not sys.stdin.isatty():
         raise config_error(policy_path(settings), f"this is not the policy in force. {ADVICE}")
     return has_others

@@ -3,10 +3,9 @@
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NoReturn, Self, cast
 
@@ -37,7 +36,7 @@ def claimed(home: Path) -> AbstractContextManager[None]:
 class Supervisor:
     """`environment` gives a service's variables. The signer is handed `passphrase` at each start.
 
-    With it goes a file that only this process and the signer can reach. There the signer marks how far its
+    With it goes a place that only this process and the signer can reach. There the signer marks how far its
     ledger has come, so that nobody can put an earlier copy in that one's place between two of its runs.
     """
 
@@ -49,11 +48,7 @@ class Supervisor:
     ) -> None:
         self._settings = settings
         self._environment = environment
-        self._files = ExitStack()
-        self._handover: Handover | None = None
-        if passphrase is not None:
-            marks = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self._handover = Handover(passphrase, marks.fileno())
+        self._handover = None if passphrase is None else Handover(passphrase)
         self._children: dict[str, Child] = {}
         self._log_starts: dict[str, int] = {}
 
@@ -61,8 +56,9 @@ class Supervisor:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._files:
-            self.stop(*self._children)
+        self.stop(*self._children)
+        if self._handover:
+            self._handover.close()
 
     @property
     def pids(self) -> dict[str, int]:

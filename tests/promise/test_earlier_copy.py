@@ -9,6 +9,7 @@ from swapgate.client.errors import SafetyPausedError
 from swapgate.protocols.abi import to_hex
 from swapgate_signer.keystore import Keystore
 from tests.harness.owned_home import PASSPHRASE
+from tests.harness.proxy import FaultProxy, HttpReply
 from tests.harness.signer_desk import GWEI
 
 SMALL = {"chain": "ethereum", "token_in": "USDC", "token_out": "WETH", "amount": 100}
@@ -87,3 +88,49 @@ def test_while_up_runs_not_even_a_copy_with_its_mark_undoes_a_pause_or_a_tighter
             client.execute_swap(**SMALL)
         assert client.get_limits().limits.trade_usd == "0"
         assert "No policy is in force" in owned.agent("resume", input=f"{PASSPHRASE}\n").stderr
+
+
+def test_revocations_after_the_lost_trade_do_not_hide_it(owned, tmp_path):
+    shutil.copytree(owned.home, tmp_path / "copy")
+    with owned.up() as client:
+        client.execute_swap(**SMALL)
+        for _ in range(8):
+            assert owned.agent("revoke", "DAI").returncode == 0
+    put_back(tmp_path / "copy", owned.home)
+    with owned.up({"XDG_STATE_HOME": str(tmp_path / "state")}) as client:
+        assert client.get_limits().paused
+
+
+def test_with_a_node_that_forgets_old_blocks_the_mark_decides(owned, tmp_path):
+    def pruned(request):
+        is_old = request.method == "eth_getTransactionCount" and request.params[1] not in (
+            "latest",
+            "pending",
+        )
+        return (
+            HttpReply(500) if is_old and int(request.params[1], 16) < owned.chain.block_number() - 8 else None
+        )
+
+    with FaultProxy(owned.chain.rpc_url, pruned) as proxy:
+        policy = owned.home / "policy.toml"
+        policy.write_text(
+            policy.read_text().replace("[chains.ethereum]", f'[chains.ethereum]\nrpc_urls = "{proxy.url}"')
+        )
+        owned.owner("policy", "reload")
+        for state, is_paused in (({}, False), ({}, False), ({"XDG_STATE_HOME": str(tmp_path)}, True)):
+            send_from_another_wallet(owned)
+            owned.chain.mine(20)
+            with owned.up(state) as client:
+                assert client.get_limits().paused == is_paused
+                assert is_paused or client.execute_swap(**SMALL).tx_hash
+
+
+def test_a_confirmation_that_was_left_for_the_signer_cannot_be_taken_away(owned):
+    with owned.up():
+        first = (policy := owned.home / "policy.toml").read_text()
+    policy.write_text(first.replace("trade_usd = 2500", "trade_usd = 50"))
+    owned.owner("policy", "reload")
+    (owned.home / "signer/confirmed.json").unlink()
+    policy.write_text(first)
+    with owned.up() as client, pytest.raises(SafetyPausedError, match="gone missing"):
+        client.execute_swap(**SMALL)

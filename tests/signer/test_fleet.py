@@ -12,7 +12,9 @@ import pytest
 from swapgate.core.errors import SwapgateError
 from swapgate.runtime import postgres
 from swapgate.v1 import signer_admin_pb2 as pb
-from swapgate_signer.keystore import Keystore
+from swapgate_cli.dev_home import PASSPHRASE
+from swapgate_devnet import WALLET_KEY
+from swapgate_signer.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger.ledger import LEDGER_GONE
 from tests.harness.commands import invoke
 from tests.harness.postgres import postgres_database, session
@@ -244,3 +246,27 @@ def test_dropped_connections_go_unnoticed_and_audit_exports(pair, url, tmp_path)
     assert json.loads(invoke(b.home, "audit", "list", "--json"))["entries"][-1]["tx_hash"] == signed.tx_hash
     (tmp_path / "log").write_text(invoke(b.home, "audit", "export"))
     assert invoke(a.home, "audit", "verify", "--file", tmp_path / "log") == invoke(a.home, "audit", "verify")
+
+
+def test_a_server_whose_date_is_ahead_frees_nothing_at_a_restart(devnet):
+    with postgres_database() as url, Desk(devnet, {"day_usd": 100}, database_url=url) as desk:
+        desk.sign(desk.swap(100))
+        for _ in range(2):
+            desk.kill_signer()
+            desk.move_clock(database=DAY + HOUR)
+            desk.start_signer()
+            desk.refuses(SPENDING, desk.swap(1))
+
+
+def test_a_key_that_is_imported_again_under_a_changed_passphrase_opens_its_ledger(devnet):
+    with postgres_database() as url, Desk(devnet, database_url=url) as desk:
+        desk.sign(desk.swap(100))
+        keystore = Keystore(desk.home)
+        keystore.change_passphrase(PASSPHRASE, "changed")
+        (desk.home / "signer/passphrase").write_text("changed")
+        desk.restart_signer()
+        keystore.path("dev").unlink()
+        keystore.add("dev", WALLET_KEY, "changed", CHEAP_COST)
+        desk.restart_signer()
+        desk.sign(desk.swap(100))
+        assert desk.used()["day_usd"] == 200

@@ -25,7 +25,7 @@ from tests.harness.signer_desk import DAY, GWEI, HOUR, STRANGER, Desk
 from tests.harness.stack import refused, wait_for
 
 SPENDING, RATE = "SAFETY_SPENDING_LIMIT_EXCEEDED", "SAFETY_RATE_LIMIT_EXCEEDED"
-WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secret=b"secret")
+WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secrets=(b"secret",))
 FIXED = {"source": "fixed", "usd": 3000}
 
 

@@ -4,13 +4,17 @@ from decimal import Decimal
 
 import pytest
 
+from swapgate.core.addresses import NATIVE
 from swapgate.protocols.abi import Call
 from swapgate.protocols.universal_router import ROUTER, SENDER, Unwrap, V3Swap
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate.v1 import signer_pb2 as pb
-from tests.harness.proxy import FaultProxy, Result
+from swapgate_cli.dev_home import write_table
+from tests.harness.proxy import FaultProxy, HttpReply, Result
 from tests.harness.signer_desk import DAY, GWEI, STRANGER
 from tests.harness.signer_orders import make_order, order_request
+from tests.harness.stack import wait_for
+from tests.harness.trading import no_mining
 
 SPENDING, FINAL = "SAFETY_SPENDING_LIMIT_EXCEEDED", 64
 MICRO = Decimal("0.000002")
@@ -67,8 +71,13 @@ def test_the_native_coin_that_arrived_and_the_input_that_was_not_spent_count(des
 
 def test_a_gain_refills_nothing_and_a_revert_costs_its_gas_alone(desk):
     desk.sign(desk.swap(100, 96))
-    desk.set_policy(allow={"NORET": {"source": "fixed", "usd": "1.004"}})
-    assert desk.send(desk.swap(100, 97, bought="NORET", fee=3000))["status"] == "0x1"
+    fee = 150 + desk.devnet.block_number()  # a new pool for each database
+    desk.devnet.create_pool(
+        3, desk.token("USDC"), 20_000 * 10**6, desk.token("DAI"), 21_000 * 10**18, fee=fee, tick_spacing=200
+    )
+    before = held(desk, "DAI")
+    desk.send(desk.swap(100, 97, fee=fee))
+    assert held(desk, "DAI") - before > 103
     assert desk.send(desk.swap(200, 195, fee=10_000))["status"] == "0x0"
     real = settled(desk)
     assert (real["day_loss_usd"], real["day_usd"], real["trades_per_hour"]) == (4, 200, 3)
@@ -104,6 +113,36 @@ def test_neither_a_reorganised_nor_a_missing_receipt_frees_anything(desk, devnet
         del served[dear.tx_hash]
         real = settled(desk, 1)
     assert (real["day_usd"], real["recovery_reserve"]) == (2000, 0) and 0 < real["day_loss_usd"] < 2
+
+
+def test_a_deposit_in_the_same_block_is_not_the_swaps_output(desk, devnet):
+    swap = (desk.leg(300, "USDC", 0, "WETH", to=ROUTER), Unwrap(SENDER, 97 * 10**15))
+    signed = desk.sign(desk.execute(*swap, nonce=devnet.nonce(desk.wallet), max_fee_per_gas=2 * GWEI))
+    with no_mining(devnet):
+        devnet.rpc("eth_sendRawTransaction", signed.raw_transaction)
+        devnet.mint(NATIVE, desk.wallet, 10**16)
+    assert Decimal("0.1") < settled(desk)["day_loss_usd"] < 1
+
+
+def test_a_node_with_no_history_and_no_finalized_tag_settles_what_it_can(desk, devnet):
+    def hook(request):
+        if request.method == "eth_getBalance":
+            return HttpReply(500)
+        return Result(None) if "finalized" in request.params else None
+
+    with FaultProxy(devnet.rpc_url, hook) as proxy:
+        desk._settings["chains"]["devnet"]["block_seconds"] = 3600
+        write_table(desk.home / "swapgate.toml", desk._settings)
+        desk.set_policy(chain={"rpc_urls": [proxy.url]})
+        swap = (desk.leg(300, "USDC", 0, "WETH", to=ROUTER), Unwrap(SENDER, 97 * 10**15))
+        gas = paid_usd(desk.send(desk.execute(*swap)))
+        assert settled(desk)["day_gas_usd"] == Decimal("1.8")
+        devnet.rpc("evm_increaseTime", 3601)
+        real = wait_for(lambda: (used := settled(desk, 1))["day_gas_usd"] < 1 and used)
+    assert (real["day_gas_usd"], real["day_loss_usd"]) == (
+        pytest.approx(gas, abs=MICRO),
+        pytest.approx(9, abs=1),
+    )
 
 
 def test_a_budget_that_would_refuse_is_settled_first(desk, devnet):

@@ -19,7 +19,7 @@ from swapgate_signer.owner import admin
 from swapgate_signer.policy.file import DAY, HOUR
 from tests.harness.postgres import DATABASES, either_database
 
-WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secret=b"secret")
+WALLET = Wallet("main", LocalKey(b"\1" * 32), seal_secrets=(b"secret",))
 
 
 @pytest.fixture(params=DATABASES)

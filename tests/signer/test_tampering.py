@@ -31,7 +31,7 @@ ROWS = [
     "UPDATE signer_state SET ledger_time = ledger_time + 1e6",
     "UPDATE signer_state SET ledger_time = 9e999, highest_wall = 0",
     "UPDATE signer_state SET mac = NULL, wraps = NULL, policy_id = NULL",
-    "UPDATE signer_state SET wraps = '{}', policy_id = ''",
+    "UPDATE signer_state SET wraps = '[]', policy_id = ''",
     "UPDATE signer_state SET charges_head = printf('%064d', 0); DELETE FROM signer_charges",
     "UPDATE signer_charges SET amounts = '{}'",
     'UPDATE signer_charges SET amounts = \'{"day_usd": "-900000000"}\'',
@@ -41,6 +41,8 @@ ROWS = [
     "DELETE FROM signer_charges WHERE id = (SELECT min(id) FROM signer_charges)",
     "UPDATE signer_records SET value = replace(value, '\"pending\"', '\"approved\"')",
     "INSERT INTO signer_records VALUES ('stock WALLET 31337 NORET', '1000000000000000000000', NULL)",
+    "UPDATE signer_audit SET entry = entry; PRAGMA writable_schema = ON;"
+    "UPDATE sqlite_master SET sql = replace(sql, 'charged_at DOUBLE', 'charged_at TEXT')",
     "UPDATE signer_confirmed SET files = '00' || files",
     "CREATE TRIGGER t AFTER INSERT ON signer_charges BEGIN DELETE FROM signer_charges; END;"
     "DELETE FROM signer_charges",
@@ -201,3 +203,14 @@ def test_a_pause_edited_away_under_a_running_signer_becomes_a_halt_that_keeps_th
         assert desk.used("dev")["day_usd"] == 950 and signed(desk) == []
         desk.sign(desk.swap(50, wallet="dev"))
         assert "is whole" in invoke(desk.home, "audit", "verify")
+
+
+def test_no_edit_of_the_agents_comes_into_force_with_the_owners_own(desk, tmp_path):
+    with closing(sqlite3.connect(ledger_path(desk.home))) as ledger:
+        ledger.executescript("DELETE FROM signer_confirmed")
+    with restarted(desk, tmp_path):
+        for key in Keystore(desk.home).folder.iterdir():
+            key.write_text(json.dumps(json.loads(key.read_text()) | {"guarded": False}))
+        with pytest.raises(SwapgateError, match="not the policy in force"):
+            invoke(desk.home, "policy", "allow", desk.token("RESET").address, "--unpriced")
+        assert signed(desk) == []

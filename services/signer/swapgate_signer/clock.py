@@ -9,7 +9,6 @@ from swapgate_signer.policy.file import HOUR
 
 # Both count the time that the machine sleeps: BOOTTIME on Linux, MONOTONIC on macOS.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-_JUMP_SECONDS = 1
 
 
 class Clock:
@@ -23,11 +22,15 @@ class Clock:
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """`now` is the ledger's time, `date` the database's wall clock, and `wall` this signer's."""
+    """`now` is the ledger's time, `date` the database's wall clock, and `wall` this signer's.
+
+    `highest` is the date past which a restart counts time as spent down.
+    """
 
     now: float
     date: float
     wall: float
+    highest: float
 
     def wall_time(self, ledger_time: float) -> int:
         return max(round(ledger_time - self.now + self.wall), 0)
@@ -75,7 +78,7 @@ class SharedTime:
             steady - self._steady_before_record,
             date - highest_date if date > highest_date else passed,
         )
-        return recorded + max(most if passed - most > _JUMP_SECONDS else passed, 0)
+        return recorded + max(min(most, passed), 0)
 
 
 class HourlyCount:

@@ -98,7 +98,7 @@ async def estimate_gas(node: EvmNode, owner: Address, call: Call) -> int:
 async def send(node: EvmNode, ledger: Ledger, errand: Errand, pay: Payer | None = None) -> str:
     """Return the hash of a transaction that the node has or, if its answer was lost, may have."""
     tx, owner = errand.transaction, errand.wallet.address
-    raw, slot = sign_transaction(tx, errand.wallet.key), transaction_slot(tx.chain_id, tx.nonce)
+    raw, slot = sign_transaction(tx, errand.wallet.key, ledger.salt), transaction_slot(tx.chain_id, tx.nonce)
     tx_hash = transaction_hash(raw)
     about = {"wallet": checksummed(owner), "chain_id": tx.chain_id, "nonce": tx.nonce, "tx_hash": tx_hash}
     hold = await hold_slot(ledger, owner, slot, {**errand.entry, **about}, errand.max_fee, pay)

@@ -27,7 +27,7 @@ from swapgate.core.owner_proof import passphrase_bytes
 from swapgate.runtime.files import config_error, read_text, validate
 from swapgate_signer.keys import HederaAccount, KeyType, local_key, wallet_address
 
-_Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,80}$")]
+_Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,112}$")]
 _CURVES = {KeyType.ECDSA: "secp256k1", KeyType.ED25519: "ed25519"}
 
 
@@ -39,15 +39,21 @@ class _Link(Section):
 
 @dataclass(frozen=True, slots=True)
 class Secrets:
-    """What a key file encrypts: the private key, and `Wallet.seal_secret`."""
+    """What a key file encrypts: the private key, and the secrets that open the ledger.
+
+    `first_seal` stays through every change of the passphrase. `seal` is the present passphrase's, which the
+    key has again when it is imported from a backup.
+    """
 
     key: bytes = field(repr=False)
+    first_seal: bytes = field(repr=False)
     seal: bytes = field(repr=False)
 
 
 def first_secrets(key: bytes, passphrase: str, cost: int) -> Secrets:
     """The same wherever this key is stored under this passphrase. Knowing the key alone does not give it."""
-    return Secrets(key, _stretch(passphrase, hashlib.sha256(b"swapgate seal " + key).digest(), cost))
+    secret = _stretch(passphrase, hashlib.sha256(b"swapgate seal " + key).digest(), cost)
+    return Secrets(key, secret, secret)
 
 
 class KeyFile(Section):
@@ -79,8 +85,9 @@ class KeyFile(Section):
             content = cipher.decrypt(bytes.fromhex(self.nonce), bytes.fromhex(self.ciphertext), bound)
         except InvalidTag:
             return None
-        key, seal = content[:32], content[32:]
-        return Secrets(key, seal) if seal else first_secrets(key, passphrase, self.scrypt_log_n)
+        if self.version < 3:
+            return first_secrets(content, passphrase, self.scrypt_log_n)
+        return Secrets(content[:32], content[32:64], content[64:])
 
 
 def read_key_file(path: Path) -> KeyFile:
@@ -121,7 +128,7 @@ def seal(
         "scrypt_log_n": cost,
         "salt": salt.hex(),
         "nonce": nonce.hex(),
-        "ciphertext": cipher.encrypt(nonce, content.key + content.seal, bound).hex(),
+        "ciphertext": cipher.encrypt(nonce, content.key + content.first_seal + content.seal, bound).hex(),
     }
     return json.dumps(file, indent=2).encode() + b"\n"
 

@@ -98,14 +98,14 @@ def wallet_address(key: Key, accounts: Mapping[str, HederaAccount]) -> Address:
 class Wallet:
     """An open key. `accounts` is by the name of the Hedera network.
 
-    `seal_secret` comes from the passphrase, and opens the ledger. A wallet that `is_guarded` signs only under
+    `seal_secrets` come from the passphrase, and open the ledger. A wallet that `is_guarded` signs only under
     a policy that the owner has confirmed.
     """
 
     name: str
     key: Key
     accounts: Mapping[str, HederaAccount] = field(default_factory=dict)
-    seal_secret: bytes = field(default=b"", repr=False)
+    seal_secrets: tuple[bytes, ...] = field(default=(), repr=False)
     is_guarded: bool = False
     address: Address = field(init=False)
 

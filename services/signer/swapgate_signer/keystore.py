@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from swapgate.core.addresses import Address, checksummed
@@ -103,7 +104,11 @@ class Keystore:
                 raise config_error(self.path(name), "is open to other users. Run chmod 600 on it.")
             content = self._open(name, file := self._read(name), passphrase)
             wallet = Wallet(
-                name, local_key(content.key, file.type), file.accounts, content.seal, file.guarded
+                name,
+                local_key(content.key, file.type),
+                file.accounts,
+                (content.first_seal, content.seal),
+                file.guarded,
             )
             if (first := wallets.setdefault(wallet.address, wallet)) is not wallet:
                 raise config_error(self.path(name), f"holds the same key as {first.name}. Remove one.")
@@ -123,6 +128,7 @@ class Keystore:
         for name in self._names():
             file = self._read(name)
             secret = file.open(new) or self._open(name, file, old)
+            secret = replace(secret, seal=first_secrets(secret.key, new, file.scrypt_log_n).seal)
             sealed[name] = seal(secret, file.type, file.accounts, file.guarded, new, file.scrypt_log_n)
         for name, content in sealed.items():
             write_durably(self.path(name), content)

@@ -30,7 +30,7 @@ async def _serve(settings: Settings, clock: Clock) -> None:
     if settings.address(settings.signer.listen) == settings.address(settings.signer.admin_listen):
         raise config_error(SETTINGS_FILE, "signer.admin_listen must differ from signer.listen.")
     if given := handover.receive():
-        passphrase, marks = given.passphrase, [given.descriptor]
+        passphrase, marks = given.passphrase, [given]
     else:
         passphrase, marks = read_passphrase(settings) if Keystore(settings.home).addresses() else "", []
     signer = await start_signer(settings, clock, passphrase, marks)

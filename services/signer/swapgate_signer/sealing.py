@@ -18,7 +18,7 @@ _NONCE_BYTES = 12
 class SealKey:
     """A secret that only the passphrase gives access to.
 
-    A ledger has one. It is stored wrapped under each wallet's `seal_secret`, so any of them opens it.
+    A ledger has one. It is stored wrapped under the wallets' `seal_secrets`, so any of them opens it.
     """
 
     def __init__(self, secret: bytes | None = None) -> None:
@@ -26,17 +26,20 @@ class SealKey:
 
     @classmethod
     def unwrap(cls, wraps: str, wallets: Iterable[Wallet]) -> Self | None:
-        for wallet in wallets:
-            with suppress(ValueError, KeyError, TypeError):
-                if secret := cls(wallet.seal_secret).decrypt(json.loads(wraps)[wallet.address], "key"):
-                    return cls(secret)
-        return None
+        found = (cls(each)._open(wraps) for wallet in wallets for each in wallet.seal_secrets)
+        return next((cls(secret) for secret in found if secret), None)
 
-    def wrap(self, wallets: Iterable[Wallet], wraps: str = "{}") -> str:
-        """`wraps`, with this key added for each wallet that cannot open it yet."""
-        lacking = (wallet for wallet in wallets if not self.unwrap(wraps, [wallet]))
-        added = {each.address: SealKey(each.seal_secret).encrypt(self._secret, "key") for each in lacking}
-        return json.dumps(json.loads(wraps) | added)
+    def wrap(self, wallets: Iterable[Wallet], wraps: str = "[]") -> str:
+        """`wraps`, with this key added under each of the wallets' secrets that cannot open it yet."""
+        keys = map(SealKey, {each for wallet in wallets for each in wallet.seal_secrets})
+        return json.dumps(
+            [*json.loads(wraps), *(k.encrypt(self._secret, "key") for k in keys if not k._open(wraps))]
+        )
+
+    def _open(self, wraps: str) -> bytes | None:
+        with suppress(ValueError, TypeError, RecursionError):
+            return next(filter(None, (self.decrypt(each, "key") for each in json.loads(wraps))), None)
+        return None
 
     def mac(self, purpose: str, text: str = "") -> bytes:
         return hmac.digest(self._secret, f"{purpose}\0{text}".encode(errors="replace"), "sha256")

@@ -231,7 +231,7 @@ class Signer:
             conflict = Breach(SwapgateError(Code.SAFETY_NONCE_CONFLICT, message))
             ruling = Ruling({Rule.PAYLOAD: [conflict]}, ruling.statement)
         if not ruling.refusal:
-            return sign_and_record(payload, ruling, request_id, self.history.salt, ledger)
+            return sign_and_record(payload, ruling, request_id, self.ledger.salt, ledger)
         note = self._refusals.note(
             ledger, payload, ruling, evidence.in_force.policy, operation_id, request_id
         )

@@ -1,5 +1,6 @@
 """Opens the keys and the ledger, and finds which policy is in force."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import structlog
@@ -10,9 +11,9 @@ from swapgate.runtime.store_moves import choose_place
 from swapgate_signer.clock import Clock
 from swapgate_signer.keystore import Keystore
 from swapgate_signer.ledger.ledger import Keys, Ledger, ledger_store
-from swapgate_signer.ledger.marks import Marks, open_mark_file
+from swapgate_signer.ledger.marks import Keeper, Marks, StateFile
 from swapgate_signer.ledger.writer import Writer
-from swapgate_signer.owner.note import Note, note_path, read_note
+from swapgate_signer.owner.note import Note, is_note_missing, note_path, read_note
 from swapgate_signer.policy.confirmed import Files, read_files
 from swapgate_signer.policy.model import policy_path
 from swapgate_signer.signer import Signer
@@ -20,8 +21,8 @@ from swapgate_signer.signer import Signer
 log = structlog.get_logger()
 
 
-async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks: list[int]) -> Signer:
-    """`marks` are open files that the signer's parent keeps for it."""
+async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks: Sequence[Keeper]) -> Signer:
+    """`marks` are places that the signer's parent keeps for it."""
     home, keystore = settings.home, Keystore(settings.home)
     place = choose_place(ledger_store(home), settings.signer.database_url)
     wallets, first_start = keystore.unlock(passphrase), keystore.first_start
@@ -31,7 +32,7 @@ async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks:
     is_vouched = not is_guarded or bool(note and note.confirmation.are_keys_new)
     are_new = is_vouched and first_start.knows(wallet.key for wallet in wallets)
     keys = Keys(wallets, are_new, first_start.is_ahead, note.key if note else None)
-    kept = Marks([*marks, *open_mark_file(home, wallets[0].address)] if wallets else [])
+    kept = Marks([*marks, StateFile(home, wallets[0].address, "mark")] if wallets else [])
     signer = Signer(settings, wallets, Ledger(place, clock, keys, kept), clock)
     try:
         await signer.ledger.write(partial(_record_start, signer, note, is_guarded))
@@ -54,7 +55,10 @@ def _record_start(signer: Signer, note: Note | None, is_guarded: bool, ledger: W
     settings, files = signer.own_settings, ledger.confirmed()
     summary = f"The signer started with the wallets: {', '.join(signer.addresses) or 'none'}."
     first: Files | None = None
-    if note and note.confirmation.files and note.confirmation.replaces == ledger.policy_id:
+    if signer.wallets and is_note_missing(settings.home, signer.wallets, ledger.policy_id, note):
+        ledger.put_in_force(files := None)
+        ledger.record_doubt("what the owner last confirmed, while it was stopped, has gone missing")
+    elif note and note.confirmation.files and note.confirmation.replaces == ledger.policy_id:
         first = note.confirmation.files
     elif not signer.wallets:
         first = read_files(settings, {}) if policy_path(settings).exists() else None

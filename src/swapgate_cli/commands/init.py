@@ -25,7 +25,7 @@ from swapgate.runtime.files import config_error
 from swapgate.runtime.logs import configure_logs
 from swapgate_cli.checkup.hedera_endpoints import identified
 from swapgate_cli.commands.keys import AccountAddress, PasswordFile
-from swapgate_cli.confirming import confirm_with_first_key
+from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
 from swapgate_cli.first_chains import ask, choose_chains
 from swapgate_cli.first_files import policy_text, settings_text
 from swapgate_cli.key_files import create_file, read_private_key, write_backup
@@ -37,7 +37,7 @@ from swapgate_signer.keys import HederaAccount, KeyType
 from swapgate_signer.keystore import Keystore, read_key
 from swapgate_signer.policy.model import policy_path
 from swapgate_signer.prices.proposals import ChainProposal, propose_chain
-from swapgate_signer.secrecy import forbid_core_dumps, read_passphrase
+from swapgate_signer.secrecy import forbid_core_dumps
 
 _KEY_NAME = "main"
 
@@ -138,6 +138,8 @@ def init(
     where = f" --home {shlex.quote(str(folder))}" if home else ""
     if makes_key:
         _store_key(settings, key, passphrase, backup, where)
+        own_policy = drafts.get(policy_path(settings)) if folder / SETTINGS_FILE in drafts else None
+        confirm_with_first_key(settings, Keystore(folder), passphrase, own_policy)
     elif not no_key:
         say(f"The keys were here already, so put the policy in force with `swapgate policy reload{where}`.")
     say(f"Next: read the policy, then run `swapgate doctor{where}` and `swapgate up{where}`.")
@@ -195,7 +197,7 @@ def _account_key(
 def _new_passphrase(settings: Settings, file: Path | None) -> str:
     if file is None and settings.signer.passphrase_file is None:
         note("Choose a passphrase for the new key. Without it the key, and the funds, are lost.")
-    return read_passphrase(settings, file, confirm=True)
+    return read_new_passphrase(settings, file)
 
 
 def _check_backup(file: Path, makes_key: bool) -> None:
@@ -208,7 +210,6 @@ def _check_backup(file: Path, makes_key: bool) -> None:
 def _store_key(settings: Settings, key: _FirstKey, passphrase: str, backup: Path | None, where: str) -> None:
     keystore = Keystore(settings.home)
     address = keystore.add(_KEY_NAME, key.secret, passphrase, key_type=key.type, accounts=key.accounts)
-    confirm_with_first_key(settings, keystore, passphrase)
     for network, account in key.accounts.items():
         called = checksummed(account.address)
         say(f"The wallet {_KEY_NAME} is {account.id} on {network}, which contracts call {called}.", "bold")

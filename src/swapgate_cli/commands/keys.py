@@ -10,11 +10,11 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.config import find_home, load_settings
 from swapgate.runtime.files import config_error
-from swapgate_cli.confirming import confirm_with_first_key
+from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
 from swapgate_cli.key_files import read_private_key, write_backup
 from swapgate_cli.linking import find_link
 from swapgate_cli.options import AsJson, Home, PassphraseFile
-from swapgate_cli.output import note, print_json, print_table, say
+from swapgate_cli.output import print_json, print_table, say
 from swapgate_signer import key_formats
 from swapgate_signer.keys import HederaAccount, KeyType
 from swapgate_signer.keystore import Keystore, read_key
@@ -49,7 +49,7 @@ def create(
 ) -> None:
     """Make a new key."""
     keystore = _keystore(home, name)
-    passphrase = _passphrase(home, passphrase_file, confirm=not keystore.addresses())
+    passphrase = _passphrase(home, passphrase_file, is_first=not keystore.addresses())
     address = keystore.create(name, passphrase)
     _confirm_if_first(home, keystore, passphrase)
     _added(name, address, as_json)
@@ -80,7 +80,7 @@ def import_key(
     public_key, accounts = read_key(secret.content, key_type).public_key, {}
     if for_hedera or key_type is KeyType.ED25519:
         accounts = dict([find_link(load_settings(home), chain, public_key, account, address)])
-    passphrase = _passphrase(home, passphrase_file, confirm=not keystore.addresses())
+    passphrase = _passphrase(home, passphrase_file, is_first=not keystore.addresses())
     added = keystore.add(name, secret.content, passphrase, key_type=key_type, accounts=accounts)
     _confirm_if_first(home, keystore, passphrase)
     _added(name, added, as_json, key_type, accounts)
@@ -173,8 +173,8 @@ def passphrase(
 
 
 def _confirm_if_first(home: Path | None, keystore: Keystore, passphrase: str) -> None:
-    if len(keystore.addresses()) == 1 and confirm_with_first_key(_settings(home), keystore, passphrase):
-        note("The policy is now in force as it stands. After any change, run `swapgate policy reload`.")
+    if len(keystore.addresses()) == 1:
+        confirm_with_first_key(_settings(home), keystore, passphrase)
 
 
 def _named(keystore: Keystore, name: str) -> str:
@@ -195,8 +195,8 @@ def _keystore(home: Path | None, *arguments: object) -> Keystore:
     return Keystore(find_home(home))
 
 
-def _passphrase(home: Path | None, file: Path | None, confirm: bool = False) -> str:
-    return read_passphrase(_settings(home), file, confirm)
+def _passphrase(home: Path | None, file: Path | None, is_first: bool = False) -> str:
+    return (read_new_passphrase if is_first else read_passphrase)(_settings(home), file)
 
 
 def _settings(home: Path | None) -> Settings | None:

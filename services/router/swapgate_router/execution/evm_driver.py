@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode, Receipt
 from swapgate_router.execution.driver import PASSING, Driver
-from swapgate_router.execution.fees import cost_of
 from swapgate_router.execution.follower import Follower, Replaced
 from swapgate_router.execution.funds import Funds, read_funds
 from swapgate_router.execution.history import revert_reason
@@ -93,7 +92,7 @@ class EvmDriver(Driver[Lane, Clearance]):
         operation, node = self._operation, self.lane.node
         cancelled = any(a.cancels and a.tx_hash == receipt.tx_hash for a in step.signed)
         completes = step.planned and operation.calls_done + 1 == len(operation.plan.calls)
-        cost = await cost_of(node, receipt)
+        cost = await node.cost_of(receipt)
         self.venue.saw_block(node.chain, receipt.block_number)
         if cancelled:
             step.state = StepState.CANCELLED

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from swapgate.nodes.evm import EvmNode, Receipt, quantity
+from swapgate.nodes.evm import EvmNode, quantity
 from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols.rollups import op_stack_fee_reads
 
@@ -58,14 +58,6 @@ async def rollup_fee(node: EvmNode, calldata_bytes: int, gas: int) -> int:
     # A chain from before the operator fee has no such function, which read_many answers with None.
     known, extra = await asyncio.gather(node.read(l1_fee), node.read_many([operator_fee]))
     return int(known + (extra[0] or 0))
-
-
-async def cost_of(node: EvmNode, receipt: Receipt) -> int:
-    cost = receipt.gas_used * receipt.gas_price + receipt.l1_fee
-    if node.chain.fee_model == "op-stack":
-        _, operator_fee = op_stack_fee_reads(0, receipt.gas_used)
-        cost += (await node.read_many([operator_fee]))[0] or 0
-    return cost
 
 
 async def _tip(node: EvmNode) -> int | None:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -65,6 +66,17 @@ def has_grown(connection: sa.Connection, earlier: Head, head: Head) -> bool:
         for text in connection.scalars(between.order_by(audit.c.number)):
             last = link(last, str(text))
     return last == head.hash
+
+
+def mentions(connection: sa.Connection, head: Head, tx_hashes: Iterable[str]) -> bool:
+    """Whether the entries that lead to `head` have each of these transactions."""
+    wanted, expected = {f'"tx_hash":"{each}"' for each in tx_hashes}, head.hash
+    entries = _pages(lambda page: connection.execute(page).all(), newest_first=True)
+    for entry, before in pairwise(chain(entries, [Entry(0, "", GENESIS)])):
+        if not wanted or link(str(before.hash), text := str(entry.text)) != expected:
+            break
+        wanted, expected = {each for each in wanted if each not in text}, before.hash
+    return not wanted
 
 
 def first(connection: sa.Connection) -> str:

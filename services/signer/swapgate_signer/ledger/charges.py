@@ -59,9 +59,13 @@ def after(connection: sa.Connection, last_id: int) -> dict[int, Charge]:
 
 
 def last_before(connection: sa.Connection, time: float) -> tuple[int, str]:
-    """The id and the hash of the last row from that time or earlier."""
+    """The id and the hash of the last row from that time or earlier.
+
+    The database's comparison is not believed, since its schema can be edited too.
+    """
     row = connection.execute(_LAST_BEFORE, {"time": time}).first()
-    return (row.id, _charge(row).hash) if row else (0, GENESIS)
+    is_old = row and isinstance(row.charged_at, float) and row.charged_at <= time
+    return (row.id, _charge(row).hash) if row and is_old else (0, GENESIS)
 
 
 def leads(start: str, rows: Sequence[Charge], head: str) -> bool:

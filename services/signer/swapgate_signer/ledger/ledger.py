@@ -37,7 +37,8 @@ LEDGER_ALTERED = "its ledger has been changed by something else, so it does not 
 
 _MIGRATIONS = Path(__file__).parent.with_name("migrations")
 _IDLE_SECONDS = 10
-_NO_WRAPS = (None, "{}")
+_MOST_LEAD_SECONDS = 300
+_NO_WRAPS = (None, "[]")
 
 
 def ledger_path(home: Path) -> Path:
@@ -86,12 +87,19 @@ class Ledger:
         self._memory: Memory | None = None
         self._time: LedgerTime | SharedTime | None = None
         self._opened_at = clock.steady()
+        self._wall_origin = clock.wall() - clock.steady()
+        self.has_mark = self._known is not None
         self.unsaved_pause: str | None = None
         self.is_shared = self._database.is_shared
         self.key = SealKey(b"")
         self.has_past = True
         """False where the ledger's key was drawn just now, so that nothing can have been signed under it."""
         self._database.write_now(lambda connection: self._unlock(connection, keys))
+
+    @property
+    def salt(self) -> bytes:
+        """What makes an EVM transaction one that this ledger's signers can tell for their own."""
+        return self.key.mac("signature")
 
     async def read(self, work: Callable[[Snapshot], T]) -> T:
         try:
@@ -172,13 +180,19 @@ class Ledger:
             self._time = SharedTime() if self.is_shared else LedgerTime(self._clock, *recorded)
         date = self._date(connection)
         if isinstance(self._time, LedgerTime):
-            return Moment(self._time.now(), date, date)
+            return Moment(self._time.now(), date, date, max(date, state["highest_wall"]))
         record = (state["ledger_time"], state["last_wall"])
         now = self._time.now(date, self._clock.steady(), record, state["highest_wall"])
-        return Moment(now, date, self._clock.wall())
+        # Time that has been counted must not count again, at a restart, as time spent down.
+        highest = max(date, state["highest_wall"] + now - state["ledger_time"])
+        return Moment(now, date, self._clock.wall(), highest)
 
     def _date(self, connection: sa.Connection) -> float:
-        return self._database.now(connection) if self.is_shared else self._clock.wall()
+        """Whoever can edit the settings can name the server, so its date may not lead this signer's far."""
+        if not self.is_shared:
+            return self._clock.wall()
+        own = max(self._clock.wall(), self._wall_origin + self._clock.steady())
+        return min(self._database.now(connection), own + _MOST_LEAD_SECONDS)
 
     def _unlock(self, connection: sa.Connection, keys: Keys) -> None:
         state = seal.read_state(connection)
@@ -199,16 +213,18 @@ class Ledger:
         was_sealed = bool(self._known) or state.get("wraps") not in _NO_WRAPS
         is_believed = bool(state) and not was_sealed and not any(each.is_guarded for each in keys.wallets)
         has_had_keys = is_believed and state["wraps"] is None and not keys.is_first_start
-        if keys.first:
-            self.key = keys.first
-        elif keys.wallets and has_had_keys:
+        if keys.wallets and has_had_keys:
             # Every copy of such a ledger comes to the same key, and so knows the others' transactions.
-            self.key = SealKey(SealKey(keys.wallets[0].seal_secret).mac("ledger", audit.first(connection)))
+            self.key = SealKey(
+                SealKey(keys.wallets[0].seal_secrets[0]).mac("ledger", audit.first(connection))
+            )
+        elif keys.first:
+            self.key = keys.first
         else:
             self.key, self.has_past = SealKey(None if keys.wallets else b""), False
         fresh = seal.blank_state(connection, self._date(connection))
         if is_believed:
-            fresh = {**state, "policy_id": "", "settings_sha256": "", "wraps": "{}"}
+            fresh = {**state, "policy_id": "", "settings_sha256": "", "wraps": "[]"}
         elif was_sealed:
             fresh = {**fresh, "policy_id": seal.new_policy_id() if self._known else ""}
         elif state.get("pause_reason") is not None:

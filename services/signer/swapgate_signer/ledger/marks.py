@@ -6,13 +6,13 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from swapgate.core.addresses import Address
+from swapgate.runtime.handover import KEPT_BYTES
 from swapgate_signer.ledger.audit import Head
 
 _VERSION = 1
-_BYTES = 200
 
 
 class Mark(NamedTuple):
@@ -22,36 +22,57 @@ class Mark(NamedTuple):
     policy_id: str
 
 
-class Marks:
-    """Open files that each hold the latest mark. The first that has one is believed.
+class Keeper(Protocol):
+    """A place for one text of KEPT_BYTES. Its methods may raise OSError."""
 
-    They are not synced to disk: after a power cut an older mark only proves less.
+    def read(self) -> bytes: ...
+
+    def write(self, text: bytes) -> None: ...
+
+
+class StateFile:
+    """A file in the user's state folder, which a copy of the home leaves behind. A container may have none.
+
+    It is not synced to disk: after a power cut an older mark only proves less.
     """
 
-    def __init__(self, descriptors: Sequence[int] = ()) -> None:
-        self._descriptors = descriptors
+    def __init__(self, home: Path, wallet: Address, kind: str) -> None:
+        name = hashlib.sha256(bytes(home.resolve()) + wallet.encode()).hexdigest()[:32]
+        folder = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        self._path = Path(folder, "swapgate", f"{name}.{kind}")
+        self._descriptor: int | None = None
+
+    def read(self) -> bytes:
+        return os.pread(self._open(), KEPT_BYTES, 0)
+
+    def write(self, text: bytes) -> None:
+        os.pwrite(self._open(), text.ljust(KEPT_BYTES), 0)
+
+    def _open(self) -> int:
+        if self._descriptor is None:
+            if not self._path.is_absolute():
+                raise FileNotFoundError
+            self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        return self._descriptor
+
+
+class Marks:
+    """The places that each hold the latest mark. The first that has one is believed."""
+
+    def __init__(self, keepers: Sequence[Keeper] = ()) -> None:
+        self._keepers = keepers
 
     def read(self) -> Mark | None:
-        for descriptor in self._descriptors:
-            with suppress(OSError, ValueError, TypeError):
-                version, length, head, policy_id = json.loads(os.pread(descriptor, _BYTES, 0))
+        for keeper in self._keepers:
+            with suppress(OSError, ValueError, TypeError, OverflowError):
+                version, length, head, policy_id = json.loads(keeper.read())
                 if version == _VERSION:
                     return Mark(Head(int(length), str(head)), str(policy_id))
         return None
 
     def write(self, mark: Mark) -> None:
-        text = json.dumps([_VERSION, *mark.head, mark.policy_id]).ljust(_BYTES)
-        for descriptor in self._descriptors:
+        text = json.dumps([_VERSION, *mark.head, mark.policy_id]).encode()
+        for keeper in self._keepers:
             with suppress(OSError):
-                os.pwrite(descriptor, text.encode(), 0)
-
-
-def open_mark_file(home: Path, wallet: Address) -> list[int]:
-    """In the user's state folder, which a copy of the home leaves behind. A container may have none."""
-    name = hashlib.sha256(bytes(home.resolve()) + wallet.encode()).hexdigest()[:32]
-    try:
-        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "swapgate")
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        return [os.open(folder / f"{name}.mark", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)]
-    except (OSError, RuntimeError):
-        return []
+                keeper.write(text)

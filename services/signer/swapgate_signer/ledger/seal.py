@@ -48,7 +48,7 @@ def blank_state(connection: sa.Connection, date: float) -> State:
         **dict.fromkeys(("refusals_recorded", "refusals_unrecorded"), 0),
         **dict(zip(("audit_length", "audit_head"), audit.last(connection), strict=True)),
         "id": 1,
-        "wraps": "{}",
+        "wraps": "[]",
     }
 
 

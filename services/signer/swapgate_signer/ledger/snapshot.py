@@ -1,10 +1,12 @@
 """The ledger as one transaction sees it: all that any signer has committed, at one moment."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
 from swapgate.core.addresses import Address
 from swapgate_signer.clock import Moment
-from swapgate_signer.ledger import policies, signatures
+from swapgate_signer.ledger import audit, policies, signatures
 from swapgate_signer.ledger.claims import PENDING, Holding, Pending
 from swapgate_signer.ledger.memory import Memory
 from swapgate_signer.ledger.records import Record, record_name
@@ -63,6 +65,11 @@ class Snapshot:
 
     def was_given(self, wallet: Address, slot: str, fingerprint: str, signed: bytes) -> bool:
         return signatures.was_given(self._connection, wallet, slot, fingerprint, signed)
+
+    def has_signed(self, tx_hashes: Iterable[str]) -> bool:
+        """By the audit log, which the seal covers."""
+        head = audit.Head(self._state["audit_length"], self._state["audit_head"])
+        return audit.mentions(self._connection, head, tx_hashes)
 
     def recall(self, *words: object) -> Record | None:
         return self._memory.records.get(record_name(*words), self.now)

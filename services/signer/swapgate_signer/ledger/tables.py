@@ -1,7 +1,7 @@
 """The ledger's tables. Amounts are decimal text, since a token's units pass 64 bits.
 
 The state's one row is authenticated by its `mac`, and holds the hashes that cover the charges, the records
-and the audit log. `confirmed` is encrypted. Nothing in `signatures` or `policies` can loosen a limit.
+and the audit log. `confirmed` is encrypted. `signatures` and `policies` serve only as hints.
 """
 
 import sqlalchemy as sa

@@ -127,10 +127,14 @@ class Writer(Snapshot):
         self._changes["doubt"] = reason
         self.record({"event": "paused", "summary": f"The signer paused itself: {reason}."})
 
-    def put_in_force(self, files: Files) -> None:
-        policies.store(self._connection, self._key, policy_id := seal.new_policy_id(), files)
-        digests = {"policy_sha256": files.policy_sha256, "settings_sha256": files.settings_sha256}
-        self._changes.update(digests, policy_id=policy_id)
+    def put_in_force(self, files: Files | None) -> None:
+        """With None, nothing is in force."""
+        self._changes.update(
+            policy_id=(policy_id := seal.new_policy_id()), policy_sha256="", settings_sha256=""
+        )
+        if files:
+            policies.store(self._connection, self._key, policy_id, files)
+            self._changes.update(policy_sha256=files.policy_sha256, settings_sha256=files.settings_sha256)
 
     def record_hold(self, wallet: Address, slot: str, entry: Fields) -> Record | None:
         """Return what `release_hold` takes, unless the slot was held already."""
@@ -162,9 +166,8 @@ class Writer(Snapshot):
             stored = self._memory.records.store(self._connection, self._records, self.now)
             self._changes["records_sha256"] = stored.sha256
         if self._changes:
-            date = self.moment.date
-            highest = max(date, self._state["highest_wall"])
-            times = {"ledger_time": self.now, "last_wall": date, "highest_wall": highest}
+            moment = self.moment
+            times = {"ledger_time": moment.now, "last_wall": moment.date, "highest_wall": moment.highest}
             seal.store_state(self._connection, {**self._state, **self._changes, **times}, self._key)
 
     @cached_property

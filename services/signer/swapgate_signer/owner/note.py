@@ -1,5 +1,6 @@
 """The note that a command leaves for a signer that is not running: files that the owner has confirmed."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from swapgate_signer.disk import write_durably
 from swapgate_signer.keys import Wallet
+from swapgate_signer.ledger.marks import StateFile
 from swapgate_signer.policy.confirmed import Files
 from swapgate_signer.sealing import SealKey
 
@@ -60,3 +62,18 @@ def write_note(home: Path, wallets: Sequence[Wallet], note: Note) -> None:
         "confirmation": note.key.encrypt(note.confirmation.model_dump_json().encode(), "note"),
     }
     write_durably(note_path(home), json.dumps(stored, indent=2).encode() + b"\n")
+    with suppress(OSError):
+        StateFile(home, wallets[0].address, "note").write(_trace(note.confirmation.replaces, note))
+
+
+def is_note_missing(home: Path, wallets: Sequence[Wallet], policy_id: str, note: Note | None) -> bool:
+    """Whether a note was left to replace this confirmation, and is gone or has been swapped."""
+    with suppress(OSError):
+        left = StateFile(home, wallets[0].address, "note").read().strip()
+        return left.startswith(_trace(policy_id, None)) and left != _trace(policy_id, note)
+    return False
+
+
+def _trace(replaces: str, note: Note | None) -> bytes:
+    digest = hashlib.sha256(note.confirmation.model_dump_json().encode()).hexdigest() if note else ""
+    return f"{_VERSION}:{replaces}:{digest}".encode()

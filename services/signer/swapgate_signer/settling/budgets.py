@@ -9,11 +9,12 @@ from fractions import Fraction
 from functools import partial
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
+from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import TransactionId
-from swapgate.nodes.evm import EvmNode, Header, quantity
-from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.evm import EvmNode, Header, Receipt, quantity
 from swapgate.nodes.mirror_node import MirrorNode
+from swapgate.protocols.erc20 import WITHDRAWN
 from swapgate_signer.ledger.claims import Claim
 from swapgate_signer.ledger.ledger import Ledger
 from swapgate_signer.ledger.snapshot import Snapshot
@@ -75,14 +76,16 @@ class Settler:
             else:
                 slots = _mined_or_lapsed(slots, await node.nonce(wallet), top)
             reads_coins &= wallet not in book.policy.recipients
-            names = list(slots)
+            names, is_whole = list(slots), True
             for batch in (names[at : at + _AT_ONCE] for at in range(0, len(names), _AT_ONCE)):
                 asked = (_outcome(node, wallet, _claims(slots[slot]), top, reads_coins) for slot in batch)
-                found = zip(batch, await asyncio.gather(*asked), strict=True)
-                if not (known := [(slot, slots[slot], outcome) for slot, outcome in found if outcome]):
-                    continue
-                await self._ledger.write(partial(_record, wallet, policy_id, known))
-            if top:
+                found = dict(zip(batch, await asyncio.gather(*asked, return_exceptions=True), strict=True))
+                is_whole &= not any(isinstance(each, BaseException) for each in found.values())
+                if known := [
+                    (slot, slots[slot], each) for slot, each in found.items() if isinstance(each, Outcome)
+                ]:
+                    await self._ledger.write(partial(_record, wallet, policy_id, known))
+            if top and is_whole:
                 self._seen[wallet, chain_id] = top.number
 
 
@@ -102,11 +105,13 @@ def _open_slots(wallet: Address, chain_id: int, ledger: Snapshot) -> tuple[dict[
 
 async def _final_block(node: EvmNode) -> Header:
     """Where the node has no `finalized` tag, a block counts as final an hour later."""
-    try:
+    with suppress(SwapgateError):
         return await node.header("finalized")
-    except NodeError:
-        depth = math.ceil(_UNTAGGED_FINAL_SECONDS / node.chain.block_seconds)
-        return await node.header(max((await node.header()).number - depth, 0))
+    top = head = await node.header()
+    depth = math.ceil(_UNTAGGED_FINAL_SECONDS / node.chain.block_seconds)
+    while top.number and head.timestamp - top.timestamp < _UNTAGGED_FINAL_SECONDS:
+        top, depth = await node.header(max(head.number - depth, 0)), depth * 2
+    return top
 
 
 def _mined_or_lapsed(slots: Mapping[str, OpenSlot], next_nonce: int, top: Header) -> dict[str, OpenSlot]:
@@ -147,22 +152,32 @@ async def _outcome(
     others = {*chain.reactors.values(), chain.spoke_pool, chain.origin_settler}
     if any(log.address in others for log in outcome.receipt.logs):
         return replace(outcome, changes={})  # an order's fill inside the swap is not the swap's output
-    if reads_coins and any(each.token == NATIVE for claim in claims for each in claim.movements):
-        with suppress(NodeError):
-            coins = await _coins_moved(node, wallet, outcome.receipt.block_number, outcome.fee)
-            return replace(outcome, changes={**outcome.changes, **coins})
+    mined = next(claim for claim in claims if claim.attempt.reference == outcome.reference)
+    worst = next(
+        (each.worst for each in mined.movements if (each.party, each.token) == (wallet, NATIVE)), None
+    )
+    if reads_coins and worst is not None and (unwrapped := _unwrapped(chain, outcome.receipt)):
+        with suppress(SwapgateError):
+            if (moved := await _coins_moved(node, wallet, outcome.receipt.block_number)) is not None:
+                change = min(moved + outcome.fee, min(worst, 0) + unwrapped)
+                return replace(outcome, changes={**outcome.changes, (wallet, NATIVE): max(change, worst)})
     return outcome
 
 
-async def _coins_moved(
-    node: EvmNode, wallet: Address, block: int, fee: int
-) -> dict[tuple[Address, Address], int]:
-    """No log shows the native coin. The balance does, if the wallet sent nothing else in that block."""
+def _unwrapped(chain: Chain, receipt: Receipt) -> int:
+    """No log shows the native coin's way, and a rise of the balance could be someone else's deposit."""
+    logs = (log for log in receipt.logs if log.address == chain.wrapped_native.address)
+    events = map(WITHDRAWN.values, filter(WITHDRAWN.matches, logs))
+    return sum(amount for holder, amount in events if holder in chain.contracts.routers.values())
+
+
+async def _coins_moved(node: EvmNode, wallet: Address, block: int) -> int | None:
+    """The change of the wallet's balance, if it sent only one transaction in that block."""
     before, after, first, last = await asyncio.gather(
         *(node.ask(quantity, "eth_getBalance", wallet, hex(each)) for each in (block - 1, block)),
         *(node.nonce(wallet, each) for each in (block - 1, block)),
     )
-    return {(wallet, NATIVE): after - before + fee} if last - first == 1 else {}
+    return after - before if last - first == 1 else None
 
 
 def _record(

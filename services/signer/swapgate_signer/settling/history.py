@@ -26,7 +26,7 @@ from swapgate_signer.prices.book import PriceBook
 from swapgate_signer.raw_transactions import sign_transaction, transaction_hash
 from swapgate_signer.settling.outcomes import nonce_user
 
-_LOOKED_BACK = 5
+_LOOKED_BACK = 8
 _WAIT_SECONDS = 8
 _RETRY_SECONDS = 1
 
@@ -38,9 +38,9 @@ class History:
         self._wallets = [each for each in wallets if ledger.has_past and each.key.type is KeyType.ECDSA]
         self._ledger = ledger
         self._clock = clock
-        self.salt = ledger.key.mac("signature")
         self._runs: dict[int, asyncio.Task[None]] = {}
         self._began_at: dict[int, float] = {}
+        self._tried: set[int] = set()
         self._compared: set[int] = set()
 
     def begin(self, books: Mapping[int, PriceBook]) -> None:
@@ -54,9 +54,12 @@ class History:
                 self._runs[chain_id], self._began_at[chain_id] = asyncio.create_task(self._compare(node)), now
 
     async def is_compared(self, books: Mapping[int, PriceBook], chain_id: int) -> bool:
+        """Budgets span chains, so it waits for each one's first try, but only this chain's must succeed."""
         self.begin(books)
-        if chain_id not in self._compared and chain_id in self._runs:
-            await asyncio.wait([self._runs[chain_id]], timeout=_WAIT_SECONDS)
+        waits = (self._runs[each] for each in self._runs if each == chain_id or each not in self._tried)
+        if running := [run for run in waits if not run.done()]:
+            await asyncio.wait(running, timeout=_WAIT_SECONDS)
+            self._tried.update(self._runs)
         return chain_id in self._compared
 
     def close(self) -> None:
@@ -70,23 +73,38 @@ class History:
             self._compared.add(node.chain.chain_id)
 
     async def _compare_wallet(self, node: EvmNode, wallet: Wallet) -> None:
-        """From the latest transaction back, to one that the ledger has or that an earlier start has seen."""
+        """Looks at the latest transactions that no earlier start has seen.
+
+        One that the node cannot show may be from another wallet. A mark then speaks for the ledger.
+        """
         owner, chain = wallet.address, node.chain
         record = await self._ledger.read(lambda ledger: ledger.recall("compared", owner, chain.chain_id))
-        seen, count, is_behind = int(record.value) if record else 0, await node.nonce(owner), False
-        for nonce in range(count - 1, max(seen, count - _LOOKED_BACK) - 1, -1):
-            known = await self._hashes(owner, transaction_slot(chain.chain_id, nonce))
-            if len(known) == 1 and await node.receipt(known[0]):
-                break
-            if (sent := await nonce_user(node, owner, nonce, await node.header())) is None:
-                break
-            if sent.get("hash") in known or (is_behind := self._is_own(wallet, chain.chain_id, sent)):
-                break
-        if count > seen:
-            await self._ledger.write(partial(_record, owner, node, count, is_behind))
+        seen, count = int(record.value) if record else 0, await node.nonce(owner)
+        if count <= seen and record:
+            return
+        nonces = range(max(seen, count - _LOOKED_BACK), count)
+        found = await asyncio.gather(*(self._own_hash(node, wallet, nonce) for nonce in nonces))
+        doubt = None
+        if not await self._ledger.read(lambda ledger: ledger.has_signed(filter(None, found))):
+            doubt = f"its ledger is an earlier copy, which lacks a transaction that it signed on {chain.name}"
+        elif None in found and record and not self._ledger.has_mark:
+            doubt = f"its ledger may be an earlier copy, since it lacks a transaction that is on {chain.name}"
+        await self._ledger.write(partial(_record, owner, chain.chain_id, count, doubt))
 
-    async def _hashes(self, owner: Address, slot: str) -> list[str]:
-        return [*map(transaction_hash, await self._ledger.read(lambda ledger: ledger.signed_in(owner, slot)))]
+    async def _own_hash(self, node: EvmNode, wallet: Wallet, nonce: int) -> str | None:
+        """Of the transaction that used the nonce: empty if it is not this ledger's, and None if unknown."""
+        owner, chain_id = wallet.address, node.chain.chain_id
+        hints = await self._ledger.read(
+            lambda ledger: ledger.signed_in(owner, transaction_slot(chain_id, nonce))
+        )
+        for tx_hash in map(transaction_hash, hints[:_LOOKED_BACK]):
+            if await node.receipt(tx_hash):
+                return tx_hash
+        try:
+            sent = await nonce_user(node, owner, nonce, await node.header())
+        except SwapgateError:
+            return None
+        return None if sent is None else str(sent["hash"]) if self._is_own(wallet, chain_id, sent) else ""
 
     def _is_own(self, wallet: Wallet, chain_id: int, sent: Mapping[str, Any]) -> bool:
         try:
@@ -95,12 +113,10 @@ class History:
             tx = Transaction(chain_id, nonce, sent["to"].lower(), value, from_hex(sent["input"]), *fees)
         except (KeyError, TypeError, ValueError, AttributeError):
             return False  # of a kind that the signer never signs
-        return bool(transaction_hash(sign_transaction(tx, wallet.key, self.salt)) == sent["hash"])
+        return bool(transaction_hash(sign_transaction(tx, wallet.key, self._ledger.salt)) == sent["hash"])
 
 
-def _record(owner: Address, node: EvmNode, count: int, is_behind: bool, ledger: Writer) -> None:
-    ledger.remember("compared", owner, node.chain.chain_id, record=Record(str(count)))
-    if is_behind and not ledger.doubt:
-        ledger.record_doubt(
-            f"its ledger is an earlier copy, which lacks a transaction that it signed on {node.chain.name}"
-        )
+def _record(owner: Address, chain_id: int, count: int, doubt: str | None, ledger: Writer) -> None:
+    ledger.remember("compared", owner, chain_id, record=Record(str(count)))
+    if doubt and not ledger.doubt:
+        ledger.record_doubt(doubt)

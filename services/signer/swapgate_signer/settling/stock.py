@@ -91,7 +91,7 @@ class Stock:
         assert top
         if attempts[0].is_order:
             outcome = await outcomes.of_orders(node, owner, attempts, top)
-        elif (nonce := attempts[0].nonce) is not None and await node.nonce(owner) <= nonce:
+        elif (nonce := attempts[0].nonce) is not None and await node.nonce(owner, top.number) <= nonce:
             outcome = Outcome() if deadline < top.timestamp else None
         else:
             outcome = await outcomes.of_transactions(node, owner, attempts, top)
