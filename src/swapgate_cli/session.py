@@ -21,13 +21,20 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.config import load_settings
 from swapgate_cli.options import AsJson, ChainName, Home, RequestId, WalletName, chain_name
-from swapgate_cli.output import note, print_json
+from swapgate_cli.output import note, print_fields, print_json
 
 R = TypeVar("R")
 
 # Someone at a terminal would rather hear soon that a service is down.
 _RETRY_SECONDS = 2
 _ADVICE = "It may have begun: to try again safely, add --request-id {}"
+_REPLAYED = "An earlier call began this operation, so nothing was done twice."
+
+
+class _CommandClient(Client):
+    """A client that the router can tell from a program's, whose writes the owner may look up."""
+
+    _program = "command"
 
 
 @dataclass
@@ -41,10 +48,12 @@ class Session:
 
     @cached_property
     def client(self) -> Client:
-        return Client.from_settings(self.settings, retry_seconds=_RETRY_SECONDS)
+        return _CommandClient.from_settings(self.settings, retry_seconds=_RETRY_SECONDS)
 
     def show(self, reply: R, as_text: Callable[[R], None]) -> None:
         (print_json if self.as_json else as_text)(reply)
+        if not self.as_json and getattr(reply, "replayed", False):
+            print_fields([("Replayed", _REPLAYED)])
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -112,6 +121,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 note(_ADVICE.format(shlex.quote(request_id)))
             raise
         except CallError as error:
+            if error.replayed:
+                error.message += f" Replayed: {_REPLAYED}"
             if error.outcome_unknown:
                 error.message += " " + _ADVICE.format(shlex.quote(error.request_id))
             raise

@@ -75,7 +75,7 @@ def print_swap(swap: ExecuteSwapResponse) -> None:
 
 
 def outcome_text(status: OperationStatus.ValueType) -> str:
-    return status_text(status) + ": see `swapgate approvals`" * (status == OPERATION_STATUS_AWAITING_APPROVAL)
+    return status_text(status) + ": ask the owner" * (status == OPERATION_STATUS_AWAITING_APPROVAL)
 
 
 def checks_text(checks: SafetyChecks) -> str:

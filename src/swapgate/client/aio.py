@@ -10,6 +10,7 @@ import grpc
 from swapgate.client.base import STUBS, BaseClient, first_page
 from swapgate.client.call import Call
 from swapgate.runtime.channels import open_channel
+from swapgate.v1.operation_pb2 import AcknowledgeAnswerRequest
 
 R = TypeVar("R")
 
@@ -34,13 +35,17 @@ class AsyncCaller(BaseClient):
 
     async def _unary(self, request: type, _reply: type[R], arguments: dict[str, Any]) -> R:
         call = Call(request, arguments, self._retry_seconds, stream=False)
-        with call.naming_the_write():
+        with call.running():
             while True:
                 try:
                     reply: R = await self._attempt(call)
-                    return reply
+                    break
                 except grpc.RpcError as status:
                     await asyncio.sleep(call.pause_or_raise(status))
+            if call.must_acknowledge(reply):
+                with call.acknowledging(reply) as naming_it:
+                    await self._unary(AcknowledgeAnswerRequest, object, naming_it)
+            return reply
 
     async def _stream(
         self, request: type, _reply: type[R], arguments: dict[str, Any]
@@ -80,4 +85,4 @@ class AsyncCaller(BaseClient):
             channel = self._channels[call.service] = open_channel(self._endpoints[call.service])
             self._stubs[call.service] = STUBS[call.service](channel)
         send = getattr(self._stubs[call.service], call.rpc)
-        return send(call.request, timeout=call.seconds_left, metadata=self._metadata)
+        return send(call.request, timeout=call.seconds_left, metadata=self._metadata + call.metadata)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from swapgate.client.errors import InvalidArgumentError
 from swapgate.core.errors import Code
 from swapgate.core.paths import expanded
+from swapgate.core.request_ids import PROGRAM_KEY
 from swapgate.core.settings import Settings
 from swapgate.runtime.channels import Endpoint, client_endpoint
 from swapgate.runtime.config import load_settings
@@ -19,6 +20,10 @@ STUBS: dict[str, Any] = {"router": RouterServiceStub, "discovery": DiscoveryServ
 
 
 class BaseClient(ABC):
+    """The addresses and the identity that both kinds of client call with."""
+
+    _program = "python"
+
     def __init__(
         self,
         router: str | Endpoint,
@@ -40,7 +45,8 @@ class BaseClient(ABC):
             "router": _endpoint(router, token, ca_file),
             "discovery": _endpoint(discovery, token, ca_file),
         }
-        self._metadata = (("swapgate-agent", agent.strip()),) if agent.strip() else ()
+        named = (("swapgate-agent", agent.strip()),) if agent.strip() else ()
+        self._metadata = ((PROGRAM_KEY, self._program), *named)
         self._retry_seconds = retry_seconds
         self._prepare()
 

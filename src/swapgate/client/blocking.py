@@ -12,6 +12,7 @@ from swapgate.client.failure import by_code
 from swapgate.runtime.channels import Endpoint, open_blocking_channel
 from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1.discovery_pb2_grpc import DiscoveryServiceStub
+from swapgate.v1.operation_pb2 import AcknowledgeAnswerRequest
 from swapgate.v1.router_pb2_grpc import RouterServiceStub
 
 R = TypeVar("R")
@@ -43,13 +44,17 @@ class Caller(BaseClient):
 
     def _unary(self, request: type, _reply: type[R], arguments: dict[str, Any]) -> R:
         call = Call(request, arguments, self._retry_seconds, stream=False)
-        with call.naming_the_write():
+        with call.running():
             while True:
                 try:
                     reply: R = self._attempt(call)
-                    return reply
+                    break
                 except grpc.RpcError as status:
                     time.sleep(call.pause_or_raise(status))
+            if call.must_acknowledge(reply):
+                with call.acknowledging(reply) as naming_it:
+                    self._unary(AcknowledgeAnswerRequest, object, naming_it)
+            return reply
 
     def _stream(self, request: type, _reply: type[R], arguments: dict[str, Any]) -> Generator[R, None, None]:
         call = Call(request, arguments, self._retry_seconds, stream=True)
@@ -75,7 +80,7 @@ class Caller(BaseClient):
 
     def _attempt(self, call: Call) -> Any:
         send = getattr(self._stubs[call.service], call.rpc)
-        return send(call.request, timeout=call.seconds_left, metadata=self._metadata)
+        return send(call.request, timeout=call.seconds_left, metadata=self._metadata + call.metadata)
 
 
 def connect(to: Endpoint | str, service: str) -> grpc.Channel:

@@ -8,7 +8,7 @@ to trade; and an error that names an operation is that operation's outcome so fa
 
 import random
 import time
-import uuid
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -18,12 +18,15 @@ import grpc
 from swapgate.client.arguments import build_request
 from swapgate.client.failure import CallError, by_code
 from swapgate.core.errors import Code
+from swapgate.core.request_ids import BESIDE_KEY, is_made_up, make_up_id
 from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1 import discovery_pb2
+from swapgate.v1.operation_pb2 import OPERATION_STATUS_AWAITING_APPROVAL
 
 READ_SECONDS = 120
 WRITE_SECONDS = 900
 """Beside the request's `deadline_seconds`. The router itself gives up sooner, and names the operation."""
+ACKNOWLEDGE_SECONDS = 5
 
 SERVICE_NAMES = {"router": "router", "discovery": "discovery service"}
 
@@ -33,9 +36,23 @@ _LONGEST_PAUSE_SECONDS = 2
 _BROKEN = ("UNAVAILABLE", "CANCELLED", "INTERNAL", "UNKNOWN")
 _FAULTS = (Code.UPSTREAM_UNAVAILABLE, Code.STORAGE_UNAVAILABLE, Code.INTERNAL)
 _ENDINGS = (Code.TX_REVERTED, Code.OPERATION_CANCELLED, Code.TOKEN_NOT_ASSOCIATED)
+_MOST_BESIDE = 100  # gRPC starts to refuse metadata at 8 KB
+
+# To the router, a write that is between two attempts looks abandoned, and so does one whose acknowledgement
+# failed. This process knows better, and says so with its other writes.
+_running: dict["Call", str] = {}
+_unacknowledged: deque[str] = deque(maxlen=_MOST_BESIDE)
+
+
+def needs_acknowledgement(request: Any, reply: Any) -> bool:
+    """Until a write's final reply is acknowledged, the router takes an identical write for its retry."""
+    is_final = bool(reply.operation_id) and reply.status != OPERATION_STATUS_AWAITING_APPROVAL
+    return is_final and is_made_up(request.request_id)
 
 
 class Call:
+    """A request, with the state of its attempts."""
+
     def __init__(self, kind: Any, arguments: Mapping[str, Any], retry_seconds: float, stream: bool) -> None:
         self.rpc: str = kind.DESCRIPTOR.name.removesuffix("Request")
         self.service = "discovery" if kind.DESCRIPTOR.file is discovery_pb2.DESCRIPTOR else "router"
@@ -43,7 +60,7 @@ class Call:
         # Beside `operation_id`, a request id only says which operation is meant.
         self._writes = "request_id" in arguments and "operation_id" not in arguments
         if self._writes and not self.request.request_id.strip():
-            self.request.request_id = uuid.uuid4().hex
+            self.request.request_id = make_up_id()
         seconds = arguments["timeout"]
         if seconds is None and self._writes:
             seconds = WRITE_SECONDS + getattr(self.request, "deadline_seconds", 0)
@@ -57,6 +74,15 @@ class Call:
     @property
     def seconds_left(self) -> float | None:
         return None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        """For the next attempt: the writes that this one is no retry of."""
+        if self not in _running:
+            return ()
+        ids = list(_unacknowledged.copy())
+        ids += [key for call, key in _running.copy().items() if call is not self and call.rpc == self.rpc]
+        return ((BESIDE_KEY, ",".join(ids[-_MOST_BESIDE:])),) if ids else ()
 
     def forget_failures(self) -> None:
         self._failing_since: float | None = None
@@ -82,8 +108,10 @@ class Call:
         raise error from None
 
     @contextmanager
-    def naming_the_write(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """A write goes on without its caller, so whatever ends the call must tell its id."""
+        if self._writes and is_made_up(self.request.request_id):
+            _running[self] = self.request.request_id.strip()
         try:
             yield
         except BaseException as error:
@@ -94,6 +122,19 @@ class Call:
                         f"The write may have begun. Repeat it only with request_id={request_id!r}."
                     )
             raise
+        finally:
+            _running.pop(self, None)
+
+    def must_acknowledge(self, reply: Any) -> bool:
+        return self._writes and needs_acknowledgement(self.request, reply)
+
+    @contextmanager
+    def acknowledging(self, reply: Any) -> Iterator[dict[str, Any]]:
+        """Yields the arguments of AcknowledgeAnswer. The caller gets its reply whatever becomes of that."""
+        try:
+            yield {"operation_id": reply.operation_id, "timeout": ACKNOWLEDGE_SECONDS}
+        except CallError:
+            _unacknowledged.append(_running[self])
 
     def _leaves_doubt(self, error: CallError) -> bool:
         if error.operation_id:

@@ -16,6 +16,11 @@ class CallError(SwapgateError):
         """Empty unless the router said that a write had begun."""
         return self.facts.get("operation_id", "")
 
+    @property
+    def replayed(self) -> bool:
+        """An earlier call began that operation, and this one began nothing."""
+        return "replayed" in self.facts
+
 
 def by_code(error: SwapgateError) -> CallError:
     """The same failure, in its code's class."""

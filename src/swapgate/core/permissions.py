@@ -61,6 +61,7 @@ _TABLE = {
         "WatchOperation": _READ,
         "ListOperations": _READ,
         "CancelOperation": _TRADE,
+        "AcknowledgeAnswer": _TRADE,
     },
     "swapgate.v1.SignerService": {
         "SignTransaction": _NO_TOKEN,

@@ -73,4 +73,5 @@ def _detail(error: SwapgateError, most: int) -> common_pb2.ErrorDetail:
         limit=error.facts.get("limit", ""),
         remaining=error.facts.get("remaining", ""),
         operation_id=error.facts.get("operation_id", ""),
+        replayed="replayed" in error.facts,
     )

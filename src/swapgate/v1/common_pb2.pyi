@@ -170,6 +170,7 @@ class ErrorDetail(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     REMAINING_FIELD_NUMBER: _builtins.int
     OPERATION_ID_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     minimum: _builtins.str
     """The least amount that would work, in display units."""
     limit: _builtins.str
@@ -178,6 +179,8 @@ class ErrorDetail(_message.Message):
     """What is left of that limit."""
     operation_id: _builtins.str
     """The operation, once a write has begun."""
+    replayed: _builtins.bool
+    """An earlier call began that operation, and this one began nothing."""
     @_builtins.property
     def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Token]:
         """AMBIGUOUS_TOKEN: the tokens that match."""
@@ -200,10 +203,11 @@ class ErrorDetail(_message.Message):
         limit: _builtins.str = ...,
         remaining: _builtins.str = ...,
         operation_id: _builtins.str = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "counterparts", b"counterparts", "limit", b"limit", "minimum", b"minimum", "operation_id", b"operation_id", "remaining", b"remaining", "suggestions", b"suggestions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "counterparts", b"counterparts", "limit", b"limit", "minimum", b"minimum", "operation_id", b"operation_id", "remaining", b"remaining", "replayed", b"replayed", "suggestions", b"suggestions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -182,6 +182,7 @@ class SubmitCrossChainIntentResponse(_message.Message):
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     FUNDS_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation, WatchOperation and CancelOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -211,9 +212,11 @@ class SubmitCrossChainIntentResponse(_message.Message):
     recipient: _builtins.str
     """Who receives the output."""
     approval_id: _builtins.str
-    """What `swapgate approvals` calls it, if it needs the operator."""
+    """The id by which the owner can approve it, if it needs that."""
     message: _builtins.str
     """Where it stands, and what to do, in words."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What is paid."""
@@ -252,10 +255,11 @@ class SubmitCrossChainIntentResponse(_message.Message):
         approval_id: _builtins.str = ...,
         funds: _operation_pb2.IntentFunds | None = ...,
         message: _builtins.str = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["funds", b"funds", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "destination_chain", b"destination_chain", "fill_deadline", b"fill_deadline", "funds", b"funds", "intent_id", b"intent_id", "message", b"message", "minimum_received", b"minimum_received", "operation_id", b"operation_id", "order_type", b"order_type", "origin_tx_hash", b"origin_tx_hash", "path", b"path", "recipient", b"recipient", "routing", b"routing", "safety_checks", b"safety_checks", "source_chain", b"source_chain", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "tracking_url", b"tracking_url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "destination_chain", b"destination_chain", "fill_deadline", b"fill_deadline", "funds", b"funds", "intent_id", b"intent_id", "message", b"message", "minimum_received", b"minimum_received", "operation_id", b"operation_id", "order_type", b"order_type", "origin_tx_hash", b"origin_tx_hash", "path", b"path", "recipient", b"recipient", "replayed", b"replayed", "routing", b"routing", "safety_checks", b"safety_checks", "source_chain", b"source_chain", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "tracking_url", b"tracking_url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

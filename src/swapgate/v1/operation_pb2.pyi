@@ -206,7 +206,7 @@ class Operation(_message.Message):
     operation_id: _builtins.str
     """Given by the router."""
     request_id: _builtins.str
-    """Given by the caller, if at all."""
+    """That of the write that began it, if that had one."""
     kind: Global___OperationKind.ValueType
     """What was asked."""
     status: Global___OperationStatus.ValueType
@@ -234,7 +234,7 @@ class Operation(_message.Message):
     gas_cost_usd: _builtins.str
     """At the price of the time."""
     approval_id: _builtins.str
-    """What `swapgate approvals` calls it, if it needed the operator."""
+    """The id by which the owner can approve it, if it needed that."""
     cancel_requested: _builtins.bool
     """Whether CancelOperation was called."""
     transaction_id: _builtins.str
@@ -491,7 +491,7 @@ class GetOperationRequest(_message.Message):
     operation_id: _builtins.str
     """Give this or `request_id`."""
     request_id: _builtins.str
-    """Finds the latest operation with this id."""
+    """Finds the latest operation that a write with this id began or took over."""
     def __init__(
         self,
         *,
@@ -537,7 +537,7 @@ class WatchOperationRequest(_message.Message):
     operation_id: _builtins.str
     """Give this or `request_id`."""
     request_id: _builtins.str
-    """Finds the latest operation with this id."""
+    """Finds the latest operation that a write with this id began or took over."""
     def __init__(
         self,
         *,
@@ -661,7 +661,7 @@ class CancelOperationRequest(_message.Message):
     operation_id: _builtins.str
     """Give this or `request_id`."""
     request_id: _builtins.str
-    """Finds the latest operation with this id."""
+    """Finds the latest operation that a write with this id began or took over."""
     def __init__(
         self,
         *,
@@ -697,3 +697,38 @@ class CancelOperationResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelOperationResponse: _TypeAlias = CancelOperationResponse  # noqa: Y015
+
+@_typing.final
+class AcknowledgeAnswerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATION_ID_FIELD_NUMBER: _builtins.int
+    operation_id: _builtins.str
+    """Required: from the write's reply."""
+    def __init__(
+        self,
+        *,
+        operation_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["operation_id", b"operation_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcknowledgeAnswerRequest: _TypeAlias = AcknowledgeAnswerRequest  # noqa: Y015
+
+@_typing.final
+class AcknowledgeAnswerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcknowledgeAnswerResponse: _TypeAlias = AcknowledgeAnswerResponse  # noqa: Y015

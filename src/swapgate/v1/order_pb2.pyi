@@ -183,6 +183,7 @@ class SubmitUniswapXOrderResponse(_message.Message):
     DEADLINE_FIELD_NUMBER: _builtins.int
     SAFETY_CHECKS_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation and CancelOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -208,7 +209,9 @@ class SubmitUniswapXOrderResponse(_message.Message):
     deadline: _builtins.int
     """After this time it cannot be filled."""
     approval_id: _builtins.str
-    """What `swapgate approvals` calls it, if it needs the operator."""
+    """The id by which the owner can approve it, if it needs that."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """The most that is paid."""
@@ -239,10 +242,11 @@ class SubmitUniswapXOrderResponse(_message.Message):
         deadline: _builtins.int = ...,
         safety_checks: _swap_pb2.SafetyChecks | None = ...,
         approval_id: _builtins.str = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "deadline", b"deadline", "decay_end_time", b"decay_end_time", "decay_start_time", b"decay_start_time", "end_amount", b"end_amount", "operation_id", b"operation_id", "order_id", b"order_id", "order_type", b"order_type", "safety_checks", b"safety_checks", "signature", b"signature", "start_amount", b"start_amount", "status", b"status", "status_url", b"status_url", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "deadline", b"deadline", "decay_end_time", b"decay_end_time", "decay_start_time", b"decay_start_time", "end_amount", b"end_amount", "operation_id", b"operation_id", "order_id", b"order_id", "order_type", b"order_type", "replayed", b"replayed", "safety_checks", b"safety_checks", "signature", b"signature", "start_amount", b"start_amount", "status", b"status", "status_url", b"status_url", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -39,6 +39,9 @@ class RouterServiceStub:
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
+
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
     """
@@ -144,6 +147,11 @@ class RouterServiceStub:
                 request_serializer=swapgate_dot_v1_dot_operation__pb2.CancelOperationRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_operation__pb2.CancelOperationResponse.FromString,
                 _registered_method=True)
+        self.AcknowledgeAnswer = channel.unary_unary(
+                '/swapgate.v1.RouterService/AcknowledgeAnswer',
+                request_serializer=swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerResponse.FromString,
+                _registered_method=True)
 
 
 class RouterServiceServicer:
@@ -154,6 +162,9 @@ class RouterServiceServicer:
     up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
+
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
 
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
@@ -303,6 +314,14 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AcknowledgeAnswer(self, request, context):
+        """Says that the reply to a write with a made-up id has arrived, so that an identical write is a new one.
+        Swapgate's own clients call it by themselves, after every such reply but AWAITING_APPROVAL.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RouterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -401,6 +420,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=swapgate_dot_v1_dot_operation__pb2.CancelOperationRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_operation__pb2.CancelOperationResponse.SerializeToString,
             ),
+            'AcknowledgeAnswer': grpc.unary_unary_rpc_method_handler(
+                    servicer.AcknowledgeAnswer,
+                    request_deserializer=swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'swapgate.v1.RouterService', rpc_method_handlers)
@@ -417,6 +441,9 @@ class RouterService:
     up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
+
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
 
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
@@ -925,6 +952,33 @@ class RouterService:
             '/swapgate.v1.RouterService/CancelOperation',
             swapgate_dot_v1_dot_operation__pb2.CancelOperationRequest.SerializeToString,
             swapgate_dot_v1_dot_operation__pb2.CancelOperationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AcknowledgeAnswer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/AcknowledgeAnswer',
+            swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerRequest.SerializeToString,
+            swapgate_dot_v1_dot_operation__pb2.AcknowledgeAnswerResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,9 @@ class RouterServiceStub:
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
+
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
     """
@@ -104,6 +107,10 @@ class RouterServiceStub:
     nonce. The two race, so the operation may still succeed.
     Waits a few seconds for the end; one that has ended is left as it is.
     """
+    AcknowledgeAnswer: _grpc.UnaryUnaryMultiCallable[_operation_pb2.AcknowledgeAnswerRequest, _operation_pb2.AcknowledgeAnswerResponse]
+    """Says that the reply to a write with a made-up id has arrived, so that an identical write is a new one.
+    Swapgate's own clients call it by themselves, after every such reply but AWAITING_APPROVAL.
+    """
 
 @_typing.type_check_only
 class RouterServiceAsyncStub(RouterServiceStub):
@@ -114,6 +121,9 @@ class RouterServiceAsyncStub(RouterServiceStub):
     up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
+
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
 
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
@@ -176,6 +186,10 @@ class RouterServiceAsyncStub(RouterServiceStub):
     nonce. The two race, so the operation may still succeed.
     Waits a few seconds for the end; one that has ended is left as it is.
     """
+    AcknowledgeAnswer: _aio.UnaryUnaryMultiCallable[_operation_pb2.AcknowledgeAnswerRequest, _operation_pb2.AcknowledgeAnswerResponse]  # type: ignore[assignment]
+    """Says that the reply to a write with a made-up id has arrived, so that an identical write is a new one.
+    Swapgate's own clients call it by themselves, after every such reply but AWAITING_APPROVAL.
+    """
 
 class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Quotes, checks, simulates and makes trades.
@@ -185,6 +199,9 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
+
+    A write with no id, or with a made-up one (`auto-` and 32 hex digits), takes over an identical operation
+    whose caller went away without its answer within the hour. Its reply or error then says `replayed`.
 
     On a Hedera chain the same RPCs trade on SaucerSwap V2. BuildSwap, SignPermit2, BatchPermit2,
     ClaimLpRewards and UniswapX orders fail there with CHAIN_NOT_SUPPORTED.
@@ -358,6 +375,16 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         """Stops an operation, replacing its pending transaction with an empty one, or invalidating its order's
         nonce. The two race, so the operation may still succeed.
         Waits a few seconds for the end; one that has ended is left as it is.
+        """
+
+    @_abc_1.abstractmethod
+    def AcknowledgeAnswer(
+        self,
+        request: _operation_pb2.AcknowledgeAnswerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operation_pb2.AcknowledgeAnswerResponse, _abc.Awaitable[_operation_pb2.AcknowledgeAnswerResponse]]:
+        """Says that the reply to a write with a made-up id has arrived, so that an identical write is a new one.
+        Swapgate's own clients call it by themselves, after every such reply but AWAITING_APPROVAL.
         """
 
 def add_RouterServiceServicer_to_server(servicer: RouterServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

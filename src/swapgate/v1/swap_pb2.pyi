@@ -130,6 +130,7 @@ class ExecuteSwapResponse(_message.Message):
     SOURCE_NOTE_FIELD_NUMBER: _builtins.int
     ORDER_ID_FIELD_NUMBER: _builtins.int
     MEMORY_CONTEXT_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -157,7 +158,7 @@ class ExecuteSwapResponse(_message.Message):
     explorer_url: _builtins.str
     """The transaction's page, where the chain has an explorer."""
     approval_id: _builtins.str
-    """What `swapgate approvals` calls it, if it needs the operator."""
+    """The id by which the owner can approve it, if it needs that."""
     transaction_id: _builtins.str
     """On Hedera, the swap's transaction id, such as 0.0.1234@1790023599.459077954."""
     source: _trade_pb2.RouteSource.ValueType
@@ -166,6 +167,8 @@ class ExecuteSwapResponse(_message.Message):
     """Why the Trading API's answer could not be used, if it was asked."""
     order_id: _builtins.str
     """For a UniswapX order, its hash. `tx_hash` is then the filler's transaction."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What was really paid."""
@@ -217,10 +220,11 @@ class ExecuteSwapResponse(_message.Message):
         source_note: _builtins.str = ...,
         order_id: _builtins.str = ...,
         memory_context: _memory_pb2.MemoryContext | None = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "memory_context", b"memory_context", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

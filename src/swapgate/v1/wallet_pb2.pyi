@@ -257,6 +257,7 @@ class ApproveTokenResponse(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     AMOUNT_RAW_FIELD_NUMBER: _builtins.int
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     tx_hash: _builtins.str
     """The approval."""
     spender: _builtins.str
@@ -273,6 +274,8 @@ class ApproveTokenResponse(_message.Message):
     """In base units."""
     transaction_id: _builtins.str
     """On Hedera, the approval's transaction id."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token."""
@@ -289,10 +292,11 @@ class ApproveTokenResponse(_message.Message):
         status: _operation_pb2.OperationStatus.ValueType = ...,
         amount_raw: _builtins.str = ...,
         transaction_id: _builtins.str = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "spender", b"spender", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "replayed", b"replayed", "spender", b"spender", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -358,6 +362,7 @@ class SignPermit2Response(_message.Message):
     PERMIT_DATA_FIELD_NUMBER: _builtins.int
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     amount: _builtins.str
     """In display units."""
     spender: _builtins.str
@@ -374,6 +379,8 @@ class SignPermit2Response(_message.Message):
     """For GetOperation."""
     status: _operation_pb2.OperationStatus.ValueType
     """SUCCESS or AWAITING_APPROVAL."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token."""
@@ -395,10 +402,11 @@ class SignPermit2Response(_message.Message):
         permit_data: Global___TypedData | None = ...,
         operation_id: _builtins.str = ...,
         status: _operation_pb2.OperationStatus.ValueType = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["permit_data", b"permit_data", "token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "deadline", b"deadline", "nonce", b"nonce", "operation_id", b"operation_id", "permit_data", b"permit_data", "signature", b"signature", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "deadline", b"deadline", "nonce", b"nonce", "operation_id", b"operation_id", "permit_data", b"permit_data", "replayed", b"replayed", "signature", b"signature", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -484,6 +492,7 @@ class BatchPermit2Response(_message.Message):
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     SPENDER_LABEL_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     spender: _builtins.str
     """Who may spend them."""
     deadline: _builtins.int
@@ -496,6 +505,8 @@ class BatchPermit2Response(_message.Message):
     """SUCCESS or AWAITING_APPROVAL."""
     spender_label: _builtins.str
     """The spender's name, if it is a known contract."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def tokens(self) -> _containers.RepeatedCompositeFieldContainer[Global___PermittedToken]:
         """In the request's order."""
@@ -515,10 +526,11 @@ class BatchPermit2Response(_message.Message):
         operation_id: _builtins.str = ...,
         status: _operation_pb2.OperationStatus.ValueType = ...,
         spender_label: _builtins.str = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["permit_data", b"permit_data"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "operation_id", b"operation_id", "permit_data", b"permit_data", "signature", b"signature", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "operation_id", b"operation_id", "permit_data", b"permit_data", "replayed", b"replayed", "signature", b"signature", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -603,6 +615,7 @@ class ClaimLpRewardsResponse(_message.Message):
     EXPLORER_URL_FIELD_NUMBER: _builtins.int
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     tx_hash: _builtins.str
     """Empty in a dry run, and when there is nothing to collect."""
     explorer_url: _builtins.str
@@ -611,6 +624,8 @@ class ClaimLpRewardsResponse(_message.Message):
     """For GetOperation; empty in a dry run."""
     status: _operation_pb2.OperationStatus.ValueType
     """SUCCESS; unset in a dry run."""
+    replayed: _builtins.bool
+    """An earlier call began the operation, and this one began nothing."""
     @_builtins.property
     def positions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PositionFees]:
         """What each position paid, or in a dry run would pay."""
@@ -623,10 +638,11 @@ class ClaimLpRewardsResponse(_message.Message):
         explorer_url: _builtins.str = ...,
         operation_id: _builtins.str = ...,
         status: _operation_pb2.OperationStatus.ValueType = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["explorer_url", b"explorer_url", "operation_id", b"operation_id", "positions", b"positions", "status", b"status", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explorer_url", b"explorer_url", "operation_id", b"operation_id", "positions", b"positions", "replayed", b"replayed", "status", b"status", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,29 +2,40 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
+from swapgate.client.call import ACKNOWLEDGE_SECONDS, needs_acknowledgement
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.request_ids import make_up_id
 from swapgate.core.tokens import Token
 from swapgate.runtime.messages import token_message
 from swapgate.v1 import operation_pb2 as pb
 from swapgate_cli.mcp.arguments import read_request
 from swapgate_cli.mcp.services import Services
 from swapgate_cli.mcp.tools import Tool, in_tool_names
-from swapgate_cli.mcp.unsettled import Unsettled, Write
 
 _LOOK_UP_SECONDS = 3
 _OPEN = (pb.OPERATION_STATUS_SUBMITTED, pb.OPERATION_STATUS_AWAITING_APPROVAL)
 _DONE = (pb.OPERATION_STATUS_SUCCESS, pb.OPERATION_STATUS_PARTIAL)
 _MAY_HAVE_BEGUN = (Code.UPSTREAM_UNAVAILABLE, Code.STORAGE_UNAVAILABLE, Code.INTERNAL)
-_REPEATED = (
-    "An identical call before this one had no final answer, so the two count as one request. "
-    "Nothing was done twice. If a second one is wanted, call again without a request_id once this has ended."
+_REPLAYED = (
+    "An earlier call began this operation, so the two count as one request. Nothing was done twice. "
+    "If a second one is wanted, call again without a request_id once this has ended."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A tool call that writes. `content` is its tool and its request, but for the id."""
+
+    tool: str
+    content: str
+    request_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +51,8 @@ class Calls:
         self._services, self._read_only, self._wanted_network = services, read_only, network
         self._tools, self._network = tools, ""
         self._can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
-        self._unsettled = Unsettled()
+        self._running: list[Write] = []
+        self._cancelled: list[Write] = []
 
     async def call(self, tool: Tool, arguments: Mapping[str, Any], agent: str) -> Outcome:
         try:
@@ -53,16 +65,17 @@ class Calls:
             if tool.writes:
                 outcome = await self._write(tool, request, agent)
             else:
-                outcome = await self._read(tool, request, agent)
+                outcome = Outcome(_reply(await self._send(tool, request, agent)))
         except SwapgateError as error:
             given = arguments.get("request_id") or arguments.get("requestId")
             named = {"request_id": given} if tool.writes and isinstance(given, str) else {}
             outcome = Outcome(_failure(error) | named, failed=True)
         if outcome.failed:
             outcome.body["message"] = in_tool_names(outcome.body["message"], self._tools)
-        # A model that saw a time-out may ask for a new quote, and its swap would then be no twin.
-        if abandoned := self._unsettled.take_abandoned():
-            outcome.body["unanswered"] = [self._unknown(write) | {"tool": write.tool} for write in abandoned]
+        # A model that saw a time-out may change its arguments, and its swap would then be no twin.
+        cancelled, self._cancelled = self._cancelled, []
+        if cancelled:
+            outcome.body["unanswered"] = [self._unknown(write) | {"tool": write.tool} for write in cancelled]
         return outcome
 
     async def _hedera_network(self, agent: str) -> str:
@@ -72,40 +85,48 @@ class Calls:
     async def _send(self, tool: Tool, request: Any, agent: str) -> Any:
         return await self._services.call(tool.service, tool.rpc, request, agent)
 
-    async def _read(self, tool: Tool, request: Any, agent: str) -> Outcome:
-        """A model that has looked up how its write ended means a new one by the same call."""
-        reply = await self._send(tool, request, agent)
-        if tool.rpc == "GetOperation" and _has_ended(reply.operation.status):
-            self._unsettled.settle_operation(reply.operation.operation_id, reply.operation.request_id)
-        elif tool.rpc == "GetCrossChainIntentStatus" and _has_ended(reply.operation_status):
-            self._unsettled.settle_operation(reply.intent_id)
-        return Outcome(_reply(reply))
-
     async def _write(self, tool: Tool, request: Any, agent: str) -> Outcome:
-        has_own_id = bool(request.request_id)
-        write = self._unsettled.begin(tool.name, request)
-        facts = {"request_id": write.request_id}
-        if write.tries > 1 and not has_own_id:
-            facts["note"] = _REPEATED
-        try:
-            try:
-                reply = await self._send(tool, request, agent)
-            except SwapgateError as error:
-                if await self._is_final(error, write, agent):
-                    self._unsettled.settle(write)
-                    return Outcome(_failure(error) | facts, failed=True)
-                return Outcome(_failure(error) | facts | self._unknown(write), failed=True)
-        except asyncio.CancelledError:
-            write.abandoned = True  # the router goes on with what it has received
-            raise
-        if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
-            write.operation_id = reply.operation_id
-            facts["next_step"] = f"The operator must approve it first. {self._follow_up(write)}"
-        else:
-            self._unsettled.settle(write)
-        return Outcome(_reply(reply) | facts)
+        """The router knows a retry by its first try having hung up, which a host may never ask for.
 
-    async def _is_final(self, error: SwapgateError, write: Write, agent: str) -> bool:
+        So a call shares the id of an identical one that is still running here.
+        """
+        given, request.request_id = request.request_id, ""
+        content = f"{tool.name} {request}".lower()  # the router ignores case too
+        known = given or next((each.request_id for each in self._running if each.content == content), "")
+        request.request_id = known or make_up_id()
+        write = Write(tool.name, content, request.request_id)
+        self._cancelled = [
+            each for each in self._cancelled if each.content != content or given not in ("", each.request_id)
+        ]
+        self._running.append(write)
+        try:
+            outcome = await self._outcome(tool, request, write, agent, is_new=not known)
+        except asyncio.CancelledError:
+            self._cancelled.append(write)  # the router goes on with what it has received
+            raise
+        finally:
+            self._running.remove(write)
+        outcome.body["request_id"] = write.request_id
+        if outcome.body.get("replayed"):
+            outcome.body.update(replayed=True, note=_REPLAYED)
+        return outcome
+
+    async def _outcome(self, tool: Tool, request: Any, write: Write, agent: str, is_new: bool) -> Outcome:
+        try:
+            reply = await self._send(tool, request, agent)
+        except SwapgateError as error:
+            is_final = await self._is_final(error, write, agent, is_new)
+            return Outcome(_failure(error) | ({} if is_final else self._unknown(write)), failed=True)
+        if needs_acknowledgement(request, reply):
+            arrived = pb.AcknowledgeAnswerRequest(operation_id=reply.operation_id)
+            with suppress(SwapgateError):  # the next identical call is then a replay, and says so
+                await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
+        body = _reply(reply)
+        if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
+            body["next_step"] = f"Ask the owner to approve it. {self._follow_up(write)}"
+        return Outcome(body)
+
+    async def _is_final(self, error: SwapgateError, write: Write, agent: str, is_new: bool) -> bool:
         """The code alone does not tell: an order that a service turned down can still be filled."""
         if error.code is Code.SAFETY_NONCE_CONFLICT:  # the operation that it names may be another request's
             return True
@@ -113,11 +134,13 @@ class Calls:
         if not operation_id:
             if error.code in _MAY_HAVE_BEGUN:
                 return False
-            if write.tries == 1:
+            if is_new:
                 return True
         request = pb.GetOperationRequest(operation_id=operation_id, request_id=write.request_id)
         try:
-            reply = await self._services.call("router", "GetOperation", request, agent, _LOOK_UP_SECONDS)
+            reply = await self._services.call(
+                "router", "GetOperation", request, agent, _LOOK_UP_SECONDS, for_the_model=False
+            )
         except SwapgateError as missing:
             return missing.code is Code.NOT_FOUND and not operation_id
         status: int = reply.operation.status
@@ -135,11 +158,6 @@ class Calls:
             f"Do not ask anew with another id or quote. Keep the request_id {write.request_id}, and call "
             f"{look_up}{write.tool} again with it and the same arguments, which never acts twice."
         )
-
-
-def _has_ended(status: int) -> bool:
-    """A refusal frees its id, which a later try may be using."""
-    return status not in (*_OPEN, pb.OPERATION_STATUS_REFUSED)
 
 
 def _failure(error: SwapgateError) -> dict[str, Any]:

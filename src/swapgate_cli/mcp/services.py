@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from swapgate.client.base import STUBS
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.request_ids import PROGRAM_KEY
 from swapgate.core.text import quoted
 from swapgate.runtime.channels import Endpoint, client_endpoint, open_channel
 from swapgate.runtime.config import load_settings
@@ -34,13 +35,16 @@ class Services:
         request: Message,
         agent: str,
         timeout: float | None = None,
+        for_the_model: bool = True,
     ) -> Any:
+        """Only a look-up that is `for_the_model` tells the router that a write's end has been seen."""
         endpoint = client_endpoint(load_settings(self._home), service)
         if endpoint not in self._channels:
             self._channels[endpoint] = open_channel(endpoint)
         method = getattr(STUBS[service](self._channels[endpoint]), rpc)
         timeout = timeout or self._timeout
-        call = asyncio.ensure_future(method(request, timeout=timeout, metadata=[("swapgate-agent", agent)]))
+        metadata = [("swapgate-agent", agent), (PROGRAM_KEY, "mcp" if for_the_model else "mcp-server")]
+        call = asyncio.ensure_future(method(request, timeout=timeout, metadata=metadata))
         try:
             # gRPC answers a cancellation with a new CancelledError, which the SDK would take for its own end.
             return await asyncio.shield(call)

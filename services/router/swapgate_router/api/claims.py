@@ -10,6 +10,7 @@ from swapgate.v1 import wallet_pb2 as pb
 from swapgate_router.api.records import transaction_fields
 from swapgate_router.api.writes import submit_on_chain
 from swapgate_router.execution.lane import Lane
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import ClaimTerms, Plan, Position
 from swapgate_router.router import Router
 from swapgate_router.venues.lp_fees import claim_plan
@@ -19,7 +20,7 @@ _MAX_ID_DIGITS = 76
 
 
 async def claim_lp_rewards(
-    router: Router, request: pb.ClaimLpRewardsRequest, agent: str
+    router: Router, request: pb.ClaimLpRewardsRequest, call: Call
 ) -> pb.ClaimLpRewardsResponse:
     version = _VERSIONS.get(request.version.strip().lower().removeprefix("v"))
     if version is None:
@@ -43,7 +44,7 @@ async def claim_lp_rewards(
             lane.chain, lane.wallet, await router.lp_fees.accrued(lane.node, lane.wallet, version, token_id)
         )
 
-    operation = await submit_on_chain(router, request, agent, make_plan)
+    operation = await submit_on_chain(router, request, call, make_plan)
     terms, moved = operation.plan.terms, operation.moved
     assert isinstance(terms, ClaimTerms)
     return pb.ClaimLpRewardsResponse(

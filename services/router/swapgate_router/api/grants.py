@@ -17,6 +17,7 @@ from swapgate_router.api.records import outcome_fields, transaction_fields
 from swapgate_router.api.typed_data import typed_data_message
 from swapgate_router.api.writes import read_seconds, submit_on_chain
 from swapgate_router.execution.lane import Lane
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import ApprovalTerms, PermitTerms, Plan
 from swapgate_router.router import Router
 from swapgate_router.venues.grants import (
@@ -66,7 +67,7 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
 
 
 async def approve_token(
-    router: Router, request: pb.ApproveTokenRequest, agent: str
+    router: Router, request: pb.ApproveTokenRequest, call: Call
 ) -> pb.ApproveTokenResponse:
     async def make_plan(lane: Lane) -> Plan:
         spender = read_spender(lane.chain, request.spender, lane.chain.contracts.permit2)
@@ -75,7 +76,7 @@ async def approve_token(
         amount = MAX_UINT256 if unlimited else parse_amount(request.amount, token, allow_zero=True)
         return await approval_plan(lane.node, lane.wallet, ApprovalTerms(token, spender, amount))
 
-    operation = await submit_on_chain(router, request, agent, make_plan)
+    operation = await submit_on_chain(router, request, call, make_plan)
     terms = operation.plan.terms
     assert isinstance(terms, ApprovalTerms)
     return pb.ApproveTokenResponse(
@@ -102,24 +103,24 @@ async def _token_to_approve(router: Router, lane: Lane, request: pb.ApproveToken
         return Token(address, checksummed(address), decimals=0, listed=False)
 
 
-async def sign_permit(router: Router, request: pb.SignPermit2Request, agent: str) -> pb.SignPermit2Response:
-    fields, (only,) = await _permit(router, request, agent, [request])
+async def sign_permit(router: Router, request: pb.SignPermit2Request, call: Call) -> pb.SignPermit2Response:
+    fields, (only,) = await _permit(router, request, call, [request])
     return pb.SignPermit2Response(**fields, token=only.token, amount=only.amount, nonce=only.nonce)
 
 
 async def batch_permit(
-    router: Router, request: pb.BatchPermit2Request, agent: str
+    router: Router, request: pb.BatchPermit2Request, call: Call
 ) -> pb.BatchPermit2Response:
     if not 0 < len(request.tokens) <= _MAX_BATCH:
         raise SwapgateError(Code.INVALID_ARGUMENT, f"tokens: give 1 to {_MAX_BATCH} tokens.")
-    fields, tokens = await _permit(router, request, agent, request.tokens)
+    fields, tokens = await _permit(router, request, call, request.tokens)
     return pb.BatchPermit2Response(**fields, tokens=tokens)
 
 
 async def _permit(
     router: Router,
     request: pb.SignPermit2Request | pb.BatchPermit2Request,
-    agent: str,
+    call: Call,
     entries: Sequence[pb.SignPermit2Request | pb.PermitAmount],
 ) -> tuple[dict[str, Any], list[pb.PermittedToken]]:
     async def make_plan(lane: Lane) -> Plan:
@@ -130,7 +131,7 @@ async def _permit(
         batch = isinstance(request, pb.BatchPermit2Request)
         return await permit_plan(lane.node, lane.wallet, amounts, spender, seconds, batch)
 
-    operation = await submit_on_chain(router, request, agent, make_plan)
+    operation = await submit_on_chain(router, request, call, make_plan)
     terms, step, chain = operation.plan.terms, operation.main_step, router.settings.chain(request.chain)
     assert isinstance(terms, PermitTerms)
     fields = outcome_fields(operation) | {

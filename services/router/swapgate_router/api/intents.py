@@ -22,6 +22,7 @@ from swapgate_router.api.writes import submit, usd_price
 from swapgate_router.execution.intent import Intent, Path
 from swapgate_router.execution.lane import Lane
 from swapgate_router.execution.operation import Operation, State
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import Plan
 from swapgate_router.intents import standing
 from swapgate_router.intents.wish import Wish
@@ -29,7 +30,7 @@ from swapgate_router.router import Router
 
 
 async def submit_intent(
-    router: Router, request: pb.SubmitCrossChainIntentRequest, agent: str
+    router: Router, request: pb.SubmitCrossChainIntentRequest, call: Call
 ) -> pb.SubmitCrossChainIntentResponse:
     async def prepare() -> tuple[Lane, Plan]:
         wish = await _wish(router, request)
@@ -46,7 +47,7 @@ async def submit_intent(
     def is_deposited(operation: Operation) -> bool:
         return _intent(operation).crossing is not None
 
-    operation = await submit(router, request, agent, prepare, is_deposited)
+    operation = await submit(router, request, call, prepare, is_deposited)
     intent = _intent(operation)
     fields, last = _shared_fields(operation, intent), intent.wanted
     if operation.state is State.SUCCESS:
@@ -65,7 +66,7 @@ async def submit_intent(
 
 
 async def get_intent_status(
-    router: Router, request: pb.GetCrossChainIntentStatusRequest
+    router: Router, request: pb.GetCrossChainIntentStatusRequest, asker: str
 ) -> pb.GetCrossChainIntentStatusResponse:
     if not (intent_id := request.intent_id.strip().lower()):
         raise SwapgateError(Code.INVALID_ARGUMENT, "intent_id: give the id from SubmitCrossChainIntent.")
@@ -99,6 +100,8 @@ async def get_intent_status(
         reply.explorer_url = _page(router, intent.wanted.chain, crossing.fill_tx_hash)
         if crossing.expired:
             reply.refund.CopyFrom(holding_message(crossing.paid, "WALLET", operation.wallet))
+    if not operation.is_open:
+        await router.dispatcher.waits.note_seen(operation, asker)
     return reply
 
 

@@ -1,4 +1,4 @@
-"""GetOperation, WatchOperation, ListOperations and CancelOperation."""
+"""GetOperation, WatchOperation, ListOperations, CancelOperation and AcknowledgeAnswer."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -19,26 +19,40 @@ _MAX_LIMIT = 500
 _MAX_CURSOR_DIGITS = 18
 
 
-async def get_operation(router: Router, request: pb.GetOperationRequest) -> pb.GetOperationResponse:
-    operation = await _find(router, request)
-    return pb.GetOperationResponse(operation=operation_message(operation))
+async def get_operation(
+    router: Router, request: pb.GetOperationRequest, asker: str
+) -> pb.GetOperationResponse:
+    return pb.GetOperationResponse(operation=await _shown(router, await _find(router, request), asker))
 
 
 async def watch_operation(
-    router: Router, request: pb.WatchOperationRequest
+    router: Router, request: pb.WatchOperationRequest, asker: str
 ) -> AsyncIterator[pb.WatchOperationResponse]:
     found = await _find(router, request)
     last = None
     async with aclosing(router.pipeline.watch(found.id)) as changes:
         async for operation in changes:
-            if (message := operation_message(operation)) != last:
+            if (message := await _shown(router, operation, asker)) != last:
                 yield pb.WatchOperationResponse(operation=message)
             last = message
 
 
-async def cancel_operation(router: Router, request: pb.CancelOperationRequest) -> pb.CancelOperationResponse:
+async def cancel_operation(
+    router: Router, request: pb.CancelOperationRequest, asker: str
+) -> pb.CancelOperationResponse:
     found = await _find(router, request)
-    return pb.CancelOperationResponse(operation=operation_message(await router.pipeline.cancel(found.id)))
+    operation = await router.pipeline.cancel(found.id)
+    return pb.CancelOperationResponse(operation=await _shown(router, operation, asker))
+
+
+async def acknowledge_answer(
+    router: Router, request: pb.AcknowledgeAnswerRequest
+) -> pb.AcknowledgeAnswerResponse:
+    found = await _find(router, pb.GetOperationRequest(operation_id=request.operation_id))
+    if (holder := current_caller().name) and holder != found.agent:
+        raise SwapgateError(Code.PERMISSION_DENIED, "Only the token that made a write can acknowledge it.")
+    await router.dispatcher.waits.note_acknowledged(found.id)
+    return pb.AcknowledgeAnswerResponse()
 
 
 async def list_operations(router: Router, request: pb.ListOperationsRequest) -> pb.ListOperationsResponse:
@@ -67,6 +81,12 @@ async def list_operations(router: Router, request: pb.ListOperationsRequest) -> 
     return pb.ListOperationsResponse(
         operations=map(operation_message, operations), next_page_token=str(cursor or "")
     )
+
+
+async def _shown(router: Router, operation: Operation, asker: str) -> pb.Operation:
+    if not operation.is_open:
+        await router.dispatcher.waits.note_seen(operation, asker)
+    return operation_message(operation)
 
 
 async def _find(router: Router, request: Any) -> Operation:

@@ -18,6 +18,7 @@ from swapgate_router.api.swaps import resolve_trade
 from swapgate_router.api.writes import read_seconds, require_placed, submit
 from swapgate_router.execution.lane import Lane
 from swapgate_router.execution.operation import Auction, Operation
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import DEFAULT_SECONDS, OrderWish, Plan, SwapTerms
 from swapgate_router.orders.status import listed_standing, main_output, own_standing
 from swapgate_router.router import Router
@@ -28,7 +29,7 @@ _ORDER_ID = re.compile(r"(?:0x)?([0-9a-f]{64})")
 
 
 async def submit_order(
-    router: Router, request: pb.SubmitUniswapXOrderRequest, agent: str
+    router: Router, request: pb.SubmitUniswapXOrderRequest, call: Call
 ) -> pb.SubmitUniswapXOrderResponse:
     async def prepare() -> tuple[Lane, Plan]:
         wish, seconds = _wish(request)
@@ -49,11 +50,11 @@ async def submit_order(
         placement = operation.placement
         return placement is not None and bool(placement.accepted or placement.problem)
 
-    return _order_reply(require_placed(await submit(router, request, agent, prepare, is_answered)))
+    return _order_reply(require_placed(await submit(router, request, call, prepare, is_answered)))
 
 
 async def get_order_status(
-    router: Router, request: pb.GetUniswapXOrderStatusRequest
+    router: Router, request: pb.GetUniswapXOrderStatusRequest, asker: str
 ) -> pb.GetUniswapXOrderStatusResponse:
     chain = router.settings.chain(request.chain)
     if not (spelt := _ORDER_ID.fullmatch(request.order_id.strip().lower())):
@@ -94,6 +95,8 @@ async def get_order_status(
             )
         reply.fill_tx_hash, reply.filler_address = settled.tx_hash, checksummed(settled.filler)
         reply.filled_at, reply.explorer_url = settled.filled_at, chain.transaction_url(settled.tx_hash)
+    if operation and (settled or not operation.is_open):
+        await router.dispatcher.waits.note_seen(operation, asker)
     return reply
 
 

@@ -1,4 +1,4 @@
-"""An operation as messages. Replies come from the journal alone, so a repeated request gets the same."""
+"""An operation as messages. Replies come from the journal alone, so a repeat gets the same outcome."""
 
 from fractions import Fraction
 from math import prod

@@ -4,13 +4,19 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, cast
 
+from swapgate.core.request_ids import BESIDE_KEY, PROGRAM_KEY
+from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
 from swapgate_router.api import claims, grants, holdings, intents, operations, orders, swaps
 from swapgate_router.api.bounds import bounded
+from swapgate_router.api.writes import answer
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.hedera import api as hedera
 from swapgate_router.router import Router
+
+_LONGEST_PROGRAM = 32
 
 
 def _read(handler: Callable[[Router, Any], Awaitable[Any]]) -> Callable[..., Any]:
@@ -20,9 +26,19 @@ def _read(handler: Callable[[Router, Any], Awaitable[Any]]) -> Callable[..., Any
     return method
 
 
-def _stream(handler: Callable[[Router, Any], AsyncIterator[Any]]) -> Callable[..., Any]:
+def _look_up(handler: Callable[[Router, Any, str], Awaitable[Any]]) -> Callable[..., Any]:
+    """For a read that may show a caller how its own write ended."""
+
+    async def method(self: "RouterService", request: Any, context: Context) -> Any:
+        return await handler(await bounded(self.router, request), request, _asker(context))
+
+    return method
+
+
+def _stream(handler: Callable[..., AsyncIterator[Any]], looks_up: bool = False) -> Callable[..., Any]:
     async def method(self: "RouterService", request: Any, context: Context) -> AsyncIterator[Any]:
-        replies = handler(await bounded(self.router, request), request)
+        asker = [_asker(context)] if looks_up else []
+        replies = handler(await bounded(self.router, request), request, *asker)
         async with aclosing(cast("AsyncGenerator[Any, None]", replies)):
             async for reply in replies:
                 yield reply
@@ -30,11 +46,24 @@ def _stream(handler: Callable[[Router, Any], AsyncIterator[Any]]) -> Callable[..
     return method
 
 
-def _write(handler: Callable[[Router, Any, str], Awaitable[Any]]) -> Callable[..., Any]:
+def _write(handler: Callable[[Router, Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
     async def method(self: "RouterService", request: Any, context: Context) -> Any:
-        return await handler(await bounded(self.router, request), request, current_cause().agent)
+        beside = frozenset(_header(context, BESIDE_KEY).split(","))
+        router, call = (
+            await bounded(self.router, request),
+            Call(current_cause().agent, _asker(context), beside),
+        )
+        return await answer(router, call, handler(router, request, call))
 
     return method
+
+
+def _asker(context: Context) -> str:
+    return f"{printable(_header(context, PROGRAM_KEY), _LONGEST_PROGRAM)}/{current_cause().agent}"
+
+
+def _header(context: Context, key: str) -> str:
+    return str(dict(context.invocation_metadata() or ()).get(key, ""))
 
 
 def _by_chain(
@@ -42,12 +71,12 @@ def _by_chain(
 ) -> Callable[..., Awaitable[Any]]:
     """A text in a handler's place says why Hedera has none."""
 
-    async def handler(router: Router, request: Any, *agent: str) -> Any:
+    async def handler(router: Router, request: Any, *call: Call) -> Any:
         if not hedera.is_hedera(router.settings, request.chain):
-            return await evm(router, request, *agent)
+            return await evm(router, request, *call)
         if isinstance(on_hedera, str):
             raise hedera.lacks(on_hedera)
-        return await on_hedera(router, request, *agent)
+        return await on_hedera(router, request, *call)
 
     return handler
 
@@ -61,9 +90,9 @@ class RouterService(RouterServiceServicer):
     BuildSwap = _read(_by_chain(swaps.build_swap, hedera.NO_UNSIGNED))
     ExecuteSwap = _write(swaps.execute_swap)
     SubmitUniswapXOrder = _write(orders.submit_order)
-    GetUniswapXOrderStatus = _read(orders.get_order_status)
+    GetUniswapXOrderStatus = _look_up(orders.get_order_status)
     SubmitCrossChainIntent = _write(intents.submit_intent)
-    GetCrossChainIntentStatus = _read(intents.get_intent_status)
+    GetCrossChainIntentStatus = _look_up(intents.get_intent_status)
 
     CheckAllowance = _read(_by_chain(grants.check_allowance, hedera.check_allowance))
     ApproveToken = _write(_by_chain(grants.approve_token, hedera.approve_token))
@@ -73,7 +102,8 @@ class RouterService(RouterServiceServicer):
     GetBalances = _read(holdings.get_balances)
     GetLimits = _read(holdings.get_limits)
 
-    GetOperation = _read(operations.get_operation)
-    WatchOperation = _stream(operations.watch_operation)
+    GetOperation = _look_up(operations.get_operation)
+    WatchOperation = _stream(operations.watch_operation, looks_up=True)
     ListOperations = _read(operations.list_operations)
-    CancelOperation = _read(operations.cancel_operation)
+    CancelOperation = _look_up(operations.cancel_operation)
+    AcknowledgeAnswer = _read(operations.acknowledge_answer)

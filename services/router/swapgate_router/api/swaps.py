@@ -22,6 +22,7 @@ from swapgate_router.api.typed_data import read_signed_permit, typed_data_messag
 from swapgate_router.api.writes import read_seconds, require_placed, submit
 from swapgate_router.execution.lane import BaseLane
 from swapgate_router.execution.operation import Operation
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import DEFAULT_SECONDS, Plan, Spend, SwapTerms
 from swapgate_router.hedera import api as hedera
 from swapgate_router.router import Router
@@ -58,7 +59,7 @@ async def watch_quote(
 
 
 async def execute_swap(
-    router: Router, request: swap_pb2.ExecuteSwapRequest, agent: str
+    router: Router, request: swap_pb2.ExecuteSwapRequest, call: Call
 ) -> swap_pb2.ExecuteSwapResponse:
     async def prepare() -> tuple[BaseLane, Plan]:
         order = await _order(router, request, sender=None)
@@ -73,7 +74,7 @@ async def execute_swap(
     def is_refused(operation: Operation) -> bool:
         return operation.placement is not None and operation.placement.refused
 
-    operation = await submit(router, request, agent, prepare, is_refused)
+    operation = await submit(router, request, call, prepare, is_refused)
     reply = swap_reply(require_placed(operation), router.settings)
     if operation.plan.advice:
         stored = router.memory is not None and await router.memory.has_stored(operation)

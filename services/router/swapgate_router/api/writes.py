@@ -2,40 +2,67 @@
 
 import asyncio
 import contextlib
-import hashlib
-import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import Message
-
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.request_ids import is_made_up
 from swapgate.core.text import quoted
 from swapgate.core.tokens import Token
 from swapgate.runtime.call_records import MAX_REQUEST_ID_LENGTH
 from swapgate.runtime.correlation import prolong_call
 from swapgate.runtime.guard import current_caller
+from swapgate.v1.operation_pb2 import OPERATION_STATUS_AWAITING_APPROVAL
 from swapgate_router.api.bounds import may_see
+from swapgate_router.api.content import identify
 from swapgate_router.execution.lane import BaseLane, Lane
 from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.pipeline import Write
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import Plan
+from swapgate_router.execution.write import Write
 from swapgate_router.router import Router
 
 MAX_SECONDS = 30 * 24 * 3600
 _PRICE_PATIENCE_SECONDS = 5
 
 
+async def answer(router: Router, call: Call, handling: Awaitable[Any]) -> Any:
+    """The handler's reply or error, marked if it is a replay. A final one ends the time for retries.
+
+    AWAITING_APPROVAL is not final, and nor is an error while the operation goes on. A reply can be lost
+    on its way, so one to a made-up id counts only once its caller has acknowledged it.
+    """
+    waits = router.dispatcher.waits
+    try:
+        reply = await handling
+    except SwapgateError as error:
+        if call.wait and call.has_failed:
+            await waits.note_answer(call.wait)
+        if call.is_replay:
+            error.facts["replayed"] = "true"
+        raise
+    else:
+        if call.wait and reply.status != OPERATION_STATUS_AWAITING_APPROVAL:
+            if is_made_up(call.wait.key):
+                call.wait.acknowledgement_is_due = True
+            else:
+                await waits.note_answer(call.wait)
+        reply.replayed = call.is_replay
+        return reply
+    finally:
+        if call.wait:
+            call.wait.leave()
+
+
 async def submit(
     router: Router,
     request: Any,
-    agent: str,
+    call: Call,
     prepare: Callable[[], Awaitable[tuple[BaseLane, Plan]]],
     is_answered: Callable[[Operation], bool] | None = None,
 ) -> Operation:
@@ -43,33 +70,34 @@ async def submit(
     if len(request_id) > MAX_REQUEST_ID_LENGTH or not request_id.isprintable():
         message = f"request_id: use at most {MAX_REQUEST_ID_LENGTH} printable characters."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)
-    # A token's name is part of the content, so no other caller's request can be a replay of this one.
     holder = current_caller().name
-    content = json.dumps(
-        [request.DESCRIPTOR.name, _content(request), *filter(None, [holder])], sort_keys=True
-    )
-    fingerprint = hashlib.sha256(content.encode()).hexdigest()
+    fingerprint, likeness = identify(router, request, holder)
+    wallets = None if current_caller().wallets is None else await router.signer.all_addresses()
 
     async def admit() -> tuple[BaseLane, Plan]:
         prolong_call()  # the checks go on when a caller hangs up
         return await prepare()
 
+    write = Write(
+        request_id, fingerprint, likeness, call.agent, call.asker, call.beside, wallets, admit, is_answered
+    )
     try:
-        operation = await router.pipeline.submit(Write(request_id, fingerprint, agent, admit, is_answered))
+        operation = await router.pipeline.submit(write, call)
     except SwapgateError as error:
         named = error.facts.get("operation_id")
         # With the journal down the look-up would fail too, and hide that the caller's operation goes on.
         if holder and named and error.code is not Code.STORAGE_UNAVAILABLE:
-            await _require_own(router, await router.pipeline.find(named, ""), request_id)
+            await _require_own(router, await router.pipeline.find(named, ""), request_id, call)
         raise
     if holder:
-        await _require_own(router, operation, request_id)
+        await _require_own(router, operation, request_id, call)
     return operation
 
 
-async def _require_own(router: Router, operation: Operation, request_id: str) -> None:
+async def _require_own(router: Router, operation: Operation, request_id: str, call: Call) -> None:
     """The wallet counts too, since a name that was issued again may have lost it."""
     if operation.agent != current_caller().name or not await may_see(router, operation.wallet):
+        call.is_replay = call.has_failed = False
         message = f"The request id {quoted(request_id)} is taken. Use a new id."
         raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message) from None
 
@@ -89,7 +117,7 @@ def require_placed(operation: Operation) -> Operation:
 
 
 async def submit_on_chain(
-    router: Router, request: Any, agent: str, make_plan: Callable[[Lane], Awaitable[Plan]]
+    router: Router, request: Any, call: Call, make_plan: Callable[[Lane], Awaitable[Plan]]
 ) -> Operation:
     """For a write that names its chain, and whose plan knows no prices."""
 
@@ -100,7 +128,7 @@ async def submit_on_chain(
         price = await usd_price(router, chain, chain.native) if plan.calls else None
         return lane, replace(plan, usd_prices={chain.native.address: price} if price else {})
 
-    return await submit(router, request, agent, prepare)
+    return await submit(router, request, call, prepare)
 
 
 async def usd_price(router: Router, chain: Chain | HederaChain, token: Token) -> Fraction | None:
@@ -117,16 +145,3 @@ def read_seconds(request: Any, field: str, default: int) -> int:
         message = f"{field}: give a number of seconds from now, between 1 and {MAX_SECONDS}."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)
     return seconds
-
-
-def _content(message: Message) -> dict[str, Any]:
-    """The journal keeps this content's hash, so it must come out the same in every release."""
-
-    def plain(field: FieldDescriptor, value: Any) -> Any:
-        if field.message_type:
-            return [_content(item) for item in value] if field.is_repeated else _content(value)
-        return value.strip().lower() if isinstance(value, str) else value
-
-    return {
-        field.name: plain(field, value) for field, value in message.ListFields() if field.name != "request_id"
-    }

@@ -13,7 +13,8 @@ from swapgate_router.execution.executor import Executor
 from swapgate_router.execution.flight import Flight
 from swapgate_router.execution.journal import Filter, Journal, Writer
 from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation, State, new_operation_id
+from swapgate_router.execution.operation import Operation, State
+from swapgate_router.execution.waits import Wait, Waits
 from swapgate_router.safety.checks import Evidence
 
 log = structlog.get_logger()
@@ -28,6 +29,7 @@ class Dispatcher:
 
     def __init__(self, journal: Journal, executors: Mapping[str, Executor[Any, Any]]) -> None:
         self.journal, self._executors = journal, executors
+        self.waits = Waits(journal.database)
         self._tasks: set[asyncio.Task[Any]] = set()
         self.flights: dict[str, Flight] = {}
         self.observers: list[Callable[[Operation], None]] = []
@@ -45,9 +47,9 @@ class Dispatcher:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     @asynccontextmanager
-    async def claiming(self, request_id: str, patient: bool = False) -> AsyncIterator[str]:
-        """Keep other routers off the request id. Yields the id for its operation."""
-        yield new_operation_id()
+    async def claiming(self, wait: Wait, patient: bool = False) -> AsyncIterator[None]:
+        """Keep other routers off the write's request id."""
+        yield
 
     async def admit(self, operation: Operation, asked_at: float) -> Operation:
         """Return it once it is journalled, as refused or as under way. `asked_at` is monotonic time."""

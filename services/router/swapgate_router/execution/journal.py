@@ -1,6 +1,7 @@
 """The journal: every operation, durably."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -22,14 +23,22 @@ OPERATIONS = sa.table(
     *map(sa.column, ("state", "order_id", "lane_chain_id", "updated_at", "document", "cancel_requested")),
 )
 IS_OPEN = OPERATIONS.c.state.in_([str(state) for state in TRANSITIONS])
-INSERT = sa.insert(OPERATIONS)
 UPDATE = sa.update(OPERATIONS).where(OPERATIONS.c.id == sa.bindparam("key"))
+UNANSWERED = sa.table(
+    "unanswered", *map(sa.column, ("operation_id", "fingerprint", "likeness", "asker", "asked_at"))
+)
+# A retry that took an operation over has a request id of its own, which finds that operation from then on.
+TAKEOVERS = sa.table("takeovers", *map(sa.column, ("request_id", "operation_id", "fingerprint")))
 
+_INSERT, _INSERT_UNANSWERED = sa.insert(OPERATIONS), sa.insert(UNANSWERED)
+_TAKEN_OVER = sa.select(TAKEOVERS.c.operation_id).where(TAKEOVERS.c.request_id == sa.bindparam("key"))
 _DOCUMENTS = sa.select(OPERATIONS.c.number, OPERATIONS.c.document)
 _NEWEST = _DOCUMENTS.order_by(OPERATIONS.c.number.desc())
 _BY_ID = _DOCUMENTS.where(OPERATIONS.c.id == sa.bindparam("key"))
 _BY_REQUEST = (
-    _DOCUMENTS.where(OPERATIONS.c.request_id == sa.bindparam("key"))
+    _DOCUMENTS.where(
+        (OPERATIONS.c.request_id == sa.bindparam("key")) | (OPERATIONS.c.id == _TAKEN_OVER.scalar_subquery())
+    )
     .order_by(OPERATIONS.c.state == str(State.REFUSED), OPERATIONS.c.number.desc())
     .limit(1)
 )
@@ -74,8 +83,7 @@ class Journal:
         self.database.close()
 
     async def add(self, operation: Operation) -> None:
-        row = new_row(operation)
-        await self.database.write(lambda connection: connection.execute(INSERT, row))
+        await self.database.write(addition(operation))
 
     async def save(self, operation: Operation) -> None:
         row = changed_row(operation)
@@ -131,7 +139,7 @@ class Journal:
 
 
 def journal_store(home: Path) -> Store:
-    transient = "leases", "claims", "handovers"
+    transient = "leases", "claims", "handovers", "waits"
     return Store("journal", "router", home / "router/journal.db", _MIGRATIONS, transient)
 
 
@@ -145,9 +153,9 @@ def decode(document: str) -> Operation:
     return operation
 
 
-def new_row(operation: Operation) -> dict[str, Any]:
-    """For INSERT."""
-    return _changing(operation) | {
+def addition(operation: Operation) -> Callable[[sa.Connection], None]:
+    """The statements that journal it as it stands now, and as unanswered."""
+    row = _changing(operation) | {
         "id": operation.id,
         "request_id": operation.request_id or None,
         "agent": operation.agent,
@@ -155,6 +163,16 @@ def new_row(operation: Operation) -> dict[str, Any]:
         "chain_id": operation.chain_id,
         "created_at": operation.created_at,
     }
+    content = {"fingerprint": operation.fingerprint, "likeness": operation.likeness, "asker": operation.asker}
+    is_listed = bool(operation.likeness) and operation.may_have_traded
+
+    def add(connection: sa.Connection) -> None:
+        connection.execute(_INSERT, row)
+        if is_listed:
+            when = {"operation_id": row["id"], "asked_at": row["created_at"]}
+            connection.execute(_INSERT_UNANSWERED, content | when)
+
+    return add
 
 
 def changed_row(operation: Operation) -> dict[str, Any]:

@@ -73,7 +73,8 @@ class HederaTransaction:
     """One transaction id, with a body for each node. Journalled before it is signed, and again after.
 
     `token` is the id of the token that it associates or gives an allowance of. `receipt` is the status that
-    a consensus node reported, and `refusal` why the nodes last turned it down.
+    a consensus node reported, and `refusal` why the nodes last turned it down. `is_in_doubt` is set where it
+    lapsed with no record, and may have happened all the same.
     """
 
     id: str
@@ -86,6 +87,7 @@ class HederaTransaction:
     receipt: str = ""
     refusal: str = ""
     consensus_ns: int = 0
+    is_in_doubt: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +179,7 @@ class Operation:
     """`moved` is what the receipt showed: a swap's input and output, or two amounts for each position.
 
     An intent has stages. Its chain and plan are those of the present one, whose steps begin at `stage_start`.
+    `fingerprint`, `likeness` and `asker` are those of the `Write` that began it.
     """
 
     wallet: Address
@@ -201,10 +204,29 @@ class Operation:
     failure: Failure | None = None
     last_fault: str = ""
     stage_start: int = 0
+    likeness: str = ""
+    asker: str = ""
 
     @property
     def is_open(self) -> bool:
         return self.state in TRANSITIONS
+
+    @property
+    def was_asked_for(self) -> bool:
+        """The router begins some operations by itself."""
+        return bool(self.request_id or self.likeness)
+
+    @property
+    def may_have_traded(self) -> bool:
+        """False only once it is certain to have failed, with the money where it was."""
+        if self.is_open or self.state in (State.SUCCESS, State.PARTIAL):
+            return True
+        if (intent := self.plan.intent) and (intent.crossing or intent.untraced):
+            return True
+        if self.state is not State.EXPIRED or (step := self.main_step) is None:
+            return False
+        # REPLACED here means that its nonce is used, and the node could not show by what.
+        return step.state is StepState.REPLACED or bool(step.hedera and step.hedera.is_in_doubt)
 
     @property
     def pending_step(self) -> Step | None:

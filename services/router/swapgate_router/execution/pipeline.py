@@ -1,60 +1,63 @@
-"""The one way in for every write: its request id, and the wait for its outcome."""
+"""The one way in for every write: the operation that it repeats or begins, and the wait for its outcome."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.request_ids import is_made_up
 from swapgate.core.text import quoted
+from swapgate_router.execution import unanswered
 from swapgate_router.execution.dispatcher import Dispatcher
 from swapgate_router.execution.flight import Flight
 from swapgate_router.execution.journal import Taken
-from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation, State
-from swapgate_router.execution.plan import Plan
+from swapgate_router.execution.operation import Operation, State, new_operation_id
+from swapgate_router.execution.waits import Admitted, Wait
+from swapgate_router.execution.write import Write
 
 _PATIENCE_SECONDS = 30
 _CANCEL_PATIENCE_SECONDS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
-    """`fingerprint` stands for the request's content. `prepare` runs only if the request is new.
+@dataclass(slots=True)
+class Call:
+    """One caller's try at a write. `Pipeline.submit` fills in what came of it.
 
-    `is_answered` lets the caller go while the operation is still SUBMITTED.
+    `has_failed` means that its error tells how the operation ended.
     """
 
-    request_id: str
-    fingerprint: str
     agent: str
-    prepare: Callable[[], Awaitable[tuple[BaseLane, Plan]]]
-    is_answered: Callable[[Operation], bool] | None = None
-
-    def may_return(self, operation: Operation) -> bool:
-        return operation.state is not State.SUBMITTED or bool(
-            self.is_answered and self.is_answered(operation)
-        )
+    asker: str
+    beside: frozenset[str]
+    wait: Wait | None = None
+    is_replay: bool = False
+    has_failed: bool = False
 
 
 class Pipeline:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._journal = dispatcher, dispatcher.journal
-        self._admitting: dict[str, tuple[str, asyncio.Task[Operation]]] = {}
+    """Finds the operation that a write repeats, or begins a new one, and waits for its outcome."""
 
-    async def submit(self, write: Write) -> Operation:
-        """Return the operation once it has succeeded, if only in part, waits or is answered. Or raise."""
-        if write.request_id in self._admitting:
-            fingerprint, admission = self._admitting[write.request_id]
-            _require_same_content(write, fingerprint)
-        else:
-            admission = self._dispatcher.spawn(self._admit(write))
-            if write.request_id:
-                self._admitting[write.request_id] = write.fingerprint, admission
-                admission.add_done_callback(lambda _: self._admitting.pop(write.request_id))
-        operation = await self._settled(await asyncio.shield(admission), write)
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._journal, self._waits = dispatcher, dispatcher.journal, dispatcher.waits
+        self._admitting: dict[str, Wait] = {}
+
+    async def submit(self, write: Write, call: Call) -> Operation:
+        """Return the operation once it has succeeded, if only in part, waits or is answered. Or raise.
+
+        The call counts as waiting until it leaves `call.wait`.
+        """
+        if joined := self._admitting.get(write.request_id):
+            _require_same_content(write, joined.write.fingerprint)
+        wait = call.wait = joined or self._begin(write)
+        wait.callers += 1
+        operation, is_replay = await asyncio.shield(wait.admission)
+        call.is_replay = is_replay or bool(joined)
+        operation = await self._settled(operation, write)
         if (failure := operation.failure) and operation.state is not State.PARTIAL:
+            call.has_failed = True
             raise operation.error(Code[failure.code], failure.message, failure.facts)
         return operation
 
@@ -89,26 +92,42 @@ class Pipeline:
                 await self._watch_until(operation_id, lambda operation: not operation.is_open)
         return await self.find(operation_id, "")
 
-    async def _admit(self, write: Write) -> Operation:
-        asked_at = time.monotonic()
+    def _begin(self, write: Write) -> Wait:
+        self._waits.add(wait := Wait(write))
+        wait.admission = self._dispatcher.spawn(self._admit(wait))
+        if write.request_id:
+            self._admitting[write.request_id] = wait
+            wait.admission.add_done_callback(lambda _: self._admitting.pop(write.request_id))
+        self._dispatcher.spawn(self._waits.see_out(wait))
+        return wait
+
+    async def _admit(self, wait: Wait) -> Admitted:
+        write, asked_at = wait.write, time.monotonic()
         with suppress(Taken):
-            async with self._dispatcher.claiming(write.request_id) as operation_id:
-                return await self._first(write) or await self._start(write, operation_id, asked_at)
+            async with self._dispatcher.claiming(wait):
+                earlier = await self._first(write)
+                if not earlier and (not write.request_id or is_made_up(write.request_id)):
+                    earlier = await self._waits.take_over(wait)
+                return Admitted(earlier or await self._start(wait, asked_at), is_replay=bool(earlier))
         # It is not planned again: the repeat that took it over may have told the caller that it failed.
-        async with self._dispatcher.claiming(write.request_id, patient=True):
+        wait.operation_id = new_operation_id()  # a handover under the old one must stay without a claim
+        async with self._dispatcher.claiming(wait, patient=True):
             if first := await self._first(write):
-                return first
-        message = "A repeat of this request took it over at another router, and failed. Nothing was made."
+                return Admitted(first, is_replay=True)
+        message = "A repeat of this request took it over at another router. This try made nothing."
         raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
 
     async def _first(self, write: Write) -> Operation | None:
         first = await self._journal.latest(write.request_id) if write.request_id else None
         if first is None or first.state is State.REFUSED:
             return None
-        _require_same_content(write, first.fingerprint, first)
+        took_over = partial(unanswered.took_over, write=write)
+        if first.request_id == write.request_id or not await self._journal.database.read(took_over):
+            _require_same_content(write, first.fingerprint, first)
         return first
 
-    async def _start(self, write: Write, operation_id: str, asked_at: float) -> Operation:
+    async def _start(self, wait: Wait, asked_at: float) -> Operation:
+        write = wait.write
         lane, plan = await write.prepare()
         chain = lane.chain
         operation = Operation(
@@ -120,7 +139,9 @@ class Pipeline:
             write.request_id,
             write.fingerprint,
             write.agent,
-            operation_id,
+            wait.operation_id,
+            likeness=write.likeness,
+            asker=write.asker,
         )
         return await self._dispatcher.admit(operation, asked_at)
 

@@ -2,9 +2,11 @@
 
 Otherwise a retry could fail at one router, as with a quote id that it does not know, while the first try
 went on at another. A claim names the operation to be, which is journalled only while the claim stands.
+A write without a request id claims the id of that operation.
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -18,9 +20,17 @@ _FORGET_SECONDS = 3600
 
 
 async def claim(
-    database: Database, request_id: str, operation_id: str, seconds: float, grace: float = 0
+    database: Database,
+    request_id: str,
+    operation_id: str,
+    seconds: float,
+    grace: float = 0,
+    also: Callable[[sa.Connection, float], None] | None = None,
 ) -> None:
-    """Wait until an earlier claim has ended, or take it over `grace` seconds after its expiry."""
+    """Wait until an earlier claim has ended, or take it over `grace` seconds after its expiry.
+
+    `also` runs in the transaction that makes the claim, and is given its time.
+    """
     row, same = {"request_id": request_id, "operation_id": operation_id}, _CLAIMS.c.request_id == request_id
 
     def insert(connection: sa.Connection) -> bool:
@@ -29,6 +39,8 @@ async def claim(
             return False
         connection.execute(sa.delete(_CLAIMS).where(same | (expiry < now - _FORGET_SECONDS)))
         connection.execute(sa.insert(_CLAIMS), row | {"expires_at": now + seconds})
+        if also:
+            also(connection, now)
         return True
 
     while not await database.write(insert):  # noqa: ASYNC110 (it waits for another process)

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,10 +20,12 @@ from swapgate_router.execution.executor import Executor
 from swapgate_router.execution.flight import Flight
 from swapgate_router.execution.journal import IS_OPEN, UPDATE, Filter, Journal, Taken, Writer, decode, encode
 from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation, new_operation_id
+from swapgate_router.execution.operation import Operation
+from swapgate_router.execution.waits import Wait
 from swapgate_router.fleet import claims, handovers, leases
 from swapgate_router.fleet.leases import LaneKey, Lease, LeaseLost
 from swapgate_router.fleet.survey import Lookout, Survey
+from swapgate_router.fleet.waits import FleetWaits
 
 log = structlog.get_logger()
 
@@ -43,6 +46,7 @@ class FleetDispatcher(Dispatcher):
     ) -> None:
         super().__init__(journal, executors)
         self._database, self._seconds = journal.database, settings.router.lease_seconds
+        self.waits: FleetWaits = FleetWaits(self._database, self._seconds)
         self._chain_ids = {chain.chain_id for chain in settings.all_chains.values()}
         self._name = f"{socket.gethostname()}/{secrets.token_hex(4)}"
         self._leases: dict[LaneKey, Lease] = {}
@@ -54,6 +58,7 @@ class FleetDispatcher(Dispatcher):
 
     async def resume(self) -> None:
         self.spawn(self._lookout.run(self._tend))
+        self.spawn(self.waits.keep_renewing())
 
     async def close(self) -> None:
         self._is_closing = True
@@ -63,17 +68,15 @@ class FleetDispatcher(Dispatcher):
                 await lease.release()
 
     @asynccontextmanager
-    async def claiming(self, request_id: str, patient: bool = False) -> AsyncIterator[str]:
+    async def claiming(self, wait: Wait, patient: bool = False) -> AsyncIterator[None]:
         """One that was ousted is `patient`, so that two slow routers do not oust each other."""
-        operation_id = new_operation_id()
-        if request_id:
-            grace = _GRACE_SECONDS * patient
-            await claims.claim(self._database, request_id, operation_id, self._seconds, grace)
+        grace, publish = _GRACE_SECONDS * patient, partial(self.waits.publish, wait)
+        await claims.claim(self._database, wait.key, wait.operation_id, self._seconds, grace, publish)
         try:
-            yield operation_id
+            yield
         finally:
-            if request_id and not self._is_closing:
-                await claims.give_up(self._database, operation_id)
+            if not self._is_closing:
+                await claims.give_up(self._database, wait.operation_id)
 
     async def admit(self, operation: Operation, asked_at: float) -> Operation:
         document = encode(operation)  # the checks change an operation, so each try needs its own

@@ -23,7 +23,7 @@ async def send(database: Database, operation: Operation, asked_at: float) -> boo
     row = lane._asdict() | {"id": operation.id, "document": journal.encode(operation)}
 
     def insert(connection: sa.Connection) -> bool:
-        if operation.request_id and not claims.stands(connection, operation.id):
+        if operation.was_asked_for and not claims.stands(connection, operation.id):
             raise Taken
         now = database.now(connection)
         running = sa.select(LEASES.c.fence).where(lane.within(LEASES), LEASES.c.expires_at > now)

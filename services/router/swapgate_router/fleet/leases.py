@@ -66,14 +66,16 @@ class Lease:
 
     async def add(self, operation: Operation) -> None:
         """Its claim and its handover go in the same transaction."""
-        row = journal.new_row(operation)
+        add = journal.addition(operation)
 
         def insert(connection: sa.Connection) -> bool | None:
             if not self.holds(connection):
                 return None
-            connection.execute(sa.delete(HANDOVERS).where(HANDOVERS.c.id == row["id"]))
-            is_claimed = not row["request_id"] or claims.end(connection, row["id"])
-            return is_claimed and bool(connection.execute(journal.INSERT, row))
+            connection.execute(sa.delete(HANDOVERS).where(HANDOVERS.c.id == operation.id))
+            if operation.was_asked_for and not claims.end(connection, operation.id):
+                return False
+            add(connection)
+            return True
 
         try:
             added = await self.database.write(insert)

@@ -17,6 +17,7 @@ from swapgate.v1 import wallet_pb2 as pb
 from swapgate_router.api.records import transaction_fields
 from swapgate_router.api.writes import submit
 from swapgate_router.execution.driver import PASSING
+from swapgate_router.execution.pipeline import Call
 from swapgate_router.execution.plan import ApprovalTerms, Plan
 from swapgate_router.hedera import accounts
 from swapgate_router.hedera.network import HederaLane, HederaNetwork
@@ -93,7 +94,7 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
 
 
 async def approve_token(
-    router: Router, request: pb.ApproveTokenRequest, agent: str
+    router: Router, request: pb.ApproveTokenRequest, call: Call
 ) -> pb.ApproveTokenResponse:
     async def prepare() -> tuple[HederaLane, Plan]:
         network = router.hedera[router.settings.any_chain(request.chain).name]
@@ -110,7 +111,7 @@ async def approve_token(
         plan = replace(approval_plan(network.chain, terms), usd_prices={NATIVE: tariff.usd_per_hbar})
         return network.lane(wallet.address), plan
 
-    operation = await submit(router, request, agent, prepare)
+    operation = await submit(router, request, call, prepare)
     terms = operation.plan.terms
     assert isinstance(terms, ApprovalTerms)
     return pb.ApproveTokenResponse(

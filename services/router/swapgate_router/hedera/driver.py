@@ -115,6 +115,7 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
     def _lapse(self, step: Step, transaction: HederaTransaction, absence: Absence) -> None:
         """Only a transaction that was certainly lost on its way is made again, under a new id."""
         step.state = StepState.DROPPED
+        transaction.is_in_doubt = bool(transaction.receipt) or absence is Absence.DOUBTFUL
         if transaction.receipt:
             message = (
                 f"A node reported {transaction.receipt} for {transaction.id}, but the mirror node has no "

@@ -325,6 +325,17 @@ class AsyncMethods(AsyncCaller):
             operation_pb2.CancelOperationRequest, operation_pb2.CancelOperationResponse, locals()
         )
 
+    async def acknowledge_answer(
+        self, *, operation_id: str, timeout: float | None = None
+    ) -> operation_pb2.AcknowledgeAnswerResponse:
+        """Says that the reply to a write with a made-up id has arrived, so that an identical write is a
+        new one. Swapgate's own clients call it by themselves, after every such reply but
+        AWAITING_APPROVAL.
+        """
+        return await self._unary(
+            operation_pb2.AcknowledgeAnswerRequest, operation_pb2.AcknowledgeAnswerResponse, locals()
+        )
+
     async def list_tokens(
         self,
         *,
