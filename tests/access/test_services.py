@@ -16,6 +16,7 @@ from swapgate import v1
 from swapgate.core.addresses import checksummed
 from swapgate.core.errors import SwapgateError
 from swapgate.core.permissions import PERMISSIONS
+from swapgate.core.request_ids import make_up_id
 from swapgate.runtime.relay import check_health
 from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1 import operation_pb2 as ops
@@ -121,7 +122,9 @@ def test_every_rpc_refuses_a_missing_wrong_or_under_scoped_token(stack, method):
 
     # What each scope may do is worked out here from the API's shape, and not read from the table.
     fields = method.input_type.fields_by_name
-    is_trade = method.name == "CancelOperation" or {"request_id", "wallet"} <= set(fields)
+    is_trade = method.name in ("CancelOperation", "AcknowledgeAnswer") or {"request_id", "wallet"} <= set(
+        fields
+    )
     if place == "discovery":
         allowed = {"router"} if method.name in ("WatchPools", "ListPaths") else {"read", "trade"}
         allowed |= {"router"} if method.name in ("FindToken", "ResolveToken") else set()
@@ -222,6 +225,22 @@ def test_another_agents_operation_neither_shows_nor_replays(stack, alice, bob):
             with refused("SAFETY_NONCE_CONFLICT") as caught:
                 router.SignPermit2(request)
             assert signed.operation_id not in f"{caught.message} {caught.facts} {caught.detail}"
+
+
+def test_only_its_own_token_takes_over_or_acknowledges_an_operation(stack, alice):
+    def sign(router):
+        fields = {"chain": "devnet", "token": "USDC", "amount": "7", "wallet": "dev"}
+        return router.SignPermit2(
+            wallet_pb2.SignPermit2Request(**fields, request_id=make_up_id()), timeout=120
+        )
+
+    lost = sign(alice).operation_id
+    with router_as(stack, TOKENS["trade"]) as every_wallet:
+        assert not sign(every_wallet).replayed
+        every_wallet.GetOperation(ops.GetOperationRequest(operation_id=lost))
+        with refused("PERMISSION_DENIED"):
+            every_wallet.AcknowledgeAnswer(ops.AcknowledgeAnswerRequest(operation_id=lost))
+    assert sign(alice).operation_id == lost
 
 
 def test_a_name_that_lost_a_wallet_gets_no_replay_of_it(stack):

@@ -51,6 +51,7 @@ COMMANDS = {
 }
 ONLY_FOR_THE_ROUTER = {"ListPaths", "WatchPools"}
 """As is all of SignerService."""
+AFTER_EVERY_WRITE = {"AcknowledgeAnswer"}
 
 SETTINGS = """
 router.listen = "unix:all.sock"
@@ -84,7 +85,7 @@ def home():
 def test_no_rpc_is_left_out():
     files = (router_pb2.DESCRIPTOR, discovery_pb2.DESCRIPTOR, signer_admin_pb2.DESCRIPTOR)
     rpcs = {rpc.name for file in files for each in file.services_by_name.values() for rpc in each.methods}
-    assert rpcs == set(COMMANDS) | ONLY_FOR_THE_ROUTER
+    assert rpcs == set(COMMANDS) | ONLY_FOR_THE_ROUTER | AFTER_EVERY_WRITE
 
 
 @pytest.mark.parametrize("rpc", COMMANDS)

@@ -39,6 +39,7 @@ def test_a_swap_moves_what_was_quoted_and_can_be_repeated(stack):
 
     again = output(stack.cli(*command))
     assert re.search(rf"(?m)^Transaction +{swap['tx_hash']}$", again)
+    assert (swap["replayed"], "Replayed" in fields(again)) == (False, True)
     assert re.search(r"(?m)^Route +WBTC > V3 0\.3% > WETH > .* > DAI$", again)
     assert devnet.balance(dai, stack.wallet) - before == 10005 * 10**17
 
@@ -163,7 +164,9 @@ def test_a_swap_with_an_unknown_outcome_says_how_to_retry(devnet):
     with Stack(devnet, []) as stopped:
         done = stopped.cli("swap", 5, "USDC", "WETH")
     assert done.returncode == 1
-    assert re.fullmatch(r"error: UPSTREAM_UNAVAILABLE: The router did not .* --request-id \w+\n", done.stderr)
+    assert re.fullmatch(
+        r"error: UPSTREAM_UNAVAILABLE: The router did not .* --request-id auto-\w+\n", done.stderr
+    )
 
 
 def test_with_two_chains_one_must_be_named(devnet):

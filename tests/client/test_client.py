@@ -31,12 +31,13 @@ class Tap(grpc.GenericRpcHandler):
     def service(self, details):
         def forward(request, context):
             self.seen.append((request, dict(details.invocation_metadata)))
+            ours = [each for each in details.invocation_metadata if each.key.startswith("swapgate-")]
             fault = self.faults.pop(0) if self.faults else None
             if isinstance(fault, SwapgateError):
                 code, message, trailers = to_trailers(fault)
             else:
                 try:
-                    reply = self.channel.unary_unary(details.method)(request)
+                    reply = self.channel.unary_unary(details.method)(request, metadata=ours)
                 except grpc.RpcError as error:
                     code, message, trailers = error.code(), error.details(), error.trailing_metadata()
                 else:
@@ -148,7 +149,8 @@ def test_a_lost_reply_gives_one_swap(stack, connect, tap):
     tap.faults, tap.seen = [OVERLOADED, LOST, LOST], []
     made = client.execute_swap(quote_id=quote.quote_id, request_id=" ")
     assert (made.status, before - usdc(stack)) == (OPERATION_STATUS_SUCCESS, 5)
-    assert [request for request, _ in tap.seen] == [tap.seen[0][0]] * 4
+    *tries, _acknowledgement = (request for request, _ in tap.seen)
+    assert (tries, made.replayed) == ([tries[0]] * 4, True)
     assert {metadata["authorization"] for _, metadata in tap.seen} == {"Bearer sg_" + "a" * 43}
 
 
@@ -160,6 +162,22 @@ def test_a_caller_resumes_with_the_id_on_the_error(stack, connect, tap):
     assert lost.value.outcome_unknown
     made = client.execute_swap(**TRADE, request_id=lost.value.request_id)
     assert (made.status, before - usdc(stack)) == (OPERATION_STATUS_SUCCESS, 5)
+
+
+def test_a_reply_that_the_router_sent_and_nobody_got_is_no_answer(stack, connect, tap):
+    client, before = connect(tap.address, retry_seconds=0), usdc(stack)
+    tap.faults = [LOST]
+    with pytest.raises(errors.UpstreamUnavailableError):
+        client.execute_swap(**TRADE)
+    assert [client.execute_swap(**TRADE).replayed for _ in range(2)] == [True, False]
+    assert before - usdc(stack) == 10
+
+
+def test_a_program_whose_acknowledgement_fails_has_its_reply_and_can_trade_again(stack, connect, tap):
+    client, before, trade = connect(tap.address, retry_seconds=0), usdc(stack), TRADE | {"amount": 6}
+    tap.faults = [None, OVERLOADED]
+    assert [client.execute_swap(**trade).replayed for _ in range(2)] == [False, False]
+    assert before - usdc(stack) == 12
 
 
 def test_a_refusal_is_final_and_certain(connect, tap):

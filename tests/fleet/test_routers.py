@@ -19,6 +19,7 @@ from tests.harness.trading import (
     no_mining,
     operation,
     quote,
+    replayed,
     start_swap,
     status,
     swap,
@@ -88,7 +89,7 @@ def test_a_swap_is_handed_over_and_the_next_quote_sees_it(hosts):
     holder, other = hosts
     reply = swap(other, request_id=(key := new_id()))
     assert quote(other).block_number >= reply.block_number
-    assert swap(holder, request_id=key) == reply
+    assert swap(holder, request_id=key) == replayed(reply)
     with refused("SAFETY_NONCE_CONFLICT"):
         swap(other, "501", request_id=key)
     with refused("SAFETY_SPENDING_LIMIT_EXCEEDED"):
@@ -109,7 +110,9 @@ def test_one_request_id_at_both_routers_at_once_is_one_swap(hosts, devnet):
     (before,) = balances(devnet, "USDC")
     requests = [swap_request("10", request_id=new_id()) for _ in range(5)]
     calls = [[host.router.ExecuteSwap.future(request, timeout=120) for host in hosts] for request in requests]
-    assert all(first.result() == second.result() for first, second in calls)
+    for pair in calls:
+        first, second = sorted((call.result() for call in pair), key=lambda reply: reply.replayed)
+        assert second == replayed(first) != first
     assert balances(devnet, "USDC") == [before - 50 * 10**6]
 
 

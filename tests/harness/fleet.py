@@ -45,7 +45,7 @@ class Fleet:
                 }
                 self.hosts.append(cleanup.enter_context(self._make(services, settings=settings)))
                 signers = signers[::-1]
-            for table in ("leases", "claims"):
+            for table in ("leases", "claims", "waits"):
                 self._alter(_TRIGGER.format(table=table))
             self._cleanup = cleanup.pop_all()
         return self
@@ -58,7 +58,7 @@ class Fleet:
             return connection.execute(query, values).fetchall()
 
     def postpone_expiry(self, table):
-        """The "leases" or the "claims" get an hour more, so that a stalled router does not lose them."""
+        """The "leases", "claims" or "waits" get an hour more, so that a stalled router keeps them."""
         self._alter(_POSTPONE.format(table=table))
 
     def resume_expiry(self, table):

@@ -1,5 +1,6 @@
 """Short ways to trade with a stack, and to see what came of it."""
 
+import copy
 import uuid
 from contextlib import contextmanager
 
@@ -51,6 +52,13 @@ def operation(stack, request_id):
 
 def status(message):
     return operation_pb2.OperationStatus.Name(message.status).removeprefix("OPERATION_STATUS_")
+
+
+def replayed(reply):
+    """The reply as a repeat of its request gets it."""
+    repeat = copy.copy(reply)
+    repeat.replayed = True
+    return repeat
 
 
 def steps(found):

@@ -2,18 +2,23 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 
 import pytest
+from google.protobuf.message_factory import GetMessageClass
 from mcp import MCPError
 
+from swapgate.client import Client
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
+from swapgate.core.request_ids import make_up_id
 from swapgate.protocols import erc20
 from swapgate_cli.mcp.services import Services
+from swapgate_cli.mcp.tools import DEFAULT
 from swapgate_devnet.node import Node
 from tests.harness.commands import invoke
 from tests.harness.dev import running_dev
@@ -21,6 +26,7 @@ from tests.harness.mcp_host import connected
 from tests.harness.stack import SWAPGATE, run_cli, wait_for
 
 SUCCESS = "OPERATION_STATUS_SUCCESS"
+LOOSENING = re.compile(r"approvals approve|swapgate resume|policy (allow|reload)\b")
 WRITES = {
     *("execute_swap", "submit_uniswapx_order", "submit_cross_chain_intent", "claim_lp_rewards"),
     *("approve_token", "sign_permit2", "batch_permit2"),
@@ -91,6 +97,9 @@ async def test_a_client_lists_resolves_quotes_and_swaps_on_both_kinds_of_chain(d
         waiting = [await host.call("execute_swap", **trade, amount=25_000) for _ in range(2)]
         assert waiting[0]["status"] == "OPERATION_STATUS_AWAITING_APPROVAL"
         assert waiting[0]["operation_id"] == waiting[1]["operation_id"]
+        assert [each["replayed"] for each in waiting] == [False, True]
+        assert waiting[0]["next_step"].startswith("Ask the owner")
+        assert not LOOSENING.search(f"{waiting} {await host.client.list_tools()}")
         await asyncio.to_thread(invoke, dev.home, "approvals", "reject", waiting[0]["approval_id"])
         await asyncio.to_thread(invoke, dev.home, "ops", "watch", waiting[0]["operation_id"])
         await host.call("get_operation", operationId=waiting[0]["operation_id"])
@@ -195,16 +204,57 @@ async def test_a_retry_after_a_cancellation_or_a_time_out_trades_once(dev):
             async with asyncio.timeout(120):
                 while not is_sent:  # a call can run out of time before the router has read it
                     error = await host.refused("UPSTREAM_UNAVAILABLE", "execute_swap", **trade)
-                    assert (error["request_id"], error["outcome"]) == (request_id, "unknown")
+                    assert error["outcome"] == "unknown"
                     assert "within 3 s" in error["message"]
-                    assert request_id in error["next_step"]
+                    assert error["request_id"] in error["next_step"]
                     is_sent = int(dev.node.rpc("txpool_status")["pending"], 16) > 0
         await asyncio.to_thread(wait_for, lambda: held(dev, usdt) < before)
         swap = await answered("execute_swap", **trade)
-        assert (swap["request_id"], swap["status"]) == (request_id, SUCCESS)
+        assert (swap["replayed"], swap["status"]) == (True, SUCCESS)
         assert "count as one" in swap["note"]
-        assert (await answered("execute_swap", **trade, requestId=request_id))["tx_hash"] == swap["tx_hash"]
+        again = await answered("execute_swap", **trade, requestId=swap["request_id"])
+        assert again["tx_hash"] == swap["tx_hash"]
         assert before - held(dev, usdt) == 100 * 10**6
+
+
+async def test_a_retry_joins_a_call_that_the_host_gave_up_without_cancelling(dev):
+    trade = {"chain": "devnet", "tokenIn": "ETH", "tokenOut": "WETH", "amount": 0.25}
+    async with connected(dev.home, "--timeout", "600") as host:
+        with not_mining(dev.node):
+            first = asyncio.create_task(host.call("execute_swap", **trade))
+            await asyncio.to_thread(wait_for, lambda: int(dev.node.rpc("txpool_status")["pending"], 16))
+            second = asyncio.create_task(host.call("execute_swap", **trade))
+            await asyncio.sleep(0)
+            await host.call("get_limits")  # the server reads its calls in order
+        first, second = await first, await second
+        assert (first["tx_hash"], first["replayed"], second["replayed"]) == (second["tx_hash"], False, True)
+        assert (await host.call("execute_swap", **trade))["tx_hash"] != first["tx_hash"]
+
+
+def test_every_kind_of_write_takes_over_its_twin_once(dev):
+    """The plain stub acknowledges nothing, so to the router each of its replies was lost."""
+    dai, sale = (
+        {"chain": "devnet", "token": "DAI"},
+        {"token_in": "USDC", "token_out": "WETH", "amount": "111"},
+    )
+    writes = {
+        "ExecuteSwap": {"chain": "hedera-devnet", "token_in": "HBAR", "token_out": "USDC", "amount": "3"},
+        "SubmitUniswapXOrder": sale | {"chain": "devnet"},
+        "SubmitCrossChainIntent": sale | {"source_chain": "devnet", "destination_chain": "devnet-b"},
+        "ApproveToken": dai | {"amount": "11"},
+        "SignPermit2": dai | {"amount": "11"},
+        "BatchPermit2": {"chain": "devnet", "tokens": [{"token": "DAI", "amount": "11"}]},
+        "ClaimLpRewards": {"chain": "devnet"},
+    }
+    tools = {tool.rpc: tool for tool in DEFAULT}
+    with Client.from_home(dev.home) as client:
+        lost = {}
+        for rpc, fields in writes.items():
+            request = GetMessageClass(tools[rpc].method.input_type)(**fields, request_id=make_up_id())
+            lost[rpc] = getattr(client.router, rpc)(request).operation_id
+        for rpc, fields in writes.items():
+            retry, anew = (getattr(client, tools[rpc].name)(**fields) for _ in range(2))
+            assert (retry.operation_id, retry.replayed, anew.replayed) == (lost[rpc], True, False), rpc
 
 
 async def test_a_read_only_server_starts_before_its_services_and_refuses_writes(dev, tmp_path):

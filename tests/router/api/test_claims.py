@@ -9,7 +9,7 @@ from swapgate.protocols.abi import Function, encode
 from swapgate.protocols.v4_actions import PLAN
 from swapgate.v1 import wallet_pb2
 from tests.harness.stack import refused
-from tests.harness.trading import balances, operation, status
+from tests.harness.trading import balances, operation, replayed, status
 
 SYMBOLS = ("ETH", "WETH", "USDC", "WBTC")
 
@@ -38,7 +38,7 @@ def collect_and_measure(stack, request_id, **fields):
             paid[amount.symbol] += int(amount.amount_raw)
     paid["ETH"] -= int(operation(stack, request_id).gas_cost.amount_raw)
     assert balances(stack.devnet, *SYMBOLS) == [old + paid[s] for s, old in zip(SYMBOLS, before, strict=True)]
-    assert claim(stack, request_id=request_id, **fields) == reply
+    assert claim(stack, request_id=request_id, **fields) == replayed(reply)
     return [position.position_id for position in reply.positions]
 
 

@@ -14,7 +14,7 @@ from swapgate.protocols.abi import MAX_UINT256, Function, from_hex
 from swapgate.v1 import signer_admin_pb2
 from swapgate.v1 import wallet_pb2 as pb
 from tests.harness.stack import Stack, refused, wait_for
-from tests.harness.trading import operation, quote, status, steps
+from tests.harness.trading import operation, quote, replayed, status, steps
 
 STRANGER = "0x90f79bf6eb2c4f870365e785982e1f101e93b906"
 DETAILS = "(address,uint160,uint48,uint48)"
@@ -132,7 +132,7 @@ def test_permit2_accepts_a_single_permit(stack, devnet):
         assert (reply.nonce, reply.spender_label) == (nonce, "Universal Router 2.0")
         assert (stored.amount, stored.expiry, stored.nonce) == ("12500000", reply.deadline, nonce + 1)
         assert not stored.expired and 1700 < reply.deadline - time.time() <= 1800
-        assert sign(stack, request_id=f"permit-{nonce}") == reply
+        assert sign(stack, request_id=f"permit-{nonce}") == replayed(reply)
 
 
 def test_permit2_accepts_a_batch(stack, devnet):

@@ -16,7 +16,7 @@ import pytest
 from swapgate.v1 import operation_pb2
 from tests.harness.proxy import Drop, HttpReply, Result, RpcError
 from tests.harness.signer_tap import WatchedStack
-from tests.harness.trading import balances, forget_allowances, status, swap
+from tests.harness.trading import balances, forget_allowances, replayed, status, swap
 
 SEND, RECEIPT = "eth_sendRawTransaction", "eth_getTransactionReceipt"
 
@@ -129,7 +129,7 @@ def test_a_swap_happens_exactly_once(stack, devnet, seed, kill):
     made = [each for each in journal(stack, settle=True) if each.operation_id not in known]
     swaps = [each for each in made if each.kind == operation_pb2.OPERATION_KIND_SWAP]
     assert [(each.operation_id, status(each)) for each in swaps] == [(reply.operation_id, "SUCCESS")]
-    assert swap(stack, str(amount), request_id=request_id) == reply
+    assert swap(stack, str(amount), request_id=request_id) == replayed(reply)
 
     mined = [step for each in made for step in each.steps if step.mined_tx_hash]
     assert sorted(step.nonce for step in mined) == list(range(first_nonce, devnet.nonce(devnet.wallet)))

@@ -20,6 +20,7 @@ from tests.harness.trading import (
     ended,
     new_id,
     operation,
+    replayed,
     settled_quote,
     status,
     steps,
@@ -50,7 +51,7 @@ def test_a_large_swap_waits_without_a_nonce_and_survives_a_restart(stack, devnet
     assert (status(waiting), waiting.tx_hash, stack.tap.signing_calls()) == ("AWAITING_APPROVAL", "", [])
     assert status(swap(stack, "10")) == "SUCCESS"
     stack.restart("router")
-    assert swap(stack, "2000", request_id=key) == waiting
+    assert swap(stack, "2000", request_id=key) == replayed(waiting)
 
     (before,) = balances(devnet, "USDC")
     approve(stack, waiting.approval_id)

@@ -9,6 +9,8 @@ import grpc
 
 from swapgate.v1 import trade_pb2
 from swapgate_devnet.hedera import DROPPED, Fault
+from swapgate_router.api.writes import answer
+from swapgate_router.execution.pipeline import Call
 from tests.harness import trading
 from tests.harness.hedera import HederaStack
 from tests.harness.signer_tap import SignerTap
@@ -16,6 +18,12 @@ from tests.harness.stack import refused
 
 CHAIN = "hedera-devnet"
 ASSOCIATE, ALLOW, CALL = "tokenAssociate", "cryptoApproveAllowance", "contractCall"
+
+
+def write(handler, router, request):
+    """As RouterService calls a write's handler, for a router in the test's own process."""
+    call = Call("", "", frozenset())
+    return answer(router, call, handler(router, request, call))
 
 
 class Desk(HederaStack):

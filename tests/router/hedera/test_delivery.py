@@ -21,7 +21,7 @@ from swapgate_router.router import open_router
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import refused, wait_for
 from tests.harness.trading import ended, operation, status, steps
-from tests.router.hedera.desk import ALLOW, ASSOCIATE, CALL, CHAIN, Desk, raw
+from tests.router.hedera.desk import ALLOW, ASSOCIATE, CALL, CHAIN, Desk, raw, write
 
 
 @pytest.fixture(scope="module")
@@ -185,15 +185,15 @@ async def test_a_new_id_waits_until_the_mirror_is_past_the_old_one(desk, monkeyp
         with monkeypatch.context() as quickly:
             quickly.setattr(delivery, "_RESEND_SECONDS", 0.2)
             network.consensus.inject(DROPPED, CALL)
-            await execute_swap(router, desk.request(), "")
+            await write(execute_swap, router, desk.request())
         assert (desk.kinds, len(sent_ids(desk))) == ([CALL], 1)  # in time, the same bytes went again
 
         desk.reset()
         desk.lose_first_call()
         network.consensus.inject(Fault(status="INVALID_SIGNATURE"), ALLOW, math.inf)
         network.mirror.lag = math.inf
-        lost = asyncio.create_task(execute_swap(router, desk.request(), ""))
-        turned_down = asyncio.create_task(execute_swap(router, desk.request("1", "USDC", "HBAR"), ""))
+        lost = asyncio.create_task(write(execute_swap, router, desk.request()))
+        turned_down = asyncio.create_task(write(execute_swap, router, desk.request("1", "USDC", "HBAR")))
 
         def pending():
             found = (flight.operation.pending_step for flight in list(router.dispatcher.flights.values()))

@@ -20,7 +20,7 @@ from swapgate_router.hedera import api, delivery
 from swapgate_router.router import open_router
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import wait_for
-from tests.router.hedera.desk import ALLOW, CALL, CHAIN, Desk
+from tests.router.hedera.desk import ALLOW, CALL, CHAIN, Desk, write
 
 USDC, WHBAR, WHBAR_CONTRACT = "0.0.456858", "0.0.1456986", "0.0.1456985"
 
@@ -51,12 +51,12 @@ async def router(desk):
 
 
 def swap(router, desk, *trade, **fields):
-    return execute_swap(router, desk.request(*trade, **fields), "")
+    return write(execute_swap, router, desk.request(*trade, **fields))
 
 
 def approve(router, amount, token=USDC, **fields):
     request = wallet_pb2.ApproveTokenRequest(chain=CHAIN, token=token, amount=amount, wallet="dev", **fields)
-    return api.approve_token(router, request, "")
+    return write(api.approve_token, router, request)
 
 
 async def allowance(router, token=USDC, **fields):
@@ -97,9 +97,10 @@ async def test_a_swap_that_the_mirror_misses_is_not_made_again(desk, router, mon
     else:
         faults = dict(zip(consensus.addresses, (DOWN, BUSY, Fault(status="UNKNOWN")), strict=True))
         consensus.inject(lambda request: faults[request.node], "receipt", math.inf)
-    with pytest.raises(SwapgateError, match=r"TX_TIMEOUT.*Look it up before you try again"):
+    with pytest.raises(SwapgateError, match=r"TX_TIMEOUT.*Look it up before you try again") as raised:
         await asyncio.gather(swap(router, desk), expire_once(router, lambda: desk.records))
     assert desk.kinds == [CALL]
+    assert (await router.journal.get(raised.value.facts["operation_id"])).may_have_traded
 
 
 async def test_one_nodes_denial_is_enough_for_a_new_id(desk, router):

@@ -16,7 +16,7 @@ from swapgate_devnet.hedera import HBAR
 from swapgate_devnet.web import Reply
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import refused, wait_for
-from tests.harness.trading import EXACT_OUT, ended, operation, status, steps
+from tests.harness.trading import EXACT_OUT, ended, operation, replayed, status, steps
 from tests.router.hedera.desk import ALLOW, ASSOCIATE, CALL, CHAIN, Desk, raw
 
 USDC = "0.0.456858"
@@ -166,7 +166,7 @@ def test_an_unassociated_token_is_associated_then_bought_over_two_hops(desk):
     found = operation(desk, request.request_id)
     assert steps(found) == [("association", "DONE"), ("approval", "DONE"), ("swap", "DONE")]
     assert found.steps[-1].transaction_id == found.transaction_id == reply.transaction_id
-    assert desk.router.ExecuteSwap(request) == reply
+    assert desk.router.ExecuteSwap(request) == replayed(reply)
     assert len(desk.records) == 3
 
 

@@ -25,6 +25,7 @@ from tests.harness.trading import (
     new_id,
     no_mining,
     quote,
+    replayed,
     settled_quote,
     start_swap,
     status,
@@ -116,10 +117,10 @@ def test_a_repeat_has_the_first_context_and_a_wrap_has_no_episode(stack):
     teach(stack)
     first = swap(stack, request_id="again")
     swap(stack)
-    assert changes(first) and swap(stack, request_id="again") == first
+    assert changes(first) and swap(stack, request_id="again") == replayed(first)
     forget(stack)
     first.memory_context.episode_stored = False
-    assert swap(stack, request_id="again") == first
+    assert swap(stack, request_id="again") == replayed(first)
     assert not swap(stack, "1", "ETH", "WETH").memory_context.episode_stored
 
 

@@ -20,6 +20,7 @@ from tests.harness.trading import (
     no_mining,
     operation,
     quote,
+    replayed,
     settled_quote,
     start_swap,
     status,
@@ -283,7 +284,7 @@ def test_a_request_id_returns_the_first_outcome_across_restarts(stack, devnet):
     first, held = swap(stack, request_id=(key := new_id())), balances(devnet, "USDC")
     stack.restart("router")
     stack.reset()
-    assert swap(stack, request_id=key) == swap(stack, " 500", "usdc", request_id=key) == first
+    assert swap(stack, request_id=key) == swap(stack, " 500", "usdc", request_id=key) == replayed(first)
     with refused("SAFETY_NONCE_CONFLICT") as caught:
         swap(stack, "501", request_id=key)
     assert caught.detail.operation_id == first.operation_id
