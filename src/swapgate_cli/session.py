@@ -51,9 +51,14 @@ class Session:
         return _CommandClient.from_settings(self.settings, retry_seconds=_RETRY_SECONDS)
 
     def show(self, reply: R, as_text: Callable[[R], None]) -> None:
-        (print_json if self.as_json else as_text)(reply)
-        if not self.as_json and getattr(reply, "replayed", False):
+        if self.as_json:
+            print_json(reply)
+            return
+        as_text(reply)
+        if getattr(reply, "replayed", False):
             print_fields([("Replayed", _REPLAYED)])
+        for warning in getattr(reply, "warnings", ()):
+            note(f"warning: {warning}")
 
     def close(self) -> None:
         if "client" in vars(self):
