@@ -52,6 +52,7 @@ COMMANDS = {
 BEFORE_THE_OWNERS = {"GetChallenge", "Review"}
 ONLY_FOR_THE_ROUTER = {"ListPaths", "WatchPools"}
 """As is all of SignerService."""
+AFTER_EVERY_WRITE = {"AcknowledgeAnswer"}
 
 SETTINGS = """
 router.listen = "unix:all.sock"
@@ -88,7 +89,7 @@ def home():
 def test_no_rpc_is_left_out():
     files = (router_pb2.DESCRIPTOR, discovery_pb2.DESCRIPTOR, signer_admin_pb2.DESCRIPTOR)
     rpcs = {rpc.name for file in files for each in file.services_by_name.values() for rpc in each.methods}
-    assert rpcs == set(COMMANDS) | BEFORE_THE_OWNERS | ONLY_FOR_THE_ROUTER
+    assert rpcs == set(COMMANDS) | BEFORE_THE_OWNERS | ONLY_FOR_THE_ROUTER | AFTER_EVERY_WRITE
 
 
 @pytest.mark.parametrize("rpc", COMMANDS)
