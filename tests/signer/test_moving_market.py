@@ -1,5 +1,6 @@
 """Prices in a market that moves, under the policy that `swapgate init` writes for a chain with id 1."""
 
+import math
 import re
 import time
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import pytest
 
 from swapgate.core.addresses import NATIVE
 from swapgate.protocols import v3_quoter
+from swapgate.protocols.tick_math import sqrt_price_at_tick
 from swapgate.protocols.universal_router import SENDER, V2Swap, V3Swap
 from swapgate.v1.signer_pb2 import GetBudgetRequest
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
@@ -19,10 +21,10 @@ from swapgate_devnet import start_devnet
 from swapgate_signer.policy.model import load_policy
 from swapgate_signer.prices.book import MAX_AGE_SECONDS
 from swapgate_signer.prices.proposals import check_sources
-from swapgate_signer.prices.reader import PriceReader
+from swapgate_signer.prices.reader import SEARCH_SECONDS, PriceReader
 from swapgate_signer.prices.sources import open_node
 from tests.harness.market_moves import move_market, move_pool, pass_time, pool_price
-from tests.harness.proxy import FaultProxy, RpcError
+from tests.harness.proxy import FaultProxy, HttpReply, RpcError
 from tests.harness.signer_desk import HOUR, STRANGER, Desk
 from tests.harness.stack import Stack, run_cli
 
@@ -254,8 +256,8 @@ async def test_a_token_with_no_deep_pool_has_the_doubt_of_its_quote_token(chain,
 
 
 def entry(token, source):
-    table = f'\n[chains.ethereum.tokens.{token.address}]\nsymbol = "{token.symbol}"\ndecimals = 18\n'
-    return table + f"price = {{ source = {source}, follow_market = true }}\n"
+    table = f'\n[chains.ethereum.tokens.{token.address}]\nsymbol = "{token.symbol}"\n'
+    return table + f"decimals = {token.decimals}\nprice = {{ source = {source}, follow_market = true }}\n"
 
 
 @pytest.mark.parametrize(
@@ -395,6 +397,89 @@ async def test_a_pool_that_runs_dry_gives_way_to_the_next_at_once(chain, new_pol
         prices = await reader.read(time.time())
     assert prices.arriving(token.address) == pytest.approx(0.8, rel=0.002)
     assert prices.arriving(NATIVE) == 3000
+
+
+def pool_at(chain, version, token, quote, price):
+    """An empty pool at the edge of its tick, where liquidity in that tick takes hardly any of the token."""
+    first = token.address < quote.address
+    tick = int(math.log(price if first else 1 / price, 1.0001))
+    root = sqrt_price_at_tick(tick + 1) - 10**18 if first else sqrt_price_at_tick(tick) + 10**18
+    units, quote_units = (2**192, root**2) if first else (root**2, 2**192)
+    pool = chain.create_pool(version, token, units, quote, quote_units, fee=100, empty=True)
+    return pool, chain.slot0(pool)[1]
+
+
+async def test_a_narrow_range_and_a_moment_of_depth_confirm_nothing(chain, new_policy):
+    token, usdc = chain.deploy_token("NEW", decimals=8), chain.tokens["USDC"]
+    pool, tick = pool_at(chain, 3, token, usdc, 60)
+    chain.add_liquidity(pool, 8 * 10**11, tick, tick + 1)
+    pass_time(chain, 600)
+    chain.add_liquidity(pool, 3 * 10**13, tick - 10, tick + 11)
+    policy = new_policy + entry(token, '"fixed", usd = 60000')
+    assert (await readings(chain, policy))["NEW"] == near(6000, 60000)
+    pass_time(chain, 180)
+    assert (await readings(chain, policy))["NEW"] == near(6000, 6000)
+
+
+async def test_false_pools_cannot_crowd_out_a_true_one(chain, new_policy):
+    wbtc, usdc, usdt = (chain.tokens[symbol] for symbol in ("WBTC", "USDC", "USDT"))
+    for version, quote in ((3, usdc), (4, usdc), (3, usdt)):
+        pool, tick = pool_at(chain, version, wbtc, quote, 60)
+        chain.add_liquidity(pool, 3 * 10**13, tick - 10, tick + 11)
+    pass_time(chain, 180)
+    found = await readings(chain, new_policy)
+    assert (found["WBTC"], found["ETH"]) == (pytest.approx((6000, 60000), rel=0.005), (3000, 3000))
+
+
+async def test_a_tight_pool_hides_no_other_and_moves_no_base_token(chain, old_policy):
+    token, usdc, weth = chain.deploy_token("NEW"), chain.tokens["USDC"], chain.tokens["WETH"]
+    tight = chain.create_pool(3, token, 10**18, usdc, 10**6, fee=100, empty=True)
+    tick = chain.slot0(tight)[1]
+    chain.add_liquidity(tight, 10**21, tick - 1, tick + 2)
+    chain.create_pool(3, token, 50_000_000 * 10**18, weth, 41_500_000 * 10**18 // 3000, fee=3000)
+    found = await readings(chain, old_policy + entry(token, '"fixed", usd = 1'))
+    assert (found["NEW"], found["ETH"]) == (pytest.approx((0.83, 1), rel=0.005), (3000, 3000))
+
+
+async def test_a_pegged_coin_that_has_left_its_pools_range_is_marked_down(chain, new_policy):
+    token, usdc = chain.deploy_token("NEW"), chain.tokens["USDC"]
+    pool = chain.create_pool(3, token, 400_000 * 10**18, usdc, 400_000 * 10**6, fee=100)
+    tick = chain.slot0(pool)[1]
+    chain.add_liquidity(pool, 2 * 10**22, tick - 10, tick + 10)
+    policy = chain_policy(chain, new_policy + entry(token, '"fixed", usd = 1'))
+    async with open_node(policy) as node:
+        reader = PriceReader(node, policy)
+        assert (await reader.read(time.time())).arriving(token.address) == 1
+        for price, move in ((0.83, 0.83), (0.83, None), (1, 1 / 0.83)):
+            if move:
+                move_pool(chain, pool, token, move)
+            prices = await reader.read(time.time())
+            assert (prices.arriving(token.address), prices.leaving(token.address)) == near(price, 1)
+
+
+async def test_a_search_is_few_requests_and_one_that_fails_loses_no_price(chain, new_policy):
+    usdc = chain.tokens["USDC"]
+    for symbol, usd in (("USDT", 1), ("DAI", 1), ("WBTC", 60000)):
+        for fee in (3000, 10000):
+            units = 3 * 10 ** (6 + chain.tokens[symbol].decimals) // usd
+            chain.create_pool(4, chain.tokens[symbol], units, usdc, 3 * 10**12, fee=fee)
+    allowed = [100]
+
+    def throttle(request):
+        allowed[0] -= 1
+        return HttpReply(429) if allowed[0] < 0 else None
+
+    with FaultProxy(chain.rpc_url, throttle) as proxy:
+        with Stack(chain, [], key=False, **home_options(chain, new_policy, proxy.url)) as home:
+            policy = load_policy(home.settings, {}).chains[1]
+        async with open_node(policy) as node:
+            reader = PriceReader(node, policy)
+            assert not (await reader.read(time.time())).problems
+            assert len(proxy.requests) <= 6
+            pass_time(chain, SEARCH_SECONDS + 1)
+            allowed[0] = 1
+            prices = await reader.read(time.time() + SEARCH_SECONDS + 1)
+    assert (prices.problems, prices.arriving(NATIVE)) == ({}, 3000)
 
 
 def test_a_fixed_price_is_no_price_while_the_node_is_down(chain, old_policy):

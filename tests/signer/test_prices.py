@@ -95,7 +95,7 @@ def test_prices_come_through_the_signers_own_endpoint_once_for_many_trades(desk,
         assert proxy.methods() == []
         desk.sign(desk.swap())
         search = proxy.count("eth_call")
-        assert search == 4 + sum(pool.version == 4 for pool in devnet.pools)
+        assert search == 5
         for _ in range(20):
             desk.sign(desk.swap())
         assert proxy.count("eth_call") == search

@@ -13,10 +13,11 @@ from typing import Any
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Contracts
 from swapgate.core.tokens import Token
-from swapgate.protocols import twap, v2_pair, v3_quoter, v4_quoter
+from swapgate.protocols import twap, v2_pair, v3_pool, v3_quoter, v4_pool, v4_quoter
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pools import Pool
 from swapgate.protocols.swap_math import v2_output_rounded_down
+from swapgate.protocols.tick_math import MAX_SQRT_PRICE, MIN_SQRT_PRICE
 from swapgate_signer.prices.rates import Link, Rate
 
 MOST_COST = Fraction(2, 100)
@@ -28,6 +29,28 @@ _REACH = Fraction(41, 40)  # of the square root of the price. It bounds the gas 
 
 Answers = Mapping[tuple[Address, bytes], Any]
 """What the node gave for each read, by its address and calldata. None is a read that failed."""
+
+
+def state_reads(contracts: Contracts, pool: Pool) -> list[Read[Any]]:
+    if pool.version == 2:
+        return [v2_pair.reserves(pool)]
+    if pool.version == 3:
+        return [v3_pool.slot0(pool), v3_pool.liquidity(pool)]
+    return [v4_pool.slot0(contracts.v4_state_view, pool), v4_pool.liquidity(contracts.v4_state_view, pool)]
+
+
+def price_and_liquidity(contracts: Contracts, pool: Pool, answers: Answers) -> tuple[Fraction, int] | None:
+    """The price is of token 0 in token 1, in their smallest units. None if the pool has no price."""
+    state = [answers[read.to, read.data] for read in state_reads(contracts, pool)]
+    if None in state or not state[0][0]:
+        return None
+    if pool.version == 2:
+        reserve0, reserve1 = state[0]
+        sqrt_price, liquidity = isqrt((reserve1 << 192) // reserve0), isqrt(reserve0 * reserve1)
+    else:
+        sqrt_price, liquidity = state[0][0], state[1]
+    is_usable = 2 * MIN_SQRT_PRICE < sqrt_price < MAX_SQRT_PRICE // 4
+    return (Fraction(sqrt_price**2, 2**192), liquidity) if is_usable else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +98,11 @@ class Probe:
         bid, ask = Fraction(out1, amount0), Fraction(amount1, out0)
         middle = (bid + ask) / 2
         return self._link(middle, middle, ask / middle) if 1 <= ask / middle <= 1 + MOST_COST else None
+
+    def shown(self, answers: Answers) -> Link | None:
+        """The price at which the pool stands, however thin it is."""
+        state = price_and_liquidity(self.contracts, self.pool, answers)
+        return self._link(state[0], state[0], 1 + MOST_COST) if state else None
 
     def lasting(self, answers: Answers) -> Link | None:
         """The range of its price, now and on average in each period. None unless it was deep throughout."""

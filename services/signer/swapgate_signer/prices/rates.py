@@ -50,18 +50,29 @@ def best_of(rates: Sequence[Rate]) -> Rate:
     return Rate(min(rate.ask for rate in rates) / spread, max(rate.bid for rate in rates) * spread, spread)
 
 
-def in_usd(anchors: Mapping[Address, Fraction], links: Sequence[Link]) -> dict[Address, Rate]:
-    """The price of each token that the links join to an anchor, by the deepest pools first."""
+def in_usd(
+    anchors: Mapping[Address, Fraction], links: Sequence[Link], bases: Sequence[Address]
+) -> dict[Address, Rate]:
+    """The price of each token that the links join to an anchor.
+
+    The anchors price the base tokens, in their order. Then each pool has a say in the price of whichever of
+    its tokens comes later. So no pool hides behind a deeper one, and a token's own pools move no earlier one.
+    """
     partners: dict[Address, list[tuple[Address, Rate]]] = defaultdict(list)
     for token, quote, rate in links:
         partners[quote].append((token, rate))
         partners[token].append((quote, rate.inverse()))
-    found: dict[Address, Rate] = {}
+    units: dict[Address, Rate] = {}
     offers = {token: [Rate(usd, usd)] for token, usd in anchors.items()}
     while offers:
-        quote = min(offers, key=lambda token: min(rate.spread for rate in offers[token]))
-        found[quote] = best_of(offers.pop(quote))
+        quote = min(offers, key=[*anchors, *bases].index)
+        units[quote] = best_of(offers.pop(quote))
         for token, rate in partners[quote]:
-            if token not in found:
-                offers.setdefault(token, []).append(rate.times(found[quote]))
-    return found
+            if token in bases and token not in units:
+                offers.setdefault(token, []).append(rate.times(units[quote]))
+    offers = {token: [rate] for token, rate in units.items()}
+    for place, quote in enumerate(bases):
+        for token, rate in partners[quote]:
+            if quote in units and token not in bases[:place] and token not in anchors:
+                offers.setdefault(token, []).append(rate.times(units[quote]))
+    return {token: best_of(rates) for token, rates in offers.items()}

@@ -1,6 +1,7 @@
 """Asks the node for all that a chain's prices rest on."""
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -13,6 +14,7 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.policy.file import Fixed
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.prices.model import Prices
+from swapgate_signer.prices.probes import PERIOD_SECONDS, PERIODS, Probe
 from swapgate_signer.prices.search import Market, ask, find_market
 from swapgate_signer.prices.sources import BLOCK_TIME, Node, Sources, source_reads
 from swapgate_signer.prices.valuation import Valuation
@@ -21,6 +23,9 @@ SEARCH_SECONDS = 600
 
 _SEARCHES = 2  # the second is for a base token that the first shows to be worth far less than its source says
 _RESIZE_BELOW = Fraction(3, 4)
+_SEARCH_AGAIN_SECONDS = 60
+_PAST_TRIALS = 3
+_KEPT_BLOCKS = 100  # a node that is no archive keeps the state of 128
 _READ_GAS = 500_000  # a mirror node throttles by the gas that calls ask for
 
 
@@ -63,7 +68,15 @@ class PriceReader:
             usd = valuation.base_prices()
             if valuation.sources.chain_problem() or not (has_thinned or self._is_outdated(usd, now)):
                 break
-            self._market = await find_market(node, self._policy, usd)
+            try:
+                self._market = await find_market(node, self._policy, usd, self._market)
+            except SwapgateError:
+                if has_thinned or self._needs_resizing(usd):
+                    raise
+                self._searched_at = (
+                    now - SEARCH_SECONDS + _SEARCH_AGAIN_SECONDS
+                )  # the known pools still serve
+                break
             self._searched_at, self._sized_by = now, usd
             valuation, has_thinned = await self._ask(node, now)
         return self._prices(valuation)
@@ -74,12 +87,21 @@ class PriceReader:
         answers = await ask(node, [*source_reads(self._policy), *market.reads()])
         block_time = answers[node.chain.contracts.multicall3, BLOCK_TIME.selector] or 0
         spot = [link for probe in market.checking if (link := probe.spot(answers))]
+        dried = {address: link for address, probe in market.dried.items() if (link := probe.shown(answers))}
         lasting = [link for probe in market.confirming if (link := probe.lasting(answers))]
-        valuation = Valuation(self._policy, Sources(self._policy, answers, now, block_time), spot, lasting)
+        valuation = Valuation(
+            self._policy, Sources(self._policy, answers, now, block_time), spot, lasting, dried
+        )
+        if valuation.follows_market():
+            proven = await _deep_before(node, market.confirming)
+            valuation.confirm_only_by([link for probe in proven if (link := probe.lasting(answers))])
         return valuation, not all(probe.spot(answers) for probe in (*market.checking, *market.confirming))
 
     def _is_outdated(self, usd: Mapping[Address, Fraction], now: float) -> bool:
-        return abs(now - self._searched_at) > SEARCH_SECONDS or any(
+        return abs(now - self._searched_at) > SEARCH_SECONDS or self._needs_resizing(usd)
+
+    def _needs_resizing(self, usd: Mapping[Address, Fraction]) -> bool:
+        return any(
             token not in self._sized_by or price < self._sized_by[token] * _RESIZE_BELOW
             for token, price in usd.items()
         )
@@ -90,10 +112,30 @@ class PriceReader:
         asked: list[Any] = [mirror.head(), mirror.exchange_rate(), mirror.gas_price(), calls]
         head, rates, gas_price, values = await all_of(*asked)
         sources = Sources(self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates)
-        prices = self._prices(Valuation(self._policy, sources, spot=(), lasting=()))
+        prices = self._prices(Valuation(self._policy, sources, spot=(), lasting=(), dried={}))
         return replace(prices, gas_price=gas_price if gas_price > 0 else None)
 
     def _prices(self, valuation: Valuation) -> Prices:
         problem = valuation.sources.chain_problem()
         prices = prices_without_node(self._policy, problem) if problem else valuation.prices()
         return replace(prices, rollup_fees=valuation.sources.rollup_fees(), from_node=True)
+
+
+async def _deep_before(node: EvmNode, probes: Sequence[Probe]) -> list[Probe]:
+    """Those that filled their trial in some blocks of the last minutes too, which nobody can foresee.
+
+    A pool's own history tells only of the liquidity at its price, and a narrow range of that is cheap.
+    """
+    head, seconds = await node.header(), PERIODS * PERIOD_SECONDS
+    depths = range(1, min(int(seconds / node.chain.block_seconds), _KEPT_BLOCKS, head.number) + 1)
+    time = BLOCK_TIME.read(node.chain.contracts.multicall3)
+    reads, tried = [time, *(read for probe in probes for read in probe.quotes())], set[int]()
+    while len(tried) < _PAST_TRIALS and (untried := [depth for depth in depths if depth not in tried]):
+        depth = secrets.choice(untried)
+        answers = await ask(node, reads, head.number - depth)
+        if (answers[time.to, time.data] or head.timestamp) < head.timestamp - seconds:
+            depths = range(1, depth)  # the chain has made fewer blocks than usual
+        else:
+            tried.add(depth)
+            probes = [probe for probe in probes if probe.spot(answers)]
+    return [*probes]

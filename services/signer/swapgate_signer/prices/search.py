@@ -2,25 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from math import isqrt
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain
 from swapgate.core.tokens import Token
 from swapgate.nodes.concurrency import all_of
-from swapgate.nodes.evm import EvmNode
+from swapgate.nodes.evm import BlockId, EvmNode
 from swapgate.nodes.jsonrpc import NodeError
-from swapgate.protocols import multicall, pool_ids, v2_pair, v3_pool, v4_pool
+from swapgate.protocols import multicall, pool_ids
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pools import NO_HOOKS, V2_FEE, Pool
-from swapgate.protocols.tick_math import MAX_SQRT_PRICE, MIN_SQRT_PRICE
 from swapgate.protocols.v4_actions import PoolKey
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.probes import Answers, Probe
-from swapgate_signer.prices.rates import Link
+from swapgate_signer.prices.probes import Answers, Probe, price_and_liquidity, state_reads
+from swapgate_signer.prices.rates import Link, Rate
 
 CHECK_USD = 10_000
 """A pool that is deep for a trade of this size can tighten a price."""
@@ -29,28 +27,36 @@ CONFIRM_DAYS = 4
 
 _POOLS_PER_TOKEN = 3
 _V4_GAS = 3_000_000
-_V4_CALLS_AT_ONCE = 4
+_V4_CALLS_AT_ONCE = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Market:
-    """The pools that each refresh reads: those that check prices, and the V3 pools that confirm moves."""
+    """The pools that each refresh reads: those that check prices, and the V3 pools that confirm moves.
+
+    `dried` has the last deep pool of each token that has none left. A pegged coin's liquidity lies in a
+    narrow range, so its pool is thin just when the peg has broken.
+    """
 
     checking: Sequence[Probe] = ()
     confirming: Sequence[Probe] = ()
+    dried: Mapping[Address, Probe] = field(default_factory=dict)
 
     def reads(self) -> list[Read[Any]]:
         # Nothing bounds the gas of a V4 quote, so it comes where it can starve no other kind of read.
         probes = sorted([*self.confirming, *self.checking], key=lambda probe: probe.pool.version)
-        return [probe.history() for probe in self.confirming] + [r for p in probes for r in p.quotes()]
+        states = [read for each in self.dried.values() for read in state_reads(each.contracts, each.pool)]
+        return [*states, *(p.history() for p in self.confirming), *(r for p in probes for r in p.quotes())]
 
 
-async def ask(node: EvmNode, reads: Sequence[Read[Any]]) -> Answers:
+async def ask(node: EvmNode, reads: Sequence[Read[Any]], block: BlockId = "latest") -> Answers:
     distinct = {(read.to, read.data): read for read in reads}
-    return dict(zip(distinct, await node.read_many([*distinct.values()]), strict=True))
+    return dict(zip(distinct, await node.read_many([*distinct.values()], block), strict=True))
 
 
-async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction]) -> Market:
+async def find_market(
+    node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction], last: Market
+) -> Market:
     """Pairs each token with the base tokens that come before it and have a price in `usd`."""
     chain = node.chain
     bases = [chain.native, *(base.token for base in chain.base_tokens[1:])]
@@ -65,7 +71,7 @@ async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, 
         if quote.address in usd
         for pool in _pools(chain, token.address, quote.address)
     ]
-    states = await ask(node, [read for *_, pool in candidates for read in _state_reads(chain, pool)])
+    states = await ask(node, [read for *_, pool in candidates for read in state_reads(chain.contracts, pool)])
     confirms = any(listing.follows_market for listing in policy.listings.values())
     confirm_usd = max(CONFIRM_DAYS * Fraction(policy.day_usd), Fraction(CHECK_USD))
     small: dict[Token, list[Probe]] = {token: [] for token in tokens}
@@ -81,11 +87,34 @@ async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, 
     answers = await _try(node, every)
     checking, confirming = [], []
     for token in tokens:
-        checking += _deepest(small[token], Probe.spot, answers)[:_POOLS_PER_TOKEN]
+        checking += _telling(token, _deepest(small[token], Probe.spot, answers), answers, usd)
         # One that has not been deep for long enough may be so by the next refresh.
         proven = _deepest(large[token], Probe.lasting, answers)
         confirming += (proven or _deepest(large[token], Probe.spot, answers))[:1]
-    return Market(checking, confirming)
+    pooled = {token.address for probe in checking for token in probe.tokens}
+    places = {token.address: place for place, token in enumerate(tokens)}
+    before = {
+        max((token.address for token in probe.tokens), key=places.__getitem__): probe
+        for probe in reversed(last.checking)
+    }
+    dried = {address: probe for address, probe in {**last.dried, **before}.items() if address not in pooled}
+    return Market(checking, confirming, dried)
+
+
+def _telling(
+    token: Token, deep: list[Probe], answers: Answers, usd: Mapping[Address, Fraction]
+) -> list[Probe]:
+    """The deepest, and those with the best bid and ask. So false pools cannot crowd out a true one."""
+    rates = []
+    for token0, token1, rate in filter(None, (probe.spot(answers) for probe in deep)):
+        rate, quote = (rate, token1) if token0 == token.address else (rate.inverse(), token0)
+        rates.append(rate.times(Rate(usd[quote], usd[quote])))
+    bid, ask = max((rate.bid for rate in rates), default=0), min((rate.ask for rate in rates), default=0)
+    return [
+        probe
+        for place, (probe, rate) in enumerate(zip(deep, rates, strict=True))
+        if place < _POOLS_PER_TOKEN or rate.bid == bid or rate.ask == ask
+    ]
 
 
 def _pools(chain: Chain, token: Address, quote: Address) -> Iterator[Pool]:
@@ -100,30 +129,13 @@ def _pools(chain: Chain, token: Address, quote: Address) -> Iterator[Pool]:
             yield Pool(pool_ids.v4_pool(key), 4, *key)
 
 
-def _state_reads(chain: Chain, pool: Pool) -> list[Read[Any]]:
-    if pool.version == 2:
-        return [v2_pair.reserves(pool)]
-    if pool.version == 3:
-        return [v3_pool.slot0(pool), v3_pool.liquidity(pool)]
-    view = chain.contracts.v4_state_view
-    return [v4_pool.slot0(view, pool), v4_pool.liquidity(view, pool)]
-
-
 def _probe(
     chain: Chain, states: Answers, pool: Pool, token: Token, quote: Token, units: Fraction
 ) -> list[Probe]:
     """A trial of `units` of the quote token, or none where the pool's state already shows that it is thin."""
-    state = [states[read.to, read.data] for read in _state_reads(chain, pool)]
-    if not all(state) or not state[0][0]:
+    if (state := price_and_liquidity(chain.contracts, pool, states)) is None:
         return []
-    if pool.version == 2:
-        reserve0, reserve1 = state[0]
-        sqrt_price, liquidity = isqrt((reserve1 << 192) // reserve0), isqrt(reserve0 * reserve1)
-    else:
-        sqrt_price, liquidity = state[0][0], state[1]
-    if not 2 * MIN_SQRT_PRICE < sqrt_price < MAX_SQRT_PRICE // 4:
-        return []
-    price = Fraction(sqrt_price**2, 2**192)
+    price, liquidity = state
     if token.address == pool.token0:
         probe = Probe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
     else:
@@ -133,10 +145,10 @@ def _probe(
 
 
 async def _try(node: EvmNode, market: Market) -> Answers:
-    """Anyone can make a V4 pool whose quote burns all gas, so each has a call and a gas limit of its own."""
+    """Anyone can make a V4 pool whose quote burns all gas, so those that fail together are tried singly."""
     turns = asyncio.Semaphore(_V4_CALLS_AT_ONCE)
 
-    async def alone(reads: list[Read[Any]]) -> Answers:
+    async def call(reads: list[Read[Any]]) -> Answers:
         try:
             async with turns:
                 found = await node.read(
@@ -149,10 +161,15 @@ async def _try(node: EvmNode, market: Market) -> Answers:
         return {(read.to, read.data): answer for read, answer in zip(reads, found, strict=True)}
 
     others = Market([probe for probe in market.checking if probe.pool.version != 4], market.confirming)
-    calls = [alone(probe.quotes()) for probe in market.checking if probe.pool.version == 4]
-    return {
-        key: found for each in await all_of(ask(node, others.reads()), *calls) for key, found in each.items()
+    v4 = [probe.quotes() for probe in market.checking if probe.pool.version == 4]
+    answers = {
+        **await ask(node, others.reads()),
+        **(await call([read for reads in v4 for read in reads]) if v4 else {}),
     }
+    failed = [reads for reads in v4 if any(answers[read.to, read.data] is None for read in reads)]
+    for found in await all_of(*map(call, failed)):
+        answers.update(found)
+    return answers
 
 
 def _deepest(

@@ -1,6 +1,7 @@
 """Sets each source against the market. docs/policy.md gives the rules, under "Price sources"."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Context
 from fractions import Fraction
@@ -34,13 +35,35 @@ class Valuation:
     """One chain's prices, from its sources, its deep pools now, and its deeper ones over the last minutes."""
 
     def __init__(
-        self, policy: ChainPolicy, sources: Sources, spot: Sequence[Link], lasting: Sequence[Link]
+        self,
+        policy: ChainPolicy,
+        sources: Sources,
+        spot: Sequence[Link],
+        lasting: Sequence[Link],
+        dried: Mapping[Address, Link],
     ) -> None:
         self._policy = policy
         self.sources = sources
         self._pooled = {token for link in spot for token in link[:2]}
-        anchors = self._anchors(spot)
-        self._spot, self._lasting = in_usd(anchors, spot), in_usd(anchors, lasting)
+        self._bases = [policy.priced_as(base.address) for base in policy.chain.base_tokens]
+        self._anchored = self._anchors(spot)
+        self._spot = in_usd(self._anchored, spot, self._bases)
+        self._lasting = self._confirmed = in_usd(self._anchored, lasting, self._bases)
+        for address, (token0, token1, rate) in dried.items():
+            rate, quote = (rate, token1) if token0 == address else (rate.inverse(), token0)
+            if quote in self._spot:
+                self._spot[address] = rate.times(self._spot[quote])
+
+    def follows_market(self) -> bool:
+        """Whether the market's price has taken the place of a source's."""
+        for address in self._lasting.keys() & self.sources.stated.keys():
+            with suppress(NoPrice):
+                if self._replacement(address):
+                    return True
+        return False
+
+    def confirm_only_by(self, lasting: Sequence[Link]) -> None:
+        self._confirmed = in_usd(self._anchored, lasting, self._bases)
 
     def prices(self) -> Prices:
         policy, values, problems = self._policy, {}, {}
@@ -81,7 +104,7 @@ class Valuation:
         }
         anchors = {}
         while voters:
-            ratios = in_usd({next(iter(voters)): Fraction(1)}, links)
+            ratios = in_usd({next(iter(voters)): Fraction(1)}, links, self._bases)
             joined = {address: voters.pop(address) for address in [*voters] if address in ratios}
             scales = {address: stated.price / ratios[address].middle for address, stated in joined.items()}
             # A feed that has just been updated outweighs a fixed price or an old answer.
@@ -93,10 +116,9 @@ class Valuation:
 
     def _value(self, address: Address) -> _Value:
         stated = self._stated(address)
-        late, lasting = self.sources.stated[address].late, self._confirming(address)
-        if lasting and (late or _confirms(lasting, stated.usd)):
+        if lasting := self._replacement(address):
             value = _Value(lasting.middle, lasting.low, lasting.high)
-        elif late:
+        elif late := self.sources.stated[address].late:
             raise NoPrice(late)
         else:
             value = stated
@@ -109,7 +131,9 @@ class Valuation:
         is_the_quotes_doubt = value.dispute and _gap(spot.middle, value.usd) < _WORTH_TELLING
         if _gap(low, high) < _WORTH_TELLING or is_the_quotes_doubt:
             return value
-        return replace(value, dispute=self._dispute(address, stated.usd, spot, lasting))
+        return replace(
+            value, dispute=self._dispute(address, stated.usd, spot, self._confirming(address, self._lasting))
+        )
 
     def _stated(self, address: Address) -> _Value:
         """A price that is given in another token has all the doubt of that one's."""
@@ -125,8 +149,12 @@ class Valuation:
             raise NoPrice(f"it is quoted in {self._policy.token(quote).symbol}, of which {problem}") from None
         return _Value(price * unit.usd, price * unit.low, price * unit.high, unit.dispute)
 
-    def _confirming(self, address: Address) -> Rate | None:
-        rate = self._lasting.get(address) if self._policy.listings[address].follows_market else None
+    def _replacement(self, address: Address) -> Rate | None:
+        rate, usd = self._confirming(address, self._confirmed), self._stated(address).usd
+        return rate if rate and (self.sources.stated[address].late or _confirms(rate, usd)) else None
+
+    def _confirming(self, address: Address, rates: Mapping[Address, Rate]) -> Rate | None:
+        rate = rates.get(address) if self._policy.listings[address].follows_market else None
         return rate if rate and rate.spread <= 1 + MOST_COST else None
 
     def _dispute(self, address: Address, usd: Fraction, spot: Rate, lasting: Rate | None) -> str:
