@@ -1,6 +1,8 @@
 """An earlier copy of the home is put back, under `init` and `up`."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from eth_account import Account
@@ -8,6 +10,7 @@ from eth_account import Account
 from swapgate.client.errors import SafetyPausedError
 from swapgate.protocols.abi import to_hex
 from swapgate_signer.keystore import Keystore
+from swapgate_signer.payloads import transaction_slot
 from tests.harness.owned_home import PASSPHRASE
 from tests.harness.proxy import FaultProxy, HttpReply
 from tests.harness.signer_desk import GWEI
@@ -97,6 +100,23 @@ def test_revocations_after_the_lost_trade_do_not_hide_it(owned, tmp_path):
         for _ in range(8):
             assert owned.agent("revoke", "DAI").returncode == 0
     put_back(tmp_path / "copy", owned.home)
+    with owned.up({"XDG_STATE_HOME": str(tmp_path / "state")}) as client:
+        assert client.get_limits().paused
+
+
+def test_copied_signatures_do_not_stand_for_the_lost_ones(owned, tmp_path):
+    with owned.up() as client:
+        client.execute_swap(**SMALL)
+    shutil.copytree(owned.home, tmp_path / "copy", ignore=SOCKETS)
+    with owned.up() as client:
+        client.execute_swap(**SMALL)
+    put_back(tmp_path / "copy", owned.home)
+    lost = owned.chain.nonce(owned.wallet) - 1
+    with closing(sqlite3.connect(owned.home / "signer/ledger.db")) as ledger, ledger:
+        known, wanted = (transaction_slot(1, nonce) for nonce in (lost - 1, lost))
+        assert ledger.execute(
+            "update signer_signatures set slot = ? where slot = ?", (wanted, known)
+        ).rowcount
     with owned.up({"XDG_STATE_HOME": str(tmp_path / "state")}) as client:
         assert client.get_limits().paused
 

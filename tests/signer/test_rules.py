@@ -248,9 +248,8 @@ def test_refusals_come_in_the_rules_order(desk):
 def test_each_wallet_has_its_own_limits_and_budgets(devnet):
     with Desk(devnet) as desk:
         small = Keystore(desk.home).create("small", "devnet", CHEAP_COST)
-        desk.edit_policy({"limits": {"day_usd": 600}, "wallets": {"small": {"limits": {"trade_usd": 100}}}})
         desk.restart_signer()
-        desk.set_policy()
+        desk.set_policy(day_usd=600, wallets={"small": {"limits": {"trade_usd": 100}}})
         with refused("INVALID_ARGUMENT") as caught:
             desk.sign(desk.swap())
         assert "dev, small" in caught.message

@@ -22,6 +22,14 @@ def offered_gas(raw: bytes) -> tuple[int, int]:
     return gas_limit, fee_cap
 
 
+def has_nonce(raw: bytes, chain_id: int, nonce: int) -> bool:
+    """False too for bytes that are no transaction."""
+    try:
+        return bool(rlp.decode(raw[1:])[:2] == [_scalar(chain_id), _scalar(nonce)])
+    except rlp.DecodingError:
+        return False
+
+
 def transaction_hash(raw: bytes) -> str:
     return to_hex(keccak(raw))
 

@@ -62,8 +62,9 @@ def write_note(home: Path, wallets: Sequence[Wallet], note: Note) -> None:
         "confirmation": note.key.encrypt(note.confirmation.model_dump_json().encode(), "note"),
     }
     write_durably(note_path(home), json.dumps(stored, indent=2).encode() + b"\n")
-    with suppress(OSError):
-        StateFile(home, wallets[0].address, "note").write(_trace(note.confirmation.replaces, note))
+    if files:
+        with suppress(OSError):
+            StateFile(home, wallets[0].address, "note").write(_trace(note.confirmation.replaces, note))
 
 
 def is_note_missing(home: Path, wallets: Sequence[Wallet], policy_id: str, note: Note | None) -> bool:

@@ -23,12 +23,13 @@ from swapgate_signer.ledger.records import Record
 from swapgate_signer.ledger.writer import Writer
 from swapgate_signer.payloads import transaction_slot
 from swapgate_signer.prices.book import PriceBook
-from swapgate_signer.raw_transactions import sign_transaction, transaction_hash
+from swapgate_signer.raw_transactions import has_nonce, sign_transaction, transaction_hash
 from swapgate_signer.settling.outcomes import nonce_user
 
 _LOOKED_BACK = 8
 _WAIT_SECONDS = 8
 _RETRY_SECONDS = 1
+_PAUSES = (0, 1, 2)
 
 
 class History:
@@ -97,14 +98,22 @@ class History:
         hints = await self._ledger.read(
             lambda ledger: ledger.signed_in(owner, transaction_slot(chain_id, nonce))
         )
-        for tx_hash in map(transaction_hash, hints[:_LOOKED_BACK]):
-            if await node.receipt(tx_hash):
-                return tx_hash
-        try:
-            sent = await nonce_user(node, owner, nonce, await node.header())
-        except SwapgateError:
-            return None
-        return None if sent is None else str(sent["hash"]) if self._is_own(wallet, chain_id, sent) else ""
+        for raw in hints[:_LOOKED_BACK]:
+            # The seal does not cover these rows, so one may have been copied from another slot.
+            if has_nonce(raw, chain_id, nonce) and await node.receipt(transaction_hash(raw)):
+                return transaction_hash(raw)
+        for pause in _PAUSES:
+            await asyncio.sleep(pause)
+            with suppress(SwapgateError):
+                sent = await nonce_user(node, owner, nonce, await node.header())
+                return (
+                    None
+                    if sent is None
+                    else str(sent["hash"])
+                    if self._is_own(wallet, chain_id, sent)
+                    else ""
+                )
+        return None  # some providers refuse old blocks just as they refuse a flood
 
     def _is_own(self, wallet: Wallet, chain_id: int, sent: Mapping[str, Any]) -> bool:
         try:
