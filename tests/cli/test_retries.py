@@ -13,8 +13,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from swapgate.client import Client, errors
+from swapgate.client import AsyncClient, Client, errors
 from swapgate.core.addresses import NATIVE
+from swapgate.v1.operation_pb2 import AcknowledgeAnswerRequest
 from swapgate_cli.dev_home import dev_environment
 from swapgate_devnet import start_devnet
 from swapgate_signer.keystore import Keystore
@@ -154,3 +155,19 @@ def test_a_python_client_is_killed_and_run_again(live, trades, arguments):
     for replayed, count in (("True", 1), ("False", 2)):
         printed = subprocess.check_output(command, env=dev_environment(), text=True, timeout=120)
         assert (printed.strip(), trades()) == (replayed, count)
+
+
+async def test_a_call_that_is_cancelled_as_it_acknowledges_is_not_made_twice(live, trades):
+    class Unlucky(AsyncClient):
+        async def _unary(self, request, reply, arguments):
+            answer = await super()._unary(request, reply, arguments)
+            if request is AcknowledgeAnswerRequest:
+                raise asyncio.CancelledError
+            return answer
+
+    async with Unlucky.from_home(live.home) as client:
+        with pytest.raises(asyncio.CancelledError):
+            await client.execute_swap(**TRADE)
+    async with AsyncClient.from_home(live.home) as client:
+        assert ((await client.execute_swap(**TRADE)).replayed, trades()) == (True, 1)
+        assert ((await client.execute_swap(**TRADE)).replayed, trades()) == (False, 2)

@@ -231,6 +231,8 @@ async def test_a_retry_joins_a_call_that_the_host_gave_up_without_cancelling(dev
             await host.call("get_limits")  # the server reads its calls in order
         first, second = await first, await second
         assert (first["tx_hash"], first["replayed"], second["replayed"]) == (second["tx_hash"], False, True)
+        third = await host.call("execute_swap", **trade)  # the host may have dropped both answers
+        assert (third["tx_hash"], third["replayed"]) == (first["tx_hash"], True)
         assert (await host.call("execute_swap", **trade))["tx_hash"] != first["tx_hash"]
 
 

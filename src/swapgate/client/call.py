@@ -42,6 +42,8 @@ _MOST_BESIDE = 100  # gRPC starts to refuse metadata at 8 KB
 # failed. This process knows better, and says so with its other writes.
 _running: dict["Call", str] = {}
 _unacknowledged: deque[str] = deque(maxlen=_MOST_BESIDE)
+# A write that is interrupted while it acknowledges looks answered, so its retry must bring its id.
+_interrupted: dict[str, str] = {}
 
 
 def needs_acknowledgement(request: Any, reply: Any) -> bool:
@@ -59,8 +61,11 @@ class Call:
         self.request = build_request(kind, arguments)
         # Beside `operation_id`, a request id only says which operation is meant.
         self._writes = "request_id" in arguments and "operation_id" not in arguments
+        self._content = ""
         if self._writes and not self.request.request_id.strip():
-            self.request.request_id = make_up_id()
+            self.request.request_id = ""
+            self._content = f"{self.rpc} {self.request}".lower()
+            self.request.request_id = _interrupted.pop(self._content, "") or make_up_id()
         seconds = arguments["timeout"]
         if seconds is None and self._writes:
             seconds = WRITE_SECONDS + getattr(self.request, "deadline_seconds", 0)
@@ -135,6 +140,9 @@ class Call:
             yield {"operation_id": reply.operation_id, "timeout": ACKNOWLEDGE_SECONDS}
         except CallError:
             _unacknowledged.append(_running[self])
+        except BaseException:
+            _interrupted[self._content] = _running[self]
+            raise
 
     def _leaves_doubt(self, error: CallError) -> bool:
         if error.operation_id:

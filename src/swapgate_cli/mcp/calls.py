@@ -53,6 +53,8 @@ class Calls:
         self._can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
         self._running: list[Write] = []
         self._cancelled: list[Write] = []
+        self._joined: set[str] = set()
+        self._acknowledged: set[str] = set()
 
     async def call(self, tool: Tool, arguments: Mapping[str, Any], agent: str) -> Outcome:
         try:
@@ -74,6 +76,7 @@ class Calls:
             outcome.body["message"] = in_tool_names(outcome.body["message"], self._tools)
         # A model that saw a time-out may change its arguments, and its swap would then be no twin.
         cancelled, self._cancelled = self._cancelled, []
+        self._acknowledged &= {write.request_id for write in self._running}
         if cancelled:
             outcome.body["unanswered"] = [self._unknown(write) | {"tool": write.tool} for write in cancelled]
         return outcome
@@ -88,11 +91,15 @@ class Calls:
     async def _write(self, tool: Tool, request: Any, agent: str) -> Outcome:
         """The router knows a retry by its first try having hung up, which a host may never ask for.
 
-        So a call shares the id of an identical one that is still running here.
+        So a call shares the id of an identical one that is still running here, or that was cancelled
+        only after the router was told that its answer had arrived.
         """
         given, request.request_id = request.request_id, ""
         content = f"{tool.name} {request}".lower()  # the router ignores case too
-        known = given or next((each.request_id for each in self._running if each.content == content), "")
+        twins = [*self._running, *(each for each in self._cancelled if each.request_id in self._acknowledged)]
+        known = given or next((each.request_id for each in twins if each.content == content), "")
+        self._joined &= {each.request_id for each in self._running}
+        self._joined |= {each.request_id for each in self._running if each.request_id == known}
         request.request_id = known or make_up_id()
         write = Write(tool.name, content, request.request_id)
         self._cancelled = [
@@ -117,7 +124,9 @@ class Calls:
         except SwapgateError as error:
             is_final = await self._is_final(error, write, agent, is_new)
             return Outcome(_failure(error) | ({} if is_final else self._unknown(write)), failed=True)
-        if needs_acknowledgement(request, reply):
+        # A host that gave up on one try without a word may have given up on this one too.
+        if needs_acknowledgement(request, reply) and write.request_id not in self._joined:
+            self._acknowledged.add(write.request_id)
             arrived = pb.AcknowledgeAnswerRequest(operation_id=reply.operation_id)
             with suppress(SwapgateError):  # the next identical call is then a replay, and says so
                 await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
