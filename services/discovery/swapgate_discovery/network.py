@@ -8,11 +8,11 @@ from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.budget import Budget
 from swapgate.nodes.evm import EvmNode, Header
+from swapgate.nodes.memo import Memo
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.health import Health, check_health
 from swapgate_discovery.market.catalogue import Catalogue
 from swapgate_discovery.market.survey import Surveyor
-from swapgate_discovery.memo import Memo
 from swapgate_discovery.mirror.heads import too_old
 from swapgate_discovery.mirror.mirror import Mirror
 from swapgate_discovery.pools.known import KnownPools

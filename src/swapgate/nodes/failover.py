@@ -12,12 +12,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 from urllib.parse import unquote, urlsplit
 
-import stamina
 import structlog
 from pydantic import SecretStr
 
 from swapgate.core.text import printable
 from swapgate.nodes.activity import activity
+from swapgate.nodes.retries import with_retries
 
 log = structlog.get_logger()
 
@@ -96,12 +96,7 @@ class Failover(Generic[E]):
             if first.retry_after is None:
                 raise
             await asyncio.sleep(first.retry_after)
-        async for attempt in stamina.retry_context(
-            on=_backoff, attempts=_ROUNDS, timeout=self._timeout, wait_initial=0.1, wait_jitter=0.1
-        ):
-            with attempt:
-                result = await self._ask_each(work)
-        return result
+        return await with_retries(lambda: self._ask_each(work), _backoff, _ROUNDS, self._timeout)
 
     async def _ask_each(self, work: Callable[[E], Awaitable[T]]) -> T:
         now, reasons, waits = time.monotonic(), [], []

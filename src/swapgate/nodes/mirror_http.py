@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import aiohttp
 from pydantic import SecretStr
 from pydantic_core import from_json
 
@@ -13,12 +12,15 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
 from swapgate.nodes.failover import Endpoint, Failover, NoAnswer
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.rest import NoReply, RestClient, TimedOut
 from swapgate.protocols.abi import from_hex
 
 T = TypeVar("T")
 
 _ROOT = "/api/v1"
 _MAX_PAGES = 100
+_MAX_REPLY_BYTES = 20 << 20
+_ANSWERS, _REFUSALS = (200, 206), (400, 404)
 _AT_ONCE = 8  # the public mirror node allows an address 50 requests a second
 _MALFORMED = (ValueError, KeyError, IndexError, TypeError, AttributeError, ArithmeticError)
 
@@ -74,21 +76,20 @@ class Link(Endpoint):
         http = self._http
         activity(http.chain).requests += 1
         try:
-            async with (
-                http.slots,
-                http.session().request(method, url, json=body, allow_redirects=False) as got,
-            ):
-                text = await got.read()
-        except TimeoutError:
+            async with http.slots:
+                got = await http.client.request(method, url, body=body, read_if=_ANSWERS + _REFUSALS)
+        except TimedOut:
             raise NoAnswer(f"no reply in {http.timeout:g} s") from None
-        except (aiohttp.ClientError, ValueError) as error:
-            raise NoAnswer(f"connection failed, {type(error).__name__}") from None
-        if got.status in (200, 206):
-            return dict(from_json(text))
-        if got.status not in (400, 404):
+        except NoReply as error:
+            raise NoAnswer(f"connection failed, {error}") from None
+        if got.body is None:
+            raise NoAnswer(f"it sent more than {_MAX_REPLY_BYTES >> 20} MB")
+        if got.status in _ANSWERS:
+            return dict(from_json(got.body))
+        if got.status not in _REFUSALS:
             raise NoAnswer.from_status(got.status, got.headers)
         try:
-            messages = from_json(text)["_status"]["messages"]
+            messages = from_json(got.body)["_status"]["messages"]
         except _MALFORMED:
             # A proxy's 404 must never be taken to mean that a transaction did not happen.
             raise NoAnswer(f"HTTP {got.status} from something that is no mirror node") from None
@@ -107,16 +108,10 @@ class MirrorHttp:
         self.links = [Link(self, url) for url in urls]
         self._failover = Failover(chain, self.links, timeout)
         self.pass_over = self._failover.pass_over
-        self._session: aiohttp.ClientSession | None = None
-
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=self.timeout))
-        return self._session
+        self.client = RestClient(timeout, _MAX_REPLY_BYTES)
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self.client.close()
 
     async def ask(self, work: Callable[[Link], Awaitable[T]]) -> T:
         """Run `work` on one link after another. Raises MirrorRefusal or UPSTREAM_UNAVAILABLE."""

@@ -9,13 +9,13 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import EntityId
 from swapgate.core.tokens import Token
 from swapgate.nodes.concurrency import all_of
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import erc20, saucerswap, v3_pool
 from swapgate.protocols.pools import Pool
 from swapgate.protocols.tick_math import Q96
 from swapgate_discovery.hedera.market import HederaMarket, HederaPool, unwrapped
 from swapgate_discovery.market.valuation import Holdings, unit_prices
-from swapgate_discovery.memo import Memo
 from swapgate_discovery.pools.pairs import Pair, wrapped
 
 # The mirror node throttles by the gas that calls ask for, which by default is 15 million.

@@ -7,6 +7,7 @@ from fractions import Fraction
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate_discovery.cache import Cache
@@ -16,7 +17,6 @@ from swapgate_discovery.hedera.market import HederaMarket
 from swapgate_discovery.hedera.paths import Hop, find_paths
 from swapgate_discovery.hedera.sources import Sources
 from swapgate_discovery.market.catalogue import Catalogue
-from swapgate_discovery.memo import Memo
 
 _COUNTERPARTS_NAMED = 5
 

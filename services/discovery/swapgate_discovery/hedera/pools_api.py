@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import aiohttp
 import structlog
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.nodes.rest import NoReply, RestClient
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.hedera.pool_list import PoolList, parse_pool_list
 
@@ -110,29 +110,23 @@ class PoolsApi:
                 self._due = time.monotonic() + self._chain.pools_cache_seconds - note.age
 
     async def _download(self) -> bytes:
-        """Raises ValueError. Neither the reply nor aiohttp's message is repeated: both may hold the key."""
-        data = bytearray()
+        """Raises ValueError, which does not repeat the reply: that may hold the key."""
         try:
-            async with aiohttp.request(
-                "GET",
-                self._url,
-                headers={"x-api-key": self._key},
-                allow_redirects=False,  # the key would follow to the other host
-                timeout=aiohttp.ClientTimeout(self._chain.request_timeout_seconds),
-            ) as reply:
-                while reply.ok and len(data) <= _MAX_BYTES and (chunk := await reply.content.readany()):
-                    data += chunk
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise ValueError(f"did not answer ({type(error).__name__})") from None
+            async with RestClient(self._chain.request_timeout_seconds, _MAX_BYTES) as client:
+                reply = await client.request(
+                    "GET", self._url, headers={"x-api-key": self._key}, read_if=[200]
+                )
+        except NoReply as error:
+            raise ValueError(f"did not answer ({error})") from None
         if until := _hold(reply.status, reply.headers):
             self._held_until = until
             await self._cache.put({self._hold_note: until})
         if reply.status != 200:
             advice = ": check saucerswap_api_key" * (reply.status in (401, 403))
             raise ValueError(self._held() if until else f"answered HTTP {reply.status}{advice}")
-        if len(data) > _MAX_BYTES:
+        if reply.body is None:
             raise ValueError(f"sent more than {_MAX_BYTES >> 20} MB")
-        return bytes(data)
+        return reply.body
 
     def _held(self) -> str:
         return f"has no quota left for this key until {_date(self._held_until)}"

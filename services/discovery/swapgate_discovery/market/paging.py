@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_discovery.memo import Memo
+from swapgate.nodes.memo import Memo
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from fractions import Fraction
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
+from swapgate.nodes.memo import Memo
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 from swapgate.protocols.tick_math import Q96, sqrt_price_at_tick
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.market.valuation import Holdings, Market
-from swapgate_discovery.memo import Memo
 from swapgate_discovery.mirror.heads import Heads
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools

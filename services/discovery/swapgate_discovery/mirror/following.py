@@ -15,6 +15,7 @@ import structlog
 
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode, Header
+from swapgate.nodes.log_ranges import LogRanges, OutOfRequests
 from swapgate.protocols.abi import Log, MalformedData
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 from swapgate_discovery.mirror import events
@@ -23,7 +24,6 @@ from swapgate_discovery.mirror.loading import Loader
 from swapgate_discovery.mirror.snapshot import Snapshot
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
-from swapgate_discovery.pools.log_ranges import LogRanges, OutOfRequests
 from swapgate_discovery.pools.pairs import is_tradable, pool_pair
 from swapgate_discovery.pools.reading import PoolReader, has_price
 

@@ -9,12 +9,12 @@ from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.log_ranges import LogRanges
 from swapgate.protocols import v4_pool
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.pools import Pool
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.pools.known import KnownPools
-from swapgate_discovery.pools.log_ranges import LogRanges
 
 log = structlog.get_logger()
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
 
 from swapgate.core.addresses import AddressField
+from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.runtime.files import config_error, validate
 from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
@@ -45,13 +46,17 @@ class _OurChains(BaseModel):
     tokens: dict[int, _Entry]
 
 
+def too_large(source: str) -> SwapgateError:
+    return config_error(source, f"is larger than {MAX_LIST_BYTES >> 20} MB.")
+
+
 def parse_list(data: bytes, source: str, chain_ids: Collection[int]) -> Listing:
     """One bad entry spoils the list: to skip it would let its symbol mean another token.
 
     Entries of other chains are not checked. Uniswap's list has Solana's addresses, for one.
     """
     if len(data) > MAX_LIST_BYTES:
-        raise config_error(source, f"is larger than {MAX_LIST_BYTES >> 20} MB.")
+        raise too_large(source)
     try:
         # Unlike json.loads, this has a depth limit of its own, which no library can raise.
         document: Any = from_json(data.decode(json.detect_encoding(data)))

@@ -8,14 +8,14 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import aiohttp
 import structlog
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
+from swapgate.nodes.rest import NoReply, RestClient
 from swapgate.runtime.files import config_error
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.tokens.list_format import MAX_LIST_BYTES, Listing, parse_list
+from swapgate_discovery.tokens.list_format import MAX_LIST_BYTES, Listing, parse_list, too_large
 
 log = structlog.get_logger()
 
@@ -115,18 +115,16 @@ class RemoteList:
         self.problem, self._due, self._retry_seconds = None, time.monotonic() + _FRESH_SECONDS - age, 0.5
 
     async def _download(self) -> bytes:
-        data = bytearray()
         try:
-            async with aiohttp.request(
-                "GET", self._url, timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS)
-            ) as reply:
-                if reply.status != 200:
-                    raise self._down(f"answered HTTP {reply.status}")
-                while len(data) <= MAX_LIST_BYTES and (chunk := await reply.content.readany()):
-                    data += chunk
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise self._down(f"did not answer ({type(error).__name__})") from None
-        return bytes(data)
+            async with RestClient(_TIMEOUT_SECONDS, MAX_LIST_BYTES, follow_redirects=True) as client:
+                reply = await client.request("GET", self._url, read_if=[200])
+        except NoReply as error:
+            raise self._down(f"did not answer ({error})") from None
+        if reply.status != 200:
+            raise self._down(f"answered HTTP {reply.status}")
+        if reply.body is None:
+            raise too_large(self._label)
+        return reply.body
 
     def _down(self, what: str) -> SwapgateError:
         return SwapgateError(Code.UPSTREAM_UNAVAILABLE, f"{self._label} {what}.")

@@ -10,10 +10,10 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.memo import Memo
 from swapgate.protocols import token_metadata
 from swapgate.protocols.abi import Read
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.memo import Memo
 from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
 
 T = TypeVar("T")

@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections.abc import Mapping
 
-import aiohttp
 import structlog
 from pydantic import SecretStr
 
 from swapgate.core.addresses import checksummed
 from swapgate.core.errors import SwapgateError
+from swapgate.nodes.rest import NoReply, RestClient
 from swapgate_router.execution.flight import Flight
 from swapgate_router.execution.operation import Operation, State
 
@@ -18,6 +18,13 @@ log = structlog.get_logger()
 _LOOK_SECONDS = 0.5
 _TIMEOUT_SECONDS = 10
 _MAX_PAUSE_SECONDS = 60
+
+
+class WebhookRefusal(Exception):
+    """The webhook answered, and did not take the event."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 def is_stuck(operation: Operation, stuck_after: float) -> bool:
@@ -29,22 +36,20 @@ def is_stuck(operation: Operation, stuck_after: float) -> bool:
 async def send_alerts(url: SecretStr, stuck_after: float, flights: Mapping[str, Flight]) -> None:
     """Run until cancelled. An event is sent until the webhook takes it, or until it no longer holds."""
     pause = _LOOK_SECONDS
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)) as session:
+    async with RestClient(_TIMEOUT_SECONDS, max_bytes=0, follow_redirects=True) as client:
         while True:
             await asyncio.sleep(pause)
             try:
                 for flight in list(flights.values()):
-                    await _alert(session, url, stuck_after, flight)
+                    await _alert(client, url, stuck_after, flight)
                 pause = _LOOK_SECONDS
-            except (aiohttp.ClientError, TimeoutError, SwapgateError) as error:
-                # The URL is a secret, and aiohttp's messages repeat it.
-                log.warning(
-                    "cannot alert", reason=type(error).__name__, status=getattr(error, "status", None)
-                )
+            except (NoReply, WebhookRefusal, SwapgateError) as error:
+                reason = str(error) if isinstance(error, NoReply) else type(error).__name__
+                log.warning("cannot alert", reason=reason, status=getattr(error, "status", None))
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
 
 
-async def _alert(session: aiohttp.ClientSession, url: SecretStr, stuck_after: float, flight: Flight) -> None:
+async def _alert(client: RestClient, url: SecretStr, stuck_after: float, flight: Flight) -> None:
     operation = flight.operation
     event, advice = _event(operation, stuck_after)
     if not event or event in operation.alerts_sent:
@@ -59,8 +64,10 @@ async def _alert(session: aiohttp.ClientSession, url: SecretStr, stuck_after: fl
         "wallet": checksummed(operation.wallet),
         "summary": operation.plan.summary,
     }
-    async with session.post(url.get_secret_value(), json=body, raise_for_status=True):
-        operation.alerts_sent.append(event)
+    reply = await client.request("POST", url.get_secret_value(), body=body, read_if=())
+    if reply.status >= 400:
+        raise WebhookRefusal(reply.status)
+    operation.alerts_sent.append(event)
     await flight.try_save()
 
 

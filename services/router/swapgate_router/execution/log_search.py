@@ -6,13 +6,13 @@ from typing import Any
 from swapgate.core.addresses import Address
 from swapgate.nodes.evm import EvmNode, Header
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.log_ranges import LogRanges
 from swapgate.protocols.abi import Log
 
-_SPANS = (10_000, 2000, 500, 50, 10, 5, 1)
-"""Nodes cap the range of eth_getLogs at about these, in words that differ too much to be worth reading."""
-_NEAR_BLOCKS = 10
+WIDEST_SPAN = 10_000
 
-WIDEST_SPAN = _SPANS[0]
+_MAX_FAILURES = 5
+_NEAR_BLOCKS = 10
 
 
 class LogSearch:
@@ -21,21 +21,27 @@ class LogSearch:
     def __init__(self, node: EvmNode, address: Address | Sequence[Address], topics: Sequence[Any]) -> None:
         self._node = node
         self._filter = {"address": address, "topics": topics}
-        self._span = 0
+        self._ranges = LogRanges(node)
+        self._failures = 0
 
     async def stretch(self, first: int, last: int) -> tuple[list[Log], int]:
         """The logs from `first` to as near `last` as one request reaches, and the block after those."""
-        for span in _SPANS[self._span :]:
+        while self._failures < _MAX_FAILURES:
+            # After a failure that no cap explains, the first block alone tells whether the node has logs.
+            span = 1 if self._failures else min(self._ranges.span, WIDEST_SPAN)
             end = min(last, first + span - 1)
             try:
-                query = self._filter | {"fromBlock": hex(first), "toBlock": hex(end)}
-                return await self._node.logs(query), end + 1
+                logs = await self._ranges.ask(self._filter, first, end)
             except NodeError:
-                self._span += 1
+                self._failures += 1
+                continue
+            if logs is not None:
+                self._failures = 0
+                return logs, end + 1
         try:
             return await self._node.block_logs(first), first + 1
         except NodeError:
-            self._span = 0
+            self._failures = 0
             raise
 
 

@@ -12,13 +12,13 @@ from swapgate.core.hedera import NANOS, EntityId, TransactionId
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.nodes.hedera.consensus import Consensus
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head, TokenInfo
 from swapgate_router.execution.lane import BaseLane
 from swapgate_router.execution.operation import Operation
 from swapgate_router.hedera.costs import Tariff
 from swapgate_router.hedera.pace import Pace
-from swapgate_router.hedera.recent import Recent
 
 T = TypeVar("T")
 
@@ -40,9 +40,9 @@ class HederaNetwork:
         """When the last of this router's transactions reached consensus."""
         self._last_start_ns = 0
         self._lanes: dict[Address, HederaLane] = {}
-        self._heads = Recent[Head]()
-        self._tariff = Recent[Tariff](_TARIFF_SECONDS)
-        self._rules = Recent[TokenInfo | None](_RULES_SECONDS)
+        self._heads = Memo[Head]()
+        self._tariff = Memo[Tariff](seconds=_TARIFF_SECONDS)
+        self._rules = Memo[TokenInfo | None](seconds=_RULES_SECONDS)
 
     async def close(self) -> None:
         await self.consensus.close()

@@ -14,6 +14,7 @@ from swapgate.core.amounts import format_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import HBAR_DECIMALS, MAX_INT64, require_int64
 from swapgate.nodes.concurrency import all_of
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_http import MirrorRefusal
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
@@ -22,7 +23,6 @@ from swapgate.protocols.abi import Function
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.network import HederaNetwork
 from swapgate_router.hedera.paths import SAUCERSWAP_VERSION, Candidates, PathFinder, in_calldata
-from swapgate_router.hedera.recent import Recent
 from swapgate_router.hedera.token_rules import token_fault
 from swapgate_router.routing.quoter import QUOTE_SECONDS
 from swapgate_router.routing.route import Hop, Leg, Quote, Routing, Trade
@@ -45,8 +45,8 @@ class SaucerSwapQuoter:
     def __init__(self, network: HederaNetwork, paths: PathFinder) -> None:
         self._network = network
         self._paths = paths
-        self._quotes = Recent[Quote]()
-        self._pools = Recent[Address](24 * 3600)
+        self._quotes = Memo[Quote]()
+        self._pools = Memo[Address](seconds=24 * 3600)
 
     async def quote(self, trade: Trade, urgent: bool) -> Quote:
         """Callers who ask the same at the same time share the work. An `urgent` quote waits for no other."""

@@ -6,15 +6,16 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
-import stamina
 from pydantic import SecretStr
 from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.rest import NoReply, RestClient, RestReply, TimedOut
+from swapgate.nodes.retries import with_retries
 
 _MAX_REPLY_BYTES = 2**20
 _ATTEMPTS = 3
@@ -53,11 +54,11 @@ class JsonService:
         self._timeout, self._key = timeout, key
         self._slots: deque[float] = deque(maxlen=per_second)
         self._barred_until = 0.0
-        self._session: aiohttp.ClientSession | None = None
+        key_header = {self.key_header: self.key_prefix + key.get_secret_value()} if key else {}
+        self._client = RestClient(timeout, _MAX_REPLY_BYTES, headers=_HEADERS | key_header)
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._client.close()
 
     @asynccontextmanager
     async def in_time(self, seconds: float | None = None) -> AsyncIterator[None]:
@@ -75,12 +76,8 @@ class JsonService:
         def is_passing(error: BaseException) -> bool:
             return isinstance(error, ServiceError) and error.status >= 400 and not error.is_final
 
-        async for attempt in stamina.retry_context(
-            on=is_passing, attempts=_ATTEMPTS, timeout=self._timeout, wait_initial=0.1, wait_jitter=0.1
-        ):
-            with attempt:
-                reply = await self.send(url, path, urgent=urgent, **request)
-        return reply
+        send = partial(self.send, url, path, urgent=urgent, **request)
+        return await with_retries(send, is_passing, _ATTEMPTS, self._timeout)
 
     async def send(
         self,
@@ -95,30 +92,20 @@ class JsonService:
     ) -> dict[str, Any]:
         """With no `body` it is a GET. Raises ServiceError."""
         await self._take_turn(self._timeout if urgent else _QUOTE_WAIT_SECONDS)
-        if self._session is None:
-            key = {self.key_header: self.key_prefix + self._key.get_secret_value()} if self._key else {}
-            self._session = aiohttp.ClientSession(
-                headers=_HEADERS | key, timeout=aiohttp.ClientTimeout(total=self._timeout)
-            )
-        base, data = urlsplit(url.get_secret_value()), bytearray()
+        base = urlsplit(url.get_secret_value())
         try:
-            async with self._session.request(
+            response = await self._client.request(
                 "GET" if body is None else method,
                 base._replace(path=base.path.rstrip("/") + path).geturl(),
-                json=body,
-                params=query,
+                body=body,
+                query=query,
                 headers=headers,
-                allow_redirects=False,  # the key would go along
-            ) as response:
-                async for chunk in response.content.iter_any():
-                    data += chunk
-                    if len(data) > _MAX_REPLY_BYTES:
-                        raise self.malformed("it is too long")
-        except TimeoutError:
+            )
+        except TimedOut:
             raise ServiceError(self.name, f"did not answer within {self._timeout:g} s") from None
-        except (aiohttp.ClientError, ValueError) as error:
-            raise ServiceError(self.name, f"cannot be reached ({type(error).__name__})") from None
-        return self._read(response, bytes(data))
+        except NoReply as error:
+            raise ServiceError(self.name, f"cannot be reached ({error})") from None
+        return self._read(response)
 
     def malformed(self, why: str) -> ServiceError:
         return ServiceError(self.name, f"gave a malformed reply: {why}")
@@ -128,9 +115,11 @@ class JsonService:
             raise self.malformed("it is no JSON object")
         return reply
 
-    def _read(self, response: aiohttp.ClientResponse, data: bytes) -> dict[str, Any]:
+    def _read(self, response: RestReply) -> dict[str, Any]:
+        if response.body is None:
+            raise self.malformed("it is too long")
         try:
-            reply = from_json(data, allow_inf_nan=False)
+            reply = from_json(response.body, allow_inf_nan=False)
         except ValueError:
             reply = None
         if response.status in (200, 201):

@@ -10,7 +10,7 @@ from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols.abi import Log
 
 # The caps that providers set. Their error codes and wording differ too much to be worth reading.
-_SPANS = (1_000_000, 10_000, 1000, 50, 10, 5, 2, 1)
+_SPANS = (1_000_000, 10_000, 2000, 1000, 500, 50, 10, 5, 2, 1)
 _UNLIMITED = 2**63
 _REMEMBER_SECONDS = 600
 _NO_SUCH_METHOD = -32601
@@ -22,6 +22,8 @@ class OutOfRequests(Exception):
 
 
 class LogRanges:
+    """Reads one node's logs, and learns from its refusals how many blocks a request may span."""
+
     def __init__(self, node: EvmNode) -> None:
         self._node = node
         self._span = _UNLIMITED
