@@ -1,14 +1,14 @@
 """What a stream holds back and waits for, seen from inside the service."""
 
 import asyncio
-from contextlib import aclosing, closing
+from contextlib import aclosing
 
 import pytest
 
 from swapgate.nodes.evm import EvmNode
 from swapgate.runtime.pool_messages import read_pool_update
 from swapgate.v1.mirror_pb2 import TokenPair, WatchPoolsRequest
-from swapgate_discovery.cache import Cache
+from swapgate_discovery.cache import open_cache
 from swapgate_discovery.mirror import mirror
 from swapgate_discovery.mirror.stream import Stream
 from swapgate_discovery.network import Network
@@ -27,13 +27,10 @@ async def test_a_first_watch_waits_for_the_scan_if_a_token_has_no_other_pool(
     pool = devnet.create_pool(4, devnet.tokens["ETH"], 10**20, token, 10**20, hooks=hook)
     chain = devnet.chain.model_copy(update={"token_lists": (), "hooks": (hook,) * listed})
     watch = WatchPoolsRequest(id=1, watch=TokenPair(token_a=pool.token0, token_b=pool.token1))
-    with closing(Cache(tmp_path / "cache.db")) as cache:
-        async with EvmNode(chain) as node:
-            network = Network(node, {}, cache)
-            async with aclosing(
-                Stream(network.mirror, network.directory).replies(watch, no_more())
-            ) as replies:
-                reply = await anext(replies)
+    async with open_cache(tmp_path / "cache.db") as cache, EvmNode(chain) as node:
+        network = Network(node, {}, cache)
+        async with aclosing(Stream(network.mirror, network.directory).replies(watch, no_more())) as replies:
+            reply = await anext(replies)
     assert (pool.id in [update.id for update in reply.pools]) == listed
     assert reply.skipped_hooks == ([] if listed else [hook])
 
@@ -49,7 +46,7 @@ async def test_a_slow_reader_gets_many_blocks_as_one_reply_and_cannot_pile_up_re
             taken += 1
             yield WatchPoolsRequest(id=1 + taken)
 
-    with closing(Cache(tmp_path / "cache.db")) as cache:
+    async with open_cache(tmp_path / "cache.db") as cache:
         network = Network(node, {}, cache)
         watch = WatchPoolsRequest(id=1, watch=TokenPair(token_a=pool.token0, token_b=pool.token1))
         async with aclosing(Stream(network.mirror, network.directory).replies(watch, requests())) as replies:

@@ -1,31 +1,49 @@
-"""Discovery's database. All of it can be fetched again, so a write that fails costs only speed."""
+"""Discovery's database. All of it can be fetched again, so a write that fails costs only speed.
 
+Lists of keys and rows go to SQLite as one JSON parameter. Each read or write is then a single statement,
+so tasks share the connection with no lock, and one that is cancelled leaves no transaction open.
+"""
+
+import json
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
+import aiosqlite
 import structlog
-from sqlalchemy.dialects.sqlite import insert
 
 from swapgate.core.errors import SwapgateError
 from swapgate.protocols.pools import Pool
-from swapgate.runtime.database import Database
+from swapgate_discovery.cache_file import connect, explained
 
 log = structlog.get_logger()
 
 _MAX_NOTES = 50_000
-_KEYS_A_QUERY = 5000
 
-_POOL_FIELDS = [field.name for field in fields(Pool)]
-_notes = sa.table("notes", sa.column("key"), sa.column("value", sa.JSON), sa.column("written_at"))
-_pools = sa.table("pools", *map(sa.column, ("chain_id", "pair", *_POOL_FIELDS)))
+_POOL_COLUMNS = [field.name for field in fields(Pool)]
+_READ_NOTES = "SELECT key, value, written_at FROM notes WHERE key IN (SELECT value FROM json_each(?))"
+_WRITE_NOTES = "INSERT OR REPLACE INTO notes (key, value, written_at) SELECT key, value, ? FROM json_each(?)"
+_DROP_OLDEST_NOTES = """
+    DELETE FROM notes WHERE key IN (SELECT key FROM notes ORDER BY written_at DESC LIMIT -1 OFFSET ?)
+"""
+_READ_POOLS = f"""
+    SELECT {", ".join(_POOL_COLUMNS)} FROM pools
+    WHERE chain_id = ? AND pair IN (SELECT value FROM json_each(?))
+"""
+_WRITE_POOLS = f"""
+    INSERT OR IGNORE INTO pools (chain_id, pair, {", ".join(_POOL_COLUMNS)})
+    SELECT ?, {", ".join(f"json_extract(value, '$.{name}')" for name in ("pair", *_POOL_COLUMNS))}
+    FROM json_each(?)
+"""
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class CacheEntry:
+    """A JSON value in the cache, with the Unix time of its writing."""
+
     value: Any
     written_at: float
 
@@ -36,52 +54,57 @@ class Note:
 
 
 class Cache:
-    """Notes are small JSON values by key: token metadata, token lists, the progress of scans."""
+    """What discovery keeps across restarts: known pools, and notes.
 
-    def __init__(self, path: Path) -> None:
-        self._database = Database.open(path, Path(__file__).with_name("migrations"), "discovery")
+    A note is a JSON value under a key, such as a token's metadata, a token list or the progress of a scan.
+    """
 
-    def close(self) -> None:
-        self._database.close()
+    def __init__(self, database: aiosqlite.Connection, path: Path) -> None:
+        self._database = database
+        self._path = path
 
-    async def note(self, key: str) -> Note | None:
+    async def note(self, key: str) -> CacheEntry | None:
         return (await self.notes([key])).get(key)
 
-    async def notes(self, keys: Collection[str]) -> dict[str, Note]:
-        rows = await self._select(sa.select(_notes), _notes.c.key, list(keys))
-        return {row.key: Note(row.value, row.written_at) for row in rows}
+    async def notes(self, keys: Collection[str]) -> dict[str, CacheEntry]:
+        rows = await self._run(_READ_NOTES, json.dumps(list(keys)))
+        # SQLite stores a JSON number as a number.
+        return {
+            key: CacheEntry(json.loads(value) if isinstance(value, str) else value, written_at)
+            for key, value, written_at in rows
+        }
 
     async def put(self, values: Mapping[str, Any]) -> None:
-        rows = [{"key": key, "value": value, "written_at": time.time()} for key, value in values.items()]
-        oldest = sa.select(_notes.c.key).order_by(_notes.c.written_at.desc()).offset(_MAX_NOTES)
-
-        def write(connection: sa.Connection) -> None:
-            connection.execute(insert(_notes).prefix_with("OR REPLACE"), rows)
-            connection.execute(sa.delete(_notes).where(_notes.c.key.in_(oldest)))
-
-        if rows:
-            await self._write(write)
+        if values:
+            texts = {key: json.dumps(value) for key, value in values.items()}
+            with _logging_failure():
+                await self._run(_WRITE_NOTES, time.time(), json.dumps(texts))
+                await self._run(_DROP_OLDEST_NOTES, _MAX_NOTES)
 
     async def pools(self, chain_id: int, pairs: Collection[str]) -> list[Pool]:
-        query = sa.select(*(_pools.c[name] for name in _POOL_FIELDS)).where(_pools.c.chain_id == chain_id)
-        return [Pool(*row) for row in await self._select(query, _pools.c.pair, list(pairs))]
+        return [Pool(*row) for row in await self._run(_READ_POOLS, chain_id, json.dumps(list(pairs)))]
 
     async def add_pools(self, chain_id: int, pools: Sequence[tuple[str, Pool]]) -> None:
         """Each pool comes with the key of its pair."""
-        rows = [{"chain_id": chain_id, "pair": pair, **asdict(pool)} for pair, pool in pools]
-        if rows:
-            await self._write(lambda db: db.execute(insert(_pools).on_conflict_do_nothing(), rows))
+        if rows := [{"pair": pair, **asdict(pool)} for pair, pool in pools]:
+            with _logging_failure():
+                await self._run(_WRITE_POOLS, chain_id, json.dumps(rows))
 
-    async def _select(
-        self, query: sa.Select[Any], column: sa.ColumnElement[Any], keys: list[str]
-    ) -> list[Any]:
-        parts = [keys[i : i + _KEYS_A_QUERY] for i in range(0, len(keys), _KEYS_A_QUERY)]
-        return await self._database.read(
-            lambda db: [row for part in parts for row in db.execute(query.where(column.in_(part)))]
-        )
+    async def _run(self, statement: str, *parameters: object) -> list[Any]:
+        with explained(self._path):
+            return list(await self._database.execute_fetchall(statement, parameters))
 
-    async def _write(self, work: Callable[[sa.Connection], object]) -> None:
-        try:
-            await self._database.write(work)
-        except SwapgateError as error:
-            log.warning("cache not written", reason=error.message)
+
+@contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except SwapgateError as error:
+        log.warning("cache not written", reason=error.message)
+
+
+@asynccontextmanager
+async def open_cache(path: Path) -> AsyncIterator[Cache]:
+    """Raises STORAGE_UNAVAILABLE if the file is damaged, locked or of a newer format."""
+    async with connect(path) as database:
+        yield Cache(database, path)

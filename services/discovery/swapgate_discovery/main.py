@@ -7,7 +7,7 @@ from functools import partial
 from swapgate.core.settings import Settings
 from swapgate.runtime.serving import Listener, run_service, serve
 from swapgate.v1.discovery_pb2_grpc import add_DiscoveryServiceServicer_to_server
-from swapgate_discovery.cache import Cache
+from swapgate_discovery.cache import open_cache
 from swapgate_discovery.hedera.network import HederaNetwork
 from swapgate_discovery.metrics import read_metrics
 from swapgate_discovery.network import Network, open_node
@@ -21,8 +21,7 @@ def run(settings: Settings) -> None:
 
 async def _main(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
-        cache = Cache(settings.path("discovery/cache.db"))
-        stack.callback(cache.close)
+        cache = await stack.enter_async_context(open_cache(settings.path("discovery/cache.db")))
         lists = open_lists(settings, cache)
         networks: dict[str, Network | HederaNetwork] = {
             name: Network(await stack.enter_async_context(open_node(chain, cache)), lists, cache)

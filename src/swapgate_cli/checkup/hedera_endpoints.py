@@ -14,7 +14,7 @@ from swapgate.nodes.hedera.consensus import Consensus
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
-from swapgate_discovery.cache import Cache
+from swapgate_discovery.cache import open_cache
 from swapgate_discovery.hedera.pools_api import PoolsApi
 
 _CLOCK_SLACK_SECONDS = 60
@@ -75,12 +75,10 @@ async def check_pools_api(chain: HederaChain) -> Finding:
         return warning(_API, detail, "Ask SaucerSwap for a key, and set SAUCERSWAP_API_KEY.")
     url, key = chain.saucerswap_api_url.get_secret_value(), chain.saucerswap_api_key.get_secret_value()
     # An empty cache, so that an old copy cannot hide a key that has stopped working.
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Cache(Path(folder) / "cache.db")) as cache,
-        closing(PoolsApi(chain, url, key, cache)) as api,
-    ):
-        await api.pool_list()
-        if api.problem:
-            return warning(_API, api.problem.message, "Check the key, or try again later.")
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_cache(Path(folder) / "cache.db") as cache:
+            with closing(PoolsApi(chain, url, key, cache)) as api:
+                await api.pool_list()
+    if api.problem:
+        return warning(_API, api.problem.message, "Check the key, or try again later.")
     return ok(_API, "It takes the key, and lists the pools.")

@@ -1,13 +1,12 @@
 """Reads the token lists as discovery does."""
 
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from swapgate.core.errors import SwapgateError
 from swapgate.core.settings import Settings
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
-from swapgate_discovery.cache import Cache
+from swapgate_discovery.cache import open_cache
 from swapgate_discovery.tokens.lists import FileList, TokenList, open_lists
 
 _CHECK = "token lists"
@@ -15,12 +14,13 @@ _CHECK = "token lists"
 
 async def check_token_lists(settings: Settings) -> list[Finding]:
     # An empty cache, so that an old copy cannot hide a host that is down.
-    with tempfile.TemporaryDirectory() as folder, closing(Cache(Path(folder) / "cache.db")) as cache:
-        try:
-            lists = open_lists(settings, cache)
-        except SwapgateError as error:
-            return [problem(_CHECK, error.message, "Correct token_lists in swapgate.toml.")]
-        return [await _check(each) for each in lists.values()]
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_cache(Path(folder) / "cache.db") as cache:
+            try:
+                lists = open_lists(settings, cache)
+            except SwapgateError as error:
+                return [problem(_CHECK, error.message, "Correct token_lists in swapgate.toml.")]
+            return [await _check(each) for each in lists.values()]
 
 
 async def _check(token_list: TokenList) -> Finding:

@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 
 from swapgate.runtime.config import build_settings
 from swapgate_discovery import cache as cache_module
-from swapgate_discovery.cache import Cache
+from swapgate_discovery.cache import open_cache
 from swapgate_discovery.hedera import pools_api
 from swapgate_discovery.hedera.network import HederaNetwork
 from swapgate_discovery.service import DiscoveryService
@@ -41,8 +41,7 @@ def clock(monkeypatch):
 async def launch(hosts, clock, tmp_path):
     """Each call is a fresh start on the same cache."""
     async with AsyncExitStack() as stack:
-        cache = Cache(tmp_path / "cache.db")
-        stack.callback(cache.close)
+        cache = await stack.enter_async_context(open_cache(tmp_path / "cache.db"))
 
         async def launch(**chain):
             urls = {"mirror_urls": [hosts.url], "saucerswap_api_url": hosts.url, "saucerswap_api_key": KEY}
