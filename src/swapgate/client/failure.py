@@ -1,11 +1,14 @@
 """What the client's exceptions have in common."""
 
 from swapgate.core.errors import SwapgateError
+from swapgate.core.tokens import Token
 
 
 class CallError(SwapgateError):
     """A failed call. `swapgate.client.errors` has a subclass for each code."""
 
+    candidates: tuple[Token, ...]
+    suggestions: tuple[Token, ...]
     request_id = ""
     """A write's id, whether given or made up."""
     outcome_unknown = False

@@ -1,13 +1,8 @@
 """The error catalogue: every way in which a call can fail."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from swapgate.core.tokens import Token
+from typing import Any, Protocol
 
 _INPUT = "INVALID_ARGUMENT"
 _MISSING = "NOT_FOUND"
@@ -79,6 +74,25 @@ class Code(Enum):
         self.meaning = meaning
 
 
+class TokenDescription(Protocol):
+    """What an error tells of a token. `Token` is one, but rests on addresses, which raise these errors."""
+
+    @property
+    def address(self) -> str: ...
+    @property
+    def symbol(self) -> str: ...
+    @property
+    def decimals(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def listed(self) -> bool: ...
+    @property
+    def lookalike(self) -> bool: ...
+    @property
+    def hedera_id(self) -> str: ...
+
+
 class SwapgateError(Exception):
     """A failure from the catalogue. The message says what happened and what to do.
 
@@ -91,9 +105,9 @@ class SwapgateError(Exception):
         code: Code,
         message: str,
         facts: Mapping[str, str] | None = None,
-        candidates: Sequence[Token] = (),
-        suggestions: Sequence[Token] = (),
-        counterparts: Mapping[Token, Sequence[Token]] | None = None,
+        candidates: Sequence[TokenDescription] = (),
+        suggestions: Sequence[TokenDescription] = (),
+        counterparts: Mapping[Any, Sequence[TokenDescription]] | None = None,
     ) -> None:
         super().__init__(code, message)
         self.code = code

@@ -2,15 +2,16 @@
 
 from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_units
+from swapgate.core.errors import TokenDescription
 from swapgate.core.tokens import Token
 from swapgate.v1 import common_pb2
 
 
-def token_message(token: Token) -> common_pb2.Token:
+def token_message(token: TokenDescription) -> common_pb2.Token:
     return common_pb2.Token(
         symbol=token.symbol,
         name=token.name,
-        address=checksummed(token.address),
+        address=checksummed(Address(token.address)),
         decimals=token.decimals,
         unlisted=not token.listed,
         lookalike=token.lookalike,

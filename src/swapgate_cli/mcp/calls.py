@@ -10,9 +10,8 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from swapgate.client.call import ACKNOWLEDGE_SECONDS, needs_acknowledgement
-from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.errors import Code, SwapgateError, TokenDescription
 from swapgate.core.request_ids import make_up_id
-from swapgate.core.tokens import Token
 from swapgate.runtime.messages import token_message
 from swapgate.v1 import operation_pb2 as pb
 from swapgate_cli.mcp.arguments import read_request
@@ -176,7 +175,7 @@ def _failure(error: SwapgateError) -> dict[str, Any]:
     )
 
 
-def _tokens(tokens: Iterable[Token]) -> list[dict[str, Any]]:
+def _tokens(tokens: Iterable[TokenDescription]) -> list[dict[str, Any]]:
     return [_reply(token_message(token)) for token in tokens]
 
 
