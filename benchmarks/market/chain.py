@@ -19,7 +19,7 @@ from swapgate.protocols.v4_actions import POOL_KEY
 from swapgate_devnet import MAKER, Devnet
 from swapgate_devnet.anvil import running_anvil
 from swapgate_devnet.exchange import pool_key
-from swapgate_devnet.market import Market
+from swapgate_devnet.market import DevnetMarket
 from tests.harness.stack import Stack
 
 QUOTING = ("discovery", "router")
@@ -31,7 +31,7 @@ _LEAST_BASE_FEE = 7  # EIP-1559 rounds down, so from here it falls no further
 class MarketChain(Devnet):
     def __init__(self, url: str, design: Design, folder: Path) -> None:
         pools = [seeded.pool for seeded in design.pools.values()]
-        super().__init__(url, 1, None, Market(design.tokens, pools), folder)
+        super().__init__(url, 1, None, DevnetMarket(design.tokens, pools), folder)
         self.design = design
         self._random = random.Random(SEED)
 

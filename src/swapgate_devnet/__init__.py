@@ -3,7 +3,7 @@
 from swapgate_devnet.accounts import COSIGNER, FILLER, MAKER, TRADER, WALLET, WALLET_KEY
 from swapgate_devnet.devnet import Devnet, start_devnet
 from swapgate_devnet.errors import DevnetError
-from swapgate_devnet.exchange import Position
+from swapgate_devnet.exchange import LiquidityPosition
 
 __all__ = [
     "COSIGNER",
@@ -14,6 +14,6 @@ __all__ = [
     "WALLET_KEY",
     "Devnet",
     "DevnetError",
-    "Position",
+    "LiquidityPosition",
     "start_devnet",
 ]

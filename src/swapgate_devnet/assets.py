@@ -18,7 +18,10 @@ def address_of(token: Token | Address) -> Address:
 
 
 class Assets(Node):
-    """Amounts are base units. A token is a `Token` or its address, and may be the native coin."""
+    """A devnet's tokens, balances and price feeds.
+
+    Amounts are base units. A token is a `Token` or its address, and may be the native coin.
+    """
 
     def balance(self, token: Token | Address, owner: Address) -> int:
         return self.read(multicall.balance(CONTRACTS.multicall3, address_of(token), owner))

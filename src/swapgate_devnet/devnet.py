@@ -19,7 +19,7 @@ from swapgate_devnet.anvil import gated_anvil
 from swapgate_devnet.contracts import CHAIN_NAMES, ORIGIN_SETTLER, REACTORS
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.exchange import Exchange
-from swapgate_devnet.market import MAIN_TOKENS, Market
+from swapgate_devnet.market import MAIN_TOKENS, DevnetMarket
 from swapgate_devnet.state import built_state
 
 _FRESH_BLOCKS = 12  # anvil can neither read nor reorg into the blocks that it loaded
@@ -28,12 +28,15 @@ CLOSED_PORT = "http://127.0.0.1:1"  # so that no key is ever sent to the public 
 
 
 class Devnet(Exchange):
-    """`tokens` has the market's tokens by symbol, with `ETH` for the native coin and `TWIN2` for a twin."""
+    """A running local chain with Uniswap's contracts and a market.
+
+    `tokens` has the market's tokens by symbol, with `ETH` for the native coin and `TWIN2` for a twin.
+    """
 
     wallet = WALLET
 
     def __init__(
-        self, url: str, chain_id: int, block_time: float | None, market: Market, folder: Path
+        self, url: str, chain_id: int, block_time: float | None, market: DevnetMarket, folder: Path
     ) -> None:
         super().__init__(url)
         self.chain_id = chain_id

@@ -2,7 +2,7 @@
 
 
 class DevnetError(Exception):
-    """The devnet cannot start, or refused a request. `data` is a revert's payload."""
+    """A devnet that cannot start, or has refused a request. `data` is a revert's payload."""
 
     def __init__(self, message: str, data: bytes = b"") -> None:
         super().__init__(message)

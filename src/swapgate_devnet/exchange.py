@@ -53,8 +53,11 @@ _CARDINALITY_NEXT_BIT = 216
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
-    """`token_id` is the NFT's. On V2 it is 0, and `liquidity` counts the pair's own tokens."""
+class LiquidityPosition:
+    """Liquidity that an account has put into a pool.
+
+    `token_id` is the NFT's. On V2 it is 0, and `liquidity` counts the pair's own tokens.
+    """
 
     pool: Pool
     owner: Address
@@ -69,7 +72,10 @@ def pool_key(pool: Pool) -> PoolKey:
 
 
 class Exchange(Assets):
-    """Whatever a pool or a swap needs is minted, so nobody has to hold it first."""
+    """A devnet's pools, with the means to add liquidity and to swap as anyone.
+
+    Whatever a pool or a swap needs is minted, so nobody has to hold it first.
+    """
 
     def create_pool(
         self,
@@ -120,7 +126,7 @@ class Exchange(Assets):
         lower: int = -MAX_TICK,
         upper: int = MAX_TICK,
         owner: Address = MAKER,
-    ) -> Position:
+    ) -> LiquidityPosition:
         """`liquidity` is Uniswap's L, to within rounding. The range shrinks to the pool's tick spacing."""
         if pool.version == 2:
             reserve0, reserve1 = self.read(_RESERVES.read(Address(pool.id)))
@@ -136,7 +142,7 @@ class Exchange(Assets):
             receipt = self.send(MAKER, _V3_MINT.call(manager, terms))
             increased = receipt["logs"][-1]  # IncreaseLiquidity(indexed tokenId, liquidity, ...)
             token_id, liquidity = int(increased["topics"][1], 16), int(increased["data"][:66], 16)
-            return Position(pool, owner, token_id, liquidity, lower, upper)
+            return LiquidityPosition(pool, owner, token_id, liquidity, lower, upper)
         manager = CONTRACTS.v4_position_manager
         value = self._provide_by_permit2(MAKER, pool.token0, units0 * 2, manager)
         self._provide_by_permit2(MAKER, pool.token1, units1 * 2, manager)
@@ -144,9 +150,9 @@ class Exchange(Assets):
         mint = (pool_key(pool), lower, upper, liquidity, _MAX_UINT128, _MAX_UINT128, owner, b"")
         pay = (_SETTLE_PAIR, (pool.token0, pool.token1))
         self.send(MAKER, _v4_call(value, (_MINT_POSITION, mint), pay, (_SWEEP, (NATIVE, MAKER))))
-        return Position(pool, owner, token_id, liquidity, lower, upper)
+        return LiquidityPosition(pool, owner, token_id, liquidity, lower, upper)
 
-    def remove_liquidity(self, position: Position) -> None:
+    def remove_liquidity(self, position: LiquidityPosition) -> None:
         """Close the position as its owner, who gets the tokens and the fees."""
         pool, owner, token_id = position.pool, position.owner, position.token_id
         if pool.version == 2:
@@ -198,13 +204,13 @@ class Exchange(Assets):
         self.send(MAKER, _V4_CREATE.call(CONTRACTS.v4_pool_manager, key, sqrt_price))
         return Pool(pool_ids.v4_pool(key), 4, *key)
 
-    def _add_v2(self, pool: Pool, units0: int, units1: int, owner: Address) -> Position:
+    def _add_v2(self, pool: Pool, units0: int, units1: int, owner: Address) -> LiquidityPosition:
         pair = Address(pool.id)
         before = self.balance(pair, owner)
         self.mint(pool.token0, pair, units0)
         self.mint(pool.token1, pair, units1)
         self.send(MAKER, _V2_MINT.call(pair, owner))
-        return Position(pool, owner, 0, self.balance(pair, owner) - before, -MAX_TICK, MAX_TICK)
+        return LiquidityPosition(pool, owner, 0, self.balance(pair, owner) - before, -MAX_TICK, MAX_TICK)
 
     def _provide(self, payer: Address, token: Address, units: int, spender: Address) -> None:
         if self.balance(token, payer) < units:

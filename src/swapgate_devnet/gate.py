@@ -22,8 +22,8 @@ _CHEATS = ("anvil_", "evm_", "hardhat_")
 _MAX_REQUEST_BYTES = 2**26
 
 
-class _Turns:
-    """Reads run together and a change runs alone, in the order of their arrival."""
+class _ReadWriteLock:
+    """A fair lock on the chain. Reads run together and a change runs alone, in the order of their arrival."""
 
     def __init__(self) -> None:
         self._door = asyncio.Lock()
@@ -50,10 +50,12 @@ class _Turns:
 
 
 class _Gate:
+    """The JSON-RPC server in front of anvil, which mines each block while no read is under way."""
+
     def __init__(self, anvil: ClientSession, automine: bool) -> None:
         self._anvil = anvil
         self._automine = automine
-        self._turns = _Turns()
+        self._turns = _ReadWriteLock()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         if request.content_type != "application/json":  # any web page may post the other types to loopback

@@ -50,13 +50,15 @@ _RANGES = ((120, 8), (600, 6), (2400, 4), (9000, 1))
 
 
 @dataclass
-class Market:
+class DevnetMarket:
+    """The tokens and pools with which a devnet starts."""
+
     tokens: dict[str, Token] = field(default_factory=lambda: {"ETH": ETHEREUM.native, "WETH": WETH})
     pools: list[Pool] = field(default_factory=list)
 
 
-def open_market(chain: Exchange) -> Market:
-    market = Market()
+def open_market(chain: Exchange) -> DevnetMarket:
+    market = DevnetMarket()
     tokens = market.tokens
     for base in ETHEREUM.base_tokens[1:]:
         quirks = _LIKE_TETHER if base.symbol == "USDT" else {}

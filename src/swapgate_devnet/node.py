@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 60
 
 
 class Node:
-    """Any thread may call it. Every method raises DevnetError."""
+    """A blocking JSON-RPC client of anvil. Any thread may call it. Every method raises DevnetError."""
 
     def __init__(self, rpc_url: str) -> None:
         self.rpc_url = rpc_url

@@ -18,7 +18,7 @@ from swapgate_devnet.errors import DevnetError
 
 @dataclass(frozen=True)
 class Package:
-    """Only `files` are kept of the tarball, under their base names."""
+    """An npm package, pinned by its hash. Only `files` are kept of the tarball, under their base names."""
 
     spec: str
     sha256: str

@@ -16,14 +16,14 @@ from swapgate_devnet.cache import entry_path, filled
 from swapgate_devnet.compiler import SOURCES
 from swapgate_devnet.contracts import deploy_contracts
 from swapgate_devnet.exchange import Exchange
-from swapgate_devnet.market import Market, open_market
+from swapgate_devnet.market import DevnetMarket, open_market
 
 # The history lies in the past, so that a new chain's V3 oracles already reach back far enough.
 _BUILT_AT = 1_750_000_000
 _BUILDERS = ("accounts", "assets", "compiler", "contracts", "exchange", "market", "node", "packages", "state")
 
 
-def built_state(with_market: bool) -> tuple[Path, Market]:
+def built_state(with_market: bool) -> tuple[Path, DevnetMarket]:
     """The file that anvil loads, and what it holds."""
     packages.download(packages.all_packages())
     sources = [
@@ -35,7 +35,7 @@ def built_state(with_market: bool) -> tuple[Path, Market]:
     folder = filled(entry, lambda draft: _build(draft, with_market))
     saved = json.loads((folder / "market.json").read_bytes())
     tokens = {key: Token(**token) for key, token in saved["tokens"].items()}
-    return folder / "state.json", Market(tokens, [Pool(**pool) for pool in saved["pools"]])
+    return folder / "state.json", DevnetMarket(tokens, [Pool(**pool) for pool in saved["pools"]])
 
 
 def _build(folder: Path, with_market: bool) -> None:
@@ -45,7 +45,7 @@ def _build(folder: Path, with_market: bool) -> None:
         chain.rpc("anvil_setLoggingEnabled", False)
         chain.rpc("anvil_setBlockTimestampInterval", 1)
         deploy_contracts(chain)
-        market = open_market(chain) if with_market else Market()
+        market = open_market(chain) if with_market else DevnetMarket()
         state = json.loads(gzip.decompress(from_hex(chain.rpc("anvil_dumpState"))))
     for transaction in state["transactions"]:
         transaction["info"].update(traces=[], out=None)  # most of the file, and of the time to load it

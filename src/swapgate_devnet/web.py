@@ -18,7 +18,7 @@ from swapgate_devnet.errors import DevnetError
 
 @dataclass(frozen=True)
 class WebRequest:
-    """Header names are in lower case."""
+    """An HTTP request to a stand-in. Header names are in lower case."""
 
     method: str
     path: str
@@ -32,7 +32,7 @@ class WebRequest:
 
 @dataclass(frozen=True)
 class Reply:
-    """`body` is sent as JSON, unless it is bytes."""
+    """A stand-in's HTTP reply. `body` is sent as JSON, unless it is bytes."""
 
     status: int
     body: Any
@@ -40,7 +40,10 @@ class Reply:
 
 
 class WebService(ABC):
-    """`requests` counts by path. Each request goes to the `hooks` in turn, until one gives a Reply."""
+    """An HTTP server on loopback that a test can make fail.
+
+    `requests` counts by path. Each request goes to the `hooks` in turn, until one gives a Reply.
+    """
 
     def __init__(self) -> None:
         self.url = ""
@@ -93,12 +96,16 @@ class WebService(ABC):
 
 
 class _Server(ThreadingTCPServer):
+    """The threaded server under a WebService."""
+
     daemon_threads = True
     request_queue_size = 256
     respond: Callable[[WebRequest], Reply]
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Passes each HTTP request to the WebService."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Server

@@ -246,7 +246,7 @@ def test_an_order_of_the_api_is_filled(client, devnet, hosted, order_type, bough
     assert got >= worst.least_out[client.token(bought), WALLET] > 0
     log = devnet.rpc("eth_getTransactionReceipt", listed["txHash"])["logs"][-1]
     fill = uniswapx.read_fill(Log(log["address"], tuple(map(from_hex, log["topics"])), from_hex(log["data"])))
-    assert fill == uniswapx.Fill(uniswapx.order_hash(order), FILLER, WALLET, order.info.nonce)
+    assert fill == uniswapx.OrderFill(uniswapx.order_hash(order), FILLER, WALLET, order.info.nonce)
     assert uniswapx.decode_order(order_type, from_hex(listed["encodedOrder"])).cosignature
     assert check_traffic(hosted.api) == 3
 

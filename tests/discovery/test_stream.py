@@ -10,8 +10,8 @@ from swapgate.runtime.pool_messages import read_pool_update
 from swapgate.v1.mirror_pb2 import TokenPair, WatchPoolsRequest
 from swapgate_discovery.cache import open_cache
 from swapgate_discovery.mirror import mirror
-from swapgate_discovery.mirror.stream import Stream
-from swapgate_discovery.network import Network
+from swapgate_discovery.mirror.stream import PoolStream
+from swapgate_discovery.network import EvmNetwork
 
 
 @pytest.mark.parametrize("listed", [True, False])
@@ -28,8 +28,10 @@ async def test_a_first_watch_waits_for_the_scan_if_a_token_has_no_other_pool(
     chain = devnet.chain.model_copy(update={"token_lists": (), "hooks": (hook,) * listed})
     watch = WatchPoolsRequest(id=1, watch=TokenPair(token_a=pool.token0, token_b=pool.token1))
     async with open_cache(tmp_path / "cache.db") as cache, EvmNode(chain) as node:
-        network = Network(node, {}, cache)
-        async with aclosing(Stream(network.mirror, network.directory).replies(watch, no_more())) as replies:
+        network = EvmNetwork(node, {}, cache)
+        async with aclosing(
+            PoolStream(network.mirror, network.directory).replies(watch, no_more())
+        ) as replies:
             reply = await anext(replies)
     assert (pool.id in [update.id for update in reply.pools]) == listed
     assert reply.skipped_hooks == ([] if listed else [hook])
@@ -47,9 +49,11 @@ async def test_a_slow_reader_gets_many_blocks_as_one_reply_and_cannot_pile_up_re
             yield WatchPoolsRequest(id=1 + taken)
 
     async with open_cache(tmp_path / "cache.db") as cache:
-        network = Network(node, {}, cache)
+        network = EvmNetwork(node, {}, cache)
         watch = WatchPoolsRequest(id=1, watch=TokenPair(token_a=pool.token0, token_b=pool.token1))
-        async with aclosing(Stream(network.mirror, network.directory).replies(watch, requests())) as replies:
+        async with aclosing(
+            PoolStream(network.mirror, network.directory).replies(watch, requests())
+        ) as replies:
             (first,) = [update for update in (await anext(replies)).pools if update.id == pool.id]
             for _ in range(5):
                 devnet.swap(pool, pool.token0, 10**9)

@@ -27,9 +27,9 @@ def make_order(kind, chain, swapper, sold, most, outputs, deadline, nonce=1, ris
     if kind == "dutch_v3":
         # Each curve runs past its bound, which the reactor must hold.
         bought = tuple(
-            x.V3Output(t, start, x.Curve.of([1], [start]), to, least) for t, start, least, to in paid
+            x.V3Output(t, start, x.DecayCurve.of([1], [start]), to, least) for t, start, least, to in paid
         )
-        given = x.V3Input(sold, first, x.Curve.of([1], [-most]), most)
+        given = x.V3Input(sold, first, x.DecayCurve.of([1], [-most]), most)
         return x.V3DutchOrder(info, cosigner, 0, given, bought)
     given, bought = x.DutchInput(sold, first, most), tuple(x.DutchOutput(*output) for output in paid)
     if kind == "dutch_v2":

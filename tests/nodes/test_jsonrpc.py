@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes import budget as budgets
 from swapgate.nodes import failover
-from swapgate.nodes.budget import Budget
+from swapgate.nodes.budget import RequestBudget
 from swapgate.nodes.jsonrpc import JsonRpc, NodeError
 from tests.harness.proxy import Drop, FaultProxy, HttpReply, Result, RpcError
 from tests.harness.stack import wait_for
@@ -168,7 +168,7 @@ async def test_a_key_in_the_url_reaches_no_error_or_log(endpoint, no_back_off, p
 async def test_a_budget_moves_to_the_next_endpoint_then_refuses_until_tomorrow(endpoint, monkeypatch):
     first, second, today = endpoint(), endpoint(), budgets.today()
     monkeypatch.setattr(budgets, "today", lambda: today)
-    async with client(first.url, second.url, budget=Budget(3)) as rpc:
+    async with client(first.url, second.url, budget=RequestBudget(3)) as rpc:
         for _ in range(4):  # each endpoint's chain-id check is a request too
             await rpc.request("eth_blockNumber")
         with pytest.raises(SwapgateError, match="daily_request_budget"):

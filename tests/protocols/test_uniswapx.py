@@ -7,7 +7,7 @@ from eth_hash.auto import keccak
 from swapgate.core.chains import Chain, registry
 from swapgate.protocols import uniswapx, uniswapx_json
 from swapgate.protocols.abi import MalformedData, from_hex, to_hex
-from swapgate.protocols.uniswapx_orders import Curve, WorstCase, worst_case
+from swapgate.protocols.uniswapx_orders import DecayCurve, WorstCase, worst_case
 from tests.harness.shared_data import load_json
 
 VECTORS = load_json("uniswapx-vectors.json")
@@ -116,7 +116,7 @@ def test_a_curve_may_be_a_list_and_may_rise():
     rising = ["-5", {"type": "BigNumber", "hex": "-0x10"}]
     values["witness"]["baseInput"]["curve"] = {"relativeBlocks": [4, 8], "relativeAmounts": rising}
     curve = uniswapx_json.from_values("dutch_v3", values).input.curve
-    assert (curve, curve.blocks) == (Curve(524292, (-5, -16)), (4, 8))
+    assert (curve, curve.blocks) == (DecayCurve(524292, (-5, -16)), (4, 8))
     values["witness"]["baseInput"]["curve"]["relativeBlocks"] = [2**16]
     with pytest.raises(MalformedData, match="relativeBlocks"):
         uniswapx_json.from_values("dutch_v3", values)

@@ -10,7 +10,7 @@ from swapgate.v1.discovery_pb2_grpc import add_DiscoveryServiceServicer_to_serve
 from swapgate_discovery.cache import open_cache
 from swapgate_discovery.hedera.network import HederaNetwork
 from swapgate_discovery.metrics import read_metrics
-from swapgate_discovery.network import Network, open_node
+from swapgate_discovery.network import EvmNetwork, open_node
 from swapgate_discovery.service import DiscoveryService
 from swapgate_discovery.tokens.lists import open_lists
 
@@ -23,8 +23,8 @@ async def _main(settings: Settings) -> None:
     async with AsyncExitStack() as stack:
         cache = await stack.enter_async_context(open_cache(settings.path("discovery/cache.db")))
         lists = open_lists(settings, cache)
-        networks: dict[str, Network | HederaNetwork] = {
-            name: Network(await stack.enter_async_context(open_node(chain, cache)), lists, cache)
+        networks: dict[str, EvmNetwork | HederaNetwork] = {
+            name: EvmNetwork(await stack.enter_async_context(open_node(chain, cache)), lists, cache)
             for name, chain in settings.chains.items()
         }
         for name, chain in settings.hedera.items():

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from swapgate.runtime.metric_readings import Reading
-from swapgate_discovery.network import Network
+from swapgate_discovery.network import EvmNetwork
 
 
 async def read_metrics(networks: Iterable[object]) -> list[Reading]:
-    mirrors = [network.mirror for network in networks if isinstance(network, Network)]
+    mirrors = [network.mirror for network in networks if isinstance(network, EvmNetwork)]
     return [
         Reading(
             "swapgate_mirror_pools",

@@ -6,17 +6,17 @@ from contextlib import asynccontextmanager
 
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
-from swapgate.nodes.budget import Budget
+from swapgate.nodes.budget import RequestBudget
 from swapgate.nodes.evm import EvmNode, Header
 from swapgate.nodes.memo import Memo
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.health import Health, check_health
+from swapgate_discovery.health import ChainHealth, check_health
 from swapgate_discovery.market.catalogue import Catalogue
-from swapgate_discovery.market.survey import Surveyor
+from swapgate_discovery.market.survey import EvmSurveyor
 from swapgate_discovery.mirror.heads import too_old
-from swapgate_discovery.mirror.mirror import Mirror
+from swapgate_discovery.mirror.mirror import ChainMirror
 from swapgate_discovery.pools.known import KnownPools
-from swapgate_discovery.pools.scan import Scanner
+from swapgate_discovery.pools.scan import V4PoolScanner
 from swapgate_discovery.tokens.evm_directory import EvmDirectory
 from swapgate_discovery.tokens.lists import TokenList
 from swapgate_discovery.tokens.metadata import Erc20Metadata
@@ -24,7 +24,9 @@ from swapgate_discovery.tokens.metadata import Erc20Metadata
 _SAVE_BUDGET_SECONDS = 5
 
 
-class Network:
+class EvmNetwork:
+    """Discovery's parts for one EVM chain: its tokens, rankings, pool mirror and health."""
+
     stale = False
 
     def __init__(self, node: EvmNode, lists: Mapping[str, TokenList], cache: Cache) -> None:
@@ -33,18 +35,18 @@ class Network:
         known = KnownPools(chain, cache)
         own_lists = [lists[source] for source in chain.token_lists if source]
         self.directory = EvmDirectory(chain, own_lists, Erc20Metadata(node, cache))
-        self.catalogue = Catalogue(chain, self.directory, Surveyor(node, known, cache))
-        self.mirror = Mirror(node, known, Scanner(node, known, cache))
+        self.catalogue = Catalogue(chain, self.directory, EvmSurveyor(node, known, cache))
+        self.mirror = ChainMirror(node, known, V4PoolScanner(node, known, cache))
         self._heads: Memo[Header] = Memo(1, chain.poll_seconds)
 
     @property
     def warnings(self) -> list[SwapgateError]:
         return self.directory.problems
 
-    async def health(self) -> Health:
-        async def look() -> Health:
+    async def health(self) -> ChainHealth:
+        async def look() -> ChainHealth:
             head = await self._heads.get("latest", self.mirror.heads.latest)
-            return Health(head.number, head.timestamp, too_old(self.chain, head))
+            return ChainHealth(head.number, head.timestamp, too_old(self.chain, head))
 
         return await check_health(f"The {self.chain.name} node", look())
 
@@ -55,7 +57,7 @@ async def open_node(chain: Chain, cache: Cache) -> AsyncIterator[EvmNode]:
     key, budget, saver = f"budget/{chain.chain_id}", None, None
     if chain.daily_request_budget:
         note = await cache.note(key)
-        budget = Budget(chain.daily_request_budget, *(note.value if note else ()))
+        budget = RequestBudget(chain.daily_request_budget, *(note.value if note else ()))
         saver = asyncio.create_task(_keep_saving(budget, cache, key))
     node = EvmNode(chain, budget=budget)
     try:
@@ -67,7 +69,7 @@ async def open_node(chain: Chain, cache: Cache) -> AsyncIterator[EvmNode]:
             await cache.put({key: [budget.day, dict(budget.used)]})
 
 
-async def _keep_saving(budget: Budget, cache: Cache, key: str) -> None:
+async def _keep_saving(budget: RequestBudget, cache: Cache, key: str) -> None:
     saved = dict(budget.used)
     while True:
         await asyncio.sleep(_SAVE_BUDGET_SECONDS)

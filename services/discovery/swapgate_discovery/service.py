@@ -16,16 +16,18 @@ from swapgate.runtime.guard import Context
 from swapgate.runtime.messages import token_message
 from swapgate.v1 import common_pb2, discovery_pb2_grpc, mirror_pb2
 from swapgate.v1 import discovery_pb2 as pb
-from swapgate_discovery.health import Health
+from swapgate_discovery.health import ChainHealth
 from swapgate_discovery.hedera.network import HederaNetwork
-from swapgate_discovery.hedera.paths import Hop
+from swapgate_discovery.hedera.paths import HederaHop
 from swapgate_discovery.market.figures import PoolFigures, TokenFigures
-from swapgate_discovery.mirror.stream import Stream
-from swapgate_discovery.network import Network
+from swapgate_discovery.mirror.stream import PoolStream
+from swapgate_discovery.network import EvmNetwork
 
 
 class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
-    def __init__(self, settings: Settings, networks: Mapping[str, Network | HederaNetwork]) -> None:
+    """Discovery's gRPC API."""
+
+    def __init__(self, settings: Settings, networks: Mapping[str, EvmNetwork | HederaNetwork]) -> None:
         self._settings = settings
         self._networks = networks
 
@@ -103,12 +105,14 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
     ) -> AsyncIterator[mirror_pb2.WatchPoolsResponse]:
         if (first := await anext(requests, None)) is None:
             return
-        network = cast(Network, self._networks[self._settings.chain(first.chain).name])
-        async with aclosing(Stream(network.mirror, network.directory).replies(first, requests)) as replies:
+        network = cast(EvmNetwork, self._networks[self._settings.chain(first.chain).name])
+        async with aclosing(
+            PoolStream(network.mirror, network.directory).replies(first, requests)
+        ) as replies:
             async for reply in replies:
                 yield reply
 
-    def _network(self, chain: str) -> Network | HederaNetwork:
+    def _network(self, chain: str) -> EvmNetwork | HederaNetwork:
         return self._networks[self._settings.any_chain(chain).name]
 
 
@@ -138,7 +142,7 @@ def _pool(figures: PoolFigures) -> pb.ListedPool:
     )
 
 
-def _hop(hop: Hop) -> pb.PathHop:
+def _hop(hop: HederaHop) -> pb.PathHop:
     return pb.PathHop(
         pool_address=checksummed(hop.pool.address),
         pool_id=hop.pool.id,
@@ -148,7 +152,7 @@ def _hop(hop: Hop) -> pb.PathHop:
     )
 
 
-def _chain(network: Network | HederaNetwork, health: Health) -> pb.ChainStatus:
+def _chain(network: EvmNetwork | HederaNetwork, health: ChainHealth) -> pb.ChainStatus:
     chain = network.chain
     return pb.ChainStatus(
         name=chain.name,

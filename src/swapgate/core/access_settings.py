@@ -61,6 +61,8 @@ class ServiceSettings(Section):
 
 
 class AccessSettings(Section):
+    """The `[access]` table: API tokens, the CA and the limits on callers."""
+
     tokens_file: Path = Path("auth/tokens.json")
     require_tokens: bool = False
     ca_file: Path = Path("certs/ca.crt")
@@ -71,6 +73,8 @@ class AccessSettings(Section):
 
 
 class ClientSettings(Section):
+    """The `[client]` table: the API token and the CA with which commands and clients call the services."""
+
     token: BearerToken = None
     token_file: TokenPath | None = None
     ca_file: Path | None = None

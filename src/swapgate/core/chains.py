@@ -44,6 +44,8 @@ class UsdFeed(Section):
 
 
 class Contracts(Section):
+    """The addresses of the contracts that Swapgate uses on an EVM chain."""
+
     permit2: AddressField
     multicall3: AddressField
     v2_factory: AddressField
@@ -58,7 +60,7 @@ class Contracts(Section):
 
 
 class Chain(Section):
-    """One `[chains.NAME]` table. docs/configuration.md describes each key."""
+    """An EVM chain, from one `[chains.NAME]` table. docs/configuration.md describes each key."""
 
     name: str
     chain_id: int = Field(gt=0, lt=2**63)
@@ -135,6 +137,8 @@ def name_in(entries: Mapping[str, Mapping[str, Any]], text: str) -> str | None:
 
 
 class _Named(Protocol):
+    """A chain of either kind, as far as is needed to look it up."""
+
     @property
     def name(self) -> str: ...
     @property

@@ -13,7 +13,10 @@ _DOWN = "UNAVAILABLE"
 
 
 class Code(Enum):
-    """Each code has the name of its gRPC status and its meaning. docs/errors.md is generated from it."""
+    """An error's code, with the name of its gRPC status and its meaning.
+
+    docs/errors.md is generated from these.
+    """
 
     TOKEN_NOT_FOUND = _MISSING, "No token matches. The details hold suggestions."
     AMBIGUOUS_TOKEN = _INPUT, "Several tokens match. The details hold the candidates; send an address."

@@ -103,7 +103,7 @@ def require_int64(units: int, what: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class TransactionId:
-    """The payer, and the Unix time in nanoseconds from which the transaction is valid."""
+    """A Hedera transaction's id: its payer, and the Unix time in nanoseconds from which it is valid."""
 
     payer: EntityId
     valid_start_ns: int

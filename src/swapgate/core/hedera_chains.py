@@ -75,7 +75,10 @@ class HederaBaseToken(Section):
 
 
 class HederaContracts(Section):
-    """SaucerSwap V2. `whbar` is the wrapping contract, which must never be given an allowance."""
+    """The ids of SaucerSwap V2's contracts.
+
+    `whbar` is the wrapping contract, which must never be given an allowance.
+    """
 
     factory: EntityIdField
     router: EntityIdField

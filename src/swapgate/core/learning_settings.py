@@ -6,6 +6,8 @@ from swapgate.core.fields import Section
 
 
 class LearningSettings(Section):
+    """The `[learning]` table: how the router's memory of past swaps affects new ones."""
+
     confidence_threshold: float = Field(0.7, ge=0, le=1)
     min_slippage_bps: int = Field(10, ge=1, lt=10_000)
     vpin_threshold: float = Field(0.7, ge=0, le=1)

@@ -8,6 +8,8 @@ from swapgate.core.errors import Code, SwapgateError
 
 
 class Scope(StrEnum):
+    """What an API token allows its holder to call."""
+
     READ = "read"
     TRADE = "trade"
     ROUTER = "router"

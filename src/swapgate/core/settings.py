@@ -29,10 +29,14 @@ _IDENTITY = ("chain_id", "aliases", "explorer", "mirror_urls", "saucerswap_api_u
 
 
 class DiscoverySettings(ServiceSettings):
+    """The `[discovery]` table."""
+
     listen: ServiceAddress = "unix:run/discovery.sock"
 
 
 class RouterSettings(ServiceSettings):
+    """The `[router]` table."""
+
     listen: ServiceAddress = "unix:run/router.sock"
     discovery_token: BearerToken = None
     discovery_token_file: TokenPath | None = None
@@ -68,6 +72,8 @@ class RouterSettings(ServiceSettings):
 
 
 class SignerSettings(ServiceSettings):
+    """The `[signer]` table."""
+
     listen: ServiceAddress = "unix:signer/signer.sock"
     admin_listen: ServiceAddress = "unix:signer/admin.sock"
     database_url: DatabaseUrl | None = None
@@ -76,7 +82,9 @@ class SignerSettings(ServiceSettings):
 
 
 class Settings(Section):
-    """Relative paths, socket paths among them, start at `home`.
+    """The whole of swapgate.toml, with the environment laid over it.
+
+    Relative paths, socket paths among them, start at `home`.
 
     Of the file's `[chains.NAME]` tables, `chains` holds the EVM chains and `hedera` the Hedera networks.
     """

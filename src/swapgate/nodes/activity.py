@@ -10,16 +10,21 @@ IN_USE_SECONDS = 300
 SILENCE_SECONDS = 30
 
 
-class _Head(Protocol):
+class _Timestamped(Protocol):
+    """A chain's latest block, of either kind."""
+
     @property
     def timestamp(self) -> float: ...
 
 
-H = TypeVar("H", bound=_Head)
+H = TypeVar("H", bound=_Timestamped)
 
 
 class Activity:
-    """The head ages only between looks that fail, so that idleness never passes for a stopped node."""
+    """What this process has seen of one chain's nodes: requests, failures and the age of the head.
+
+    The head ages only between looks that fail, so that idleness never passes for a stopped node.
+    """
 
     def __init__(self) -> None:
         self.requests = self.failures = 0

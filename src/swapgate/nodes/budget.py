@@ -10,8 +10,11 @@ def today() -> int:
     return int(time.time() // _DAY_SECONDS)
 
 
-class Budget:
-    """`used` counts the requests of `day`, by a digest of each endpoint's URL."""
+class RequestBudget:
+    """The requests that each endpoint may get in a UTC day.
+
+    `used` counts the requests of `day`, by a digest of each endpoint's URL.
+    """
 
     def __init__(self, limit: int, day: int = 0, used: dict[str, int] | None = None) -> None:
         self.limit = limit

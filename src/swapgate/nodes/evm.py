@@ -13,7 +13,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
-from swapgate.nodes.budget import Budget
+from swapgate.nodes.budget import RequestBudget
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.jsonrpc import JsonRpc, NodeError
 from swapgate.protocols import multicall, rollups
@@ -34,6 +34,8 @@ _TOO_BIG = re.compile(r"gas|too large|too big|size|time.?out|timed out|multicall
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """The header of an EVM block."""
+
     number: int
     hash: str
     parent_hash: str
@@ -43,7 +45,10 @@ class Header:
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """`l1_fee` is what an OP-stack chain charged outside the gas limit."""
+    """The result of a mined EVM transaction.
+
+    `l1_fee` is what an OP-stack chain charged outside the gas limit.
+    """
 
     tx_hash: str
     block_number: int
@@ -56,9 +61,14 @@ class Receipt:
 
 
 class EvmNode:
-    """Every method raises NodeError or UPSTREAM_UNAVAILABLE, also for a reply that makes no sense."""
+    """The client of an EVM chain's nodes.
 
-    def __init__(self, chain: Chain, urls: Sequence[SecretStr] = (), budget: Budget | None = None) -> None:
+    Every method raises NodeError or UPSTREAM_UNAVAILABLE, also for a reply that makes no sense.
+    """
+
+    def __init__(
+        self, chain: Chain, urls: Sequence[SecretStr] = (), budget: RequestBudget | None = None
+    ) -> None:
         self.chain = chain
         self.rpc = JsonRpc(
             chain.name, chain.chain_id, urls or chain.rpc_urls, chain.rpc_timeout_seconds, budget

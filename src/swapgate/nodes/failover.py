@@ -29,7 +29,10 @@ _MAX_RETRY_AFTER_SECONDS = 5.0
 
 
 class NoAnswer(Exception):
-    """Another endpoint, or a later try, may do better. With no `retry_after`, a later try will not."""
+    """An endpoint's failure to give a usable answer.
+
+    Another endpoint, or a later try, may do better. With no `retry_after`, a later try will not.
+    """
 
     def __init__(self, reason: str, retry_after: float | None = 0) -> None:
         super().__init__(reason)
@@ -42,13 +45,15 @@ class NoAnswer(Exception):
 
 
 class Behind(NoAnswer):
-    """The endpoint answers, but from an old state, so it gets the longest rest."""
+    """An answer from an old state, for which the endpoint gets the longest rest."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, retry_after=None)
 
 
-class Endpoint:
+class NodeEndpoint:
+    """One URL of a node, with its recent failures and the secrets to keep out of messages."""
+
     def __init__(self, url: SecretStr) -> None:
         self.url = url.get_secret_value()
         parts = urlsplit(self.url)
@@ -69,7 +74,7 @@ class Endpoint:
         return printable(text, 300)
 
 
-E = TypeVar("E", bound=Endpoint)
+E = TypeVar("E", bound=NodeEndpoint)
 
 
 class Failover(Generic[E]):
@@ -113,7 +118,7 @@ class Failover(Generic[E]):
                 return result
         raise NoAnswer("; ".join(reasons), min(waits, default=None))
 
-    def _rest(self, endpoint: Endpoint, failure: NoAnswer) -> None:
+    def _rest(self, endpoint: NodeEndpoint, failure: NoAnswer) -> None:
         activity(self._chain).failures += 1
         if not endpoint.failures:
             log.warning("endpoint failed", chain=self._chain, host=endpoint.label, reason=str(failure))

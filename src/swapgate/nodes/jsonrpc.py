@@ -11,8 +11,8 @@ from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
-from swapgate.nodes.budget import Budget
-from swapgate.nodes.failover import Endpoint, Failover, NoAnswer
+from swapgate.nodes.budget import RequestBudget
+from swapgate.nodes.failover import Failover, NoAnswer, NodeEndpoint
 
 _REVERT_CODES = (3, -32015)  # the second is Nethermind's "VM execution error"
 _PUBLIC_READS = ("eth_call", "eth_getBlockByNumber", "eth_maxPriorityFeePerGas")
@@ -25,7 +25,7 @@ _OUT_OF_GAS = re.compile(r"out ?of ?gas", re.I)
 
 
 class NodeError(SwapgateError):
-    """The node understood the request and answered with an error. `data` is a revert's payload."""
+    """An error that a node answered to a request which it understood. `data` is a revert's payload."""
 
     def __init__(self, chain: str, method: str, rpc_code: int, reason: str, data: bytes) -> None:
         super().__init__(Code.UPSTREAM_UNAVAILABLE, f"The {chain} node refused {method}: {reason}")
@@ -38,19 +38,23 @@ class NodeError(SwapgateError):
         return self.rpc_code in _REVERT_CODES or bool(self.data) or "revert" in self.reason.lower()
 
 
-class _Node(Endpoint):
+class _Node(NodeEndpoint):
+    """A JSON-RPC endpoint, and whether its chain id has been checked."""
+
     verified = False
     check: asyncio.Task[NoAnswer | None] | None = None
 
 
 class JsonRpc:
+    """A JSON-RPC client that fails over among one chain's endpoints."""
+
     def __init__(
         self,
         chain: str,
         chain_id: int,
         urls: Sequence[SecretStr],
         timeout: float,
-        budget: Budget | None = None,
+        budget: RequestBudget | None = None,
     ) -> None:
         self._chain = chain
         self._chain_id = chain_id

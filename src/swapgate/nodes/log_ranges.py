@@ -18,7 +18,7 @@ _LAGGING = re.compile(r"beyond current head|future|unknown block|block not found
 
 
 class OutOfRequests(Exception):
-    """The range needs more requests than the caller allows."""
+    """A range of logs that needs more requests than the caller allows."""
 
 
 class LogRanges:

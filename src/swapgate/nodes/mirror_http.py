@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
-from swapgate.nodes.failover import Endpoint, Failover, NoAnswer
+from swapgate.nodes.failover import Failover, NoAnswer, NodeEndpoint
 from swapgate.nodes.jsonrpc import NodeError
 from swapgate.nodes.rest import NoReply, RestClient, TimedOut
 from swapgate.protocols.abi import from_hex
@@ -26,7 +26,10 @@ _MALFORMED = (ValueError, KeyError, IndexError, TypeError, AttributeError, Arith
 
 
 class MirrorRefusal(NodeError):
-    """HTTP 400, which is also how a revert arrives. `statuses` has the call's status, then its children's."""
+    """A mirror node's HTTP 400, which is also how a revert arrives.
+
+    `statuses` has the call's status, then its children's.
+    """
 
     def __init__(self, chain: str, what: str, reason: str, statuses: Sequence[str], data: bytes) -> None:
         super().__init__(f"{chain} mirror", what, 400, reason, data)
@@ -38,8 +41,8 @@ class MirrorRefusal(NodeError):
         return self.reverted or "INSUFFICIENT_GAS" in self.statuses
 
 
-class Link(Endpoint):
-    """One mirror node. Requests whose answers must agree go through the same link."""
+class MirrorEndpoint(NodeEndpoint):
+    """One mirror node's URL. Requests whose answers must agree go to the same one."""
 
     def __init__(self, http: "MirrorHttp", url: SecretStr) -> None:
         super().__init__(url)
@@ -101,11 +104,13 @@ class Link(Endpoint):
 
 
 class MirrorHttp:
+    """The REST client that fails over among one network's mirror nodes."""
+
     def __init__(self, chain: str, urls: Sequence[SecretStr], timeout: float) -> None:
         self.chain = chain
         self.timeout = timeout
         self.slots = asyncio.Semaphore(_AT_ONCE)
-        self.links = [Link(self, url) for url in urls]
+        self.links = [MirrorEndpoint(self, url) for url in urls]
         self._failover = Failover(chain, self.links, timeout)
         self.pass_over = self._failover.pass_over
         self.client = RestClient(timeout, _MAX_REPLY_BYTES)
@@ -113,10 +118,10 @@ class MirrorHttp:
     async def close(self) -> None:
         await self.client.close()
 
-    async def ask(self, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def ask(self, work: Callable[[MirrorEndpoint], Awaitable[T]]) -> T:
         """Run `work` on one link after another. Raises MirrorRefusal or UPSTREAM_UNAVAILABLE."""
 
-        async def checked(link: Link) -> T:
+        async def checked(link: MirrorEndpoint) -> T:
             try:
                 return await work(link)
             except _MALFORMED:

@@ -15,7 +15,7 @@ from swapgate.nodes import mirror_records as records
 from swapgate.nodes.activity import activity
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.failover import Behind
-from swapgate.nodes.mirror_http import Link, MirrorHttp, MirrorRefusal
+from swapgate.nodes.mirror_http import MirrorEndpoint, MirrorHttp, MirrorRefusal
 from swapgate.protocols.abi import Call, MalformedData, Read, from_hex, to_hex
 
 T = TypeVar("T")
@@ -25,7 +25,9 @@ _PLAIN_PORT = 50211
 
 
 class MirrorNode:
-    """Every method raises MirrorRefusal (a NodeError) or UPSTREAM_UNAVAILABLE.
+    """The client of a Hedera network's mirror nodes.
+
+    Every method raises MirrorRefusal (a NodeError) or UPSTREAM_UNAVAILABLE.
 
     None means that the mirror node has no such thing, or not yet.
     """
@@ -33,7 +35,7 @@ class MirrorNode:
     def __init__(self, chain: HederaChain, urls: Sequence[SecretStr] = ()) -> None:
         self.chain = chain
         self.http = MirrorHttp(chain.name, urls or chain.mirror_urls, chain.request_timeout_seconds)
-        self._link: Link | None = None
+        self._link: MirrorEndpoint | None = None
 
     async def close(self) -> None:
         await self.http.close()
@@ -61,10 +63,10 @@ class MirrorNode:
         """
         faults: list[str] = []
 
-        async def head_of(link: Link) -> records.Head:
+        async def head_of(link: MirrorEndpoint) -> records.Head:
             return records.head(await link.get(_HEAD))
 
-        async def on(link: Link) -> T:
+        async def on(link: MirrorEndpoint) -> T:
             head = await self._look(head_of(link))
             if problem := fault(head):
                 faults.append(problem)
@@ -112,7 +114,7 @@ class MirrorNode:
         found = await self._list(f"/accounts/{account}/tokens?token.id={token}", "tokens", records.holding)
         return next((each for each in found if each.token_id == token), None)
 
-    async def allowances(self, owner: EntityId) -> list[records.Allowance]:
+    async def allowances(self, owner: EntityId) -> list[records.HtsAllowance]:
         path = f"/accounts/{owner}/allowances/tokens?limit=100"
         return await self._list(path, "allowances", records.allowance)
 
@@ -166,19 +168,19 @@ class MirrorNode:
     async def transaction(self, transaction_id: TransactionId) -> records.Transaction | None:
         return await self._ask(lambda link: _transaction(link, transaction_id))
 
-    async def sighting(self, transaction_id: TransactionId) -> records.Sighting:
+    async def sighting(self, transaction_id: TransactionId) -> records.TransactionLookup:
         """One link, its head first. Even so, one URL can be several databases, of which one lags."""
 
-        async def work(link: Link) -> records.Sighting:
+        async def work(link: MirrorEndpoint) -> records.TransactionLookup:
             head = records.head(await link.get(_HEAD))
-            return records.Sighting(await _transaction(link, transaction_id), head)
+            return records.TransactionLookup(await _transaction(link, transaction_id), head)
 
         return await self._ask(work)
 
     async def contract_result(self, transaction_id: TransactionId) -> records.ContractResult | None:
         return await self._find(f"/contracts/results/{transaction_id.in_url}", records.contract_result)
 
-    async def actions(self, transaction_id: TransactionId) -> list[records.Action]:
+    async def actions(self, transaction_id: TransactionId) -> list[records.ContractAction]:
         path = f"/contracts/results/{transaction_id.in_url}/actions?limit=100"
         return await self._list(path, "actions", records.action)
 
@@ -193,12 +195,12 @@ class MirrorNode:
         given = {"to": call.to, "data": call.data and to_hex(call.data), "from": sender, "value": call.value}
         body = {key: value for key, value in given.items() if value} | dict(options)
 
-        async def work(link: Link) -> T:
+        async def work(link: MirrorEndpoint) -> T:
             return parse((await link.post("/contracts/call", body))["result"])
 
         return await self._ask(work)
 
-    async def _ask(self, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def _ask(self, work: Callable[[MirrorEndpoint], Awaitable[T]]) -> T:
         return await (work(self._link) if self._link else self.http.ask(work))
 
     async def _entity(self, path: str, parse: Callable[[Any], T]) -> T | None:
@@ -211,7 +213,7 @@ class MirrorNode:
             raise
 
     async def _get(self, path: str, parse: Callable[[Any], T]) -> T:
-        async def work(link: Link) -> T:
+        async def work(link: MirrorEndpoint) -> T:
             return parse(await link.get(path))
 
         return await self._ask(work)
@@ -220,13 +222,13 @@ class MirrorNode:
         return await self._get(path, lambda reply: None if reply is None else parse(reply))
 
     async def _list(self, path: str, key: str, parse: Callable[[Any], T]) -> list[T]:
-        async def work(link: Link) -> list[T]:
+        async def work(link: MirrorEndpoint) -> list[T]:
             return [parse(row) for row in await link.pages(path, key)]
 
         return await self._ask(work)
 
 
-async def _transaction(link: Link, transaction_id: TransactionId) -> records.Transaction | None:
+async def _transaction(link: MirrorEndpoint, transaction_id: TransactionId) -> records.Transaction | None:
     reply = await link.get(f"/transactions/{transaction_id.in_url}")
     return None if reply is None else records.transaction(reply["transactions"])
 

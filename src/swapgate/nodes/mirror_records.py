@@ -21,7 +21,9 @@ _NOT_THE_OUTCOME = {status.name for status in NOT_THE_OUTCOME}
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """`address` is what a contract must call it: its alias, or failing that its long-zero address.
+    """A Hedera account, as the mirror node reports it.
+
+    `address` is what a contract must call it: its alias, or failing that its long-zero address.
 
     `key_type` is ED25519, ECDSA_SECP256K1, ProtobufEncoded (several keys, or a contract), or empty for an
     account that has never signed. `automatic_associations` is -1 for any number.
@@ -49,8 +51,8 @@ class Holding:
 
 
 @dataclass(frozen=True, slots=True)
-class Allowance:
-    """`amount` is what is left of `granted`."""
+class HtsAllowance:
+    """What a spender may take of an account's HTS token. `amount` is what is left of `granted`."""
 
     token_id: EntityId
     spender: EntityId
@@ -60,7 +62,9 @@ class Allowance:
 
 @dataclass(frozen=True, slots=True)
 class TokenInfo:
-    """`token` is marked unlisted. `max_supply` is None where the supply has no cap.
+    """An HTS token, with the rules that can stop a transfer of it.
+
+    `token` is marked unlisted. `max_supply` is None where the supply has no cap.
 
     `needs_kyc` and `frozen_by_default` say how an account starts out once it has associated the token.
     """
@@ -77,13 +81,18 @@ class TokenInfo:
 
 @dataclass(frozen=True, slots=True)
 class Contract:
+    """A Hedera contract's id and its EVM address."""
+
     id: EntityId
     address: Address
 
 
 @dataclass(frozen=True, slots=True)
 class ContractResult:
-    """`result` is a status name. `revert_data` is empty where multicall erased the reason."""
+    """The result of a contract call that reached consensus.
+
+    `result` is a status name. `revert_data` is empty where multicall erased the reason.
+    """
 
     result: str
     tx_hash: str
@@ -100,7 +109,7 @@ class ContractResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Action:
+class ContractAction:
     """One call within a contract call. `data` is its output or its reason for failing."""
 
     depth: int
@@ -142,16 +151,19 @@ class Head:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
-    """With no `transaction`, the mirror node knows of none with that id up to `head`."""
+class TransactionLookup:
+    """A mirror node's answer about a transaction id, with how far it had got when it answered.
+
+    With no `transaction`, the mirror node knows of none with that id up to `head`.
+    """
 
     transaction: Transaction | None
     head: Head
 
 
 @dataclass(frozen=True, slots=True)
-class Rate:
-    """`expires` is in Unix seconds."""
+class HbarRate:
+    """HBAR's price as the network sets it for fees. `expires` is in Unix seconds."""
 
     usd_per_hbar: Fraction
     expires: int
@@ -159,10 +171,12 @@ class Rate:
 
 @dataclass(frozen=True, slots=True)
 class ExchangeRate:
-    current: Rate
-    next: Rate
+    """The network's current HBAR rate, and the one that follows it."""
 
-    def at(self, now: float) -> Rate:
+    current: HbarRate
+    next: HbarRate
+
+    def at(self, now: float) -> HbarRate:
         """The rate that applies. Whether even that has expired is the caller's to judge."""
         return self.current if now < self.current.expires else self.next
 
@@ -191,9 +205,9 @@ def holding(row: Row) -> Holding:
     )
 
 
-def allowance(row: Row) -> Allowance:
+def allowance(row: Row) -> HtsAllowance:
     token, spender = read_entity_id(row["token_id"]), read_entity_id(row["spender"])
-    return Allowance(token, spender, int(row["amount"]), int(row["amount_granted"]))
+    return HtsAllowance(token, spender, int(row["amount"]), int(row["amount_granted"]))
 
 
 def token_info(row: Row) -> TokenInfo:
@@ -229,10 +243,10 @@ def contract_result(row: Row) -> ContractResult:
     )
 
 
-def action(row: Row) -> Action:
+def action(row: Row) -> ContractAction:
     to = _address(row["to"]) if row.get("to") else NATIVE
     failed = row["result_data_type"] != "OUTPUT"
-    return Action(int(row["call_depth"]), to, failed, from_hex(row.get("result_data") or ""))
+    return ContractAction(int(row["call_depth"]), to, failed, from_hex(row.get("result_data") or ""))
 
 
 def transaction(rows: Sequence[Row]) -> Transaction | None:
@@ -265,11 +279,11 @@ def exchange_rate(reply: Row) -> ExchangeRate:
     return ExchangeRate(_rate(reply["current_rate"]), _rate(reply["next_rate"]))
 
 
-def _rate(row: Row) -> Rate:
+def _rate(row: Row) -> HbarRate:
     price = Fraction(int(row["cent_equivalent"]), 100 * int(row["hbar_equivalent"]))
     if price <= 0:
         raise ValueError("the rate is not positive")
-    return Rate(price, int(row["expiration_time"]))
+    return HbarRate(price, int(row["expiration_time"]))
 
 
 def _log(row: Row, block: int) -> Log:

@@ -69,6 +69,8 @@ class Read(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Log:
+    """An event that a contract emitted, with its place in the chain."""
+
     address: Address
     topics: tuple[bytes, ...]
     data: bytes
@@ -79,7 +81,7 @@ class Log:
 
 
 class Function:
-    """`Function("balanceOf(address)", "uint256")`."""
+    """A contract function, such as `Function("balanceOf(address)", "uint256")`."""
 
     def __init__(self, signature: str, returns: str = "") -> None:
         self.name, _, arguments = signature.partition("(")
@@ -108,7 +110,10 @@ class Function:
 
 
 class Event:
-    """`Event("Transfer(address,address,uint256)", indexed=(0, 1))`. Indexed values must be static."""
+    """A contract event, such as `Event("Transfer(address,address,uint256)", indexed=(0, 1))`.
+
+    Indexed values must be static.
+    """
 
     def __init__(self, signature: str, indexed: Sequence[int] = ()) -> None:
         self.topic = keccak(signature.encode())

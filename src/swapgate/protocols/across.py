@@ -59,6 +59,8 @@ REFUNDED = Event(
 
 
 class FillStatus(IntEnum):
+    """How far the destination's SpokePool has got with a deposit."""
+
     UNFILLED = 0
     SLOW_FILL_REQUESTED = 1
     FILLED = 2
@@ -102,7 +104,10 @@ class Relay:
 
 @dataclass(frozen=True, slots=True)
 class Fill:
-    """What was really paid. A slow fill, or an update that the depositor signed, changes the terms."""
+    """The payment of a deposit on its destination chain, as it was really made.
+
+    A slow fill, or an update that the depositor signed, changes the terms.
+    """
 
     relayer: Address
     recipient: Address

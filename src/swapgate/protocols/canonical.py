@@ -18,6 +18,8 @@ _Reader = Callable[[bytes, int], tuple[Any, int]]
 
 
 class _Type(NamedTuple):
+    """An ABI type: how to read it, and the room that it takes."""
+
     read: _Reader
     dynamic: bool = False
     head_size: int = 32

@@ -11,7 +11,10 @@ _LATEST = Function("latestRoundData()", "uint80,int256,uint256,uint256,uint80")
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """Of a sequencer feed, `answer` is 0 for up and 1 for down, and has been so since `started_at`."""
+    """A Chainlink feed's latest answer.
+
+    Of a sequencer feed, `answer` is 0 for up and 1 for down, and has been so since `started_at`.
+    """
 
     answer: int
     started_at: int

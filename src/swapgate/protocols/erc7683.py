@@ -47,7 +47,9 @@ QUOTE_BEFORE_DEADLINE = Function("QUOTE_BEFORE_DEADLINE()", "uint256")
 
 @dataclass(frozen=True, slots=True)
 class AcrossOrderData:
-    """With `deposit_nonce` 0 the deposit's id is unknown until the order opens.
+    """Across's terms within an ERC-7683 order.
+
+    With `deposit_nonce` 0 the deposit's id is unknown until the order opens.
 
     With no `exclusive_relayer`, whoever opens the order may name one, for `exclusivity_period` seconds.
     """
@@ -66,7 +68,10 @@ class AcrossOrderData:
 
 @dataclass(frozen=True, slots=True)
 class GaslessCrossChainOrder:
-    """`nonce` is one of Permit2's unordered nonces."""
+    """An ERC-7683 order, which the user signs and a filler opens.
+
+    `nonce` is one of Permit2's unordered nonces.
+    """
 
     origin_settler: Address
     user: Address

@@ -28,6 +28,8 @@ class Allowance:
 
 @dataclass(frozen=True, slots=True)
 class PermitDetails:
+    """The allowance that a permit grants for one token."""
+
     token: Address
     amount: int
     expiration: int

@@ -15,10 +15,10 @@ Version = Literal[2, 3, 4]
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """What never changes about a pool.
+    """A Uniswap pool's identity, which never changes.
 
-    `id` is the lower-case address, or for V4 the 32-byte pool id. `fee` is in millionths, as in the
-    pool's key. `token0` sorts before `token1`, and on V4 it may be the native coin.
+    `id` is the lower-case address, or for V4 the 32-byte pool id. `fee` is in millionths, as in the pool's
+    key. `token0` sorts before `token1`, and on V4 it may be the native coin.
     """
 
     id: str

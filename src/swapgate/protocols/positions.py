@@ -42,6 +42,8 @@ _EVERYTHING = 2**128 - 1
 
 @dataclass(frozen=True, slots=True)
 class V3Position:
+    """A V3 liquidity position, as the position manager records it."""
+
     token0: Address
     token1: Address
     fee: int

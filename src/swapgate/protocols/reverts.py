@@ -53,7 +53,10 @@ _LIMIT_SELECTORS = frozenset(Function(signature).selector for signature in _PAST
 
 @dataclass(frozen=True, slots=True)
 class Revert:
-    """`past_limit` means that the swap worked, but gave too little or took too much."""
+    """The reason why a call reverted, in words.
+
+    `past_limit` means that the swap worked, but gave too little or took too much.
+    """
 
     text: str
     past_limit: bool = False

@@ -59,7 +59,10 @@ _STATUSES: dict[int, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Path:
-    """From the token sold to the token bought, with a fee between each two. HBAR is the WHBAR token."""
+    """A SaucerSwap path, from the token sold to the token bought, with a fee between each two.
+
+    HBAR is the WHBAR token.
+    """
 
     tokens: tuple[Address, ...]
     fees: tuple[int, ...]
@@ -80,8 +83,10 @@ class Path:
 
 
 @dataclass(frozen=True, slots=True)
-class Quoted:
-    """`amount` is the output of an exact input, or the input of an exact output.
+class QuoterResult:
+    """The answer of SaucerSwap's quoter.
+
+    `amount` is the output of an exact input, or the input of an exact output.
 
     `sqrt_prices_after` follows the path from the token sold. `gas` is the pools' alone.
     """
@@ -99,7 +104,9 @@ class Quoted:
 
 @dataclass(frozen=True, slots=True)
 class Swap:
-    """`limit` is the least output of an exact input, or the most input of an exact output.
+    """A swap through SaucerSwap's router.
+
+    `limit` is the least output of an exact input, or the most input of an exact output.
 
     `recipient` is the account's alias where it has one.
     """
@@ -132,15 +139,15 @@ def find_pool(factory: Address, token_a: Address, token_b: Address, fee: int) ->
     return Read(factory, GET_POOL.encode(token_a, token_b, fee), parse)
 
 
-def quote(quoter: Address, path: Path, exact_in: bool, amount: int) -> Read[Quoted]:
+def quote(quoter: Address, path: Path, exact_in: bool, amount: int) -> Read[QuoterResult]:
     """The call reverts with no reason where a pool is missing, or cannot fill an exact output."""
     function = QUOTE_EXACT_INPUT if exact_in else QUOTE_EXACT_OUTPUT
 
-    def parse(data: bytes) -> Quoted:
+    def parse(data: bytes) -> QuoterResult:
         other, prices, ticks, gas = function.result(data)
         if len(prices) != len(path.fees):
             raise MalformedData("the quoter answered for another number of pools")
-        return Quoted(other, prices if exact_in else prices[::-1], sum(ticks), gas)
+        return QuoterResult(other, prices if exact_in else prices[::-1], sum(ticks), gas)
 
     return Read(quoter, function.encode(path.encode(exact_in), amount), parse)
 

@@ -23,9 +23,10 @@ class OutsideWindow(Exception):
 
 
 class Swapped(NamedTuple):
-    """The amounts that move. The exact side falls short of what was asked when the pool runs dry.
+    """The result of a swap on one pool. The exact side falls short of what was asked when the pool runs dry.
 
-    `words_crossed` counts the stops at a bitmap word's edge. `tick` is None where it follows from the price.
+    `words_crossed` counts the stops at a bitmap word's edge. `tick` is None where it follows from the
+    price.
     """
 
     amount_in: int

@@ -7,6 +7,8 @@ from swapgate.core.addresses import Address
 
 @dataclass(frozen=True, slots=True)
 class Transaction:
+    """An unsigned EIP-1559 transaction."""
+
     chain_id: int
     nonce: int
     to: Address

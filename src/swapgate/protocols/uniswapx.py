@@ -14,7 +14,7 @@ from swapgate.protocols.abi import Call, Event, Function, Log, Read, encode
 from swapgate.protocols.permit2 import domain_separator
 from swapgate.protocols.uniswapx_orders import (
     CosignedOrder,
-    Curve,
+    DecayCurve,
     DutchInput,
     DutchOutput,
     ExclusiveDutchOrder,
@@ -87,7 +87,9 @@ _COSIGNER_DATA: Mapping[OrderType, tuple[str, Any]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Fill:
+class OrderFill:
+    """A reactor's log of a filled UniswapX order."""
+
     order_hash: bytes
     filler: Address
     swapper: Address
@@ -141,9 +143,9 @@ def execute(order: Order, signature: bytes, value: int = 0) -> Call:
     return EXECUTE.call(order.info.reactor, (encode_order(order), signature), value=value)
 
 
-def read_fill(log: Log) -> Fill | None:
+def read_fill(log: Log) -> OrderFill | None:
     """Any contract can emit such a log: compare `log.address` with the order's reactor."""
-    return Fill(*FILL.values(log)) if FILL.matches(log) else None
+    return OrderFill(*FILL.values(log)) if FILL.matches(log) else None
 
 
 def invalidate_nonce(permit2: Address, nonce: int) -> Call:
@@ -185,8 +187,10 @@ def from_witness(order_type: OrderType, fields: Sequence[Any]) -> Order:
         return PriorityOrder(info, cosigner, start, baseline, PriorityInput(*sold), bought)
     if order_type == "dutch_v3":
         cosigner, base_fee, (token, start, curve, *limits) = fields[1:-1]
-        curved = tuple(V3Output(out[0], out[1], Curve(*out[2]), *out[3:]) for out in outputs)
-        return V3DutchOrder(info, cosigner, base_fee, V3Input(token, start, Curve(*curve), *limits), curved)
+        curved = tuple(V3Output(out[0], out[1], DecayCurve(*out[2]), *out[3:]) for out in outputs)
+        return V3DutchOrder(
+            info, cosigner, base_fee, V3Input(token, start, DecayCurve(*curve), *limits), curved
+        )
     sold, linear = DutchInput(*fields[-4:-1]), tuple(DutchOutput(*output) for output in outputs)
     if order_type == "dutch_v2":
         return V2DutchOrder(info, fields[1], sold, linear)

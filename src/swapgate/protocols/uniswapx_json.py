@@ -11,7 +11,7 @@ from swapgate.core.addresses import Address, checksummed, is_address
 from swapgate.core.chains import OrderType
 from swapgate.protocols.abi import MalformedData, from_hex, to_hex
 from swapgate.protocols.uniswapx import PERMIT, Structs, from_witness, permit_fields, structs
-from swapgate.protocols.uniswapx_orders import Curve, Order
+from swapgate.protocols.uniswapx_orders import DecayCurve, Order
 
 MAX_ITEMS = 64
 
@@ -108,7 +108,7 @@ def _read(known: Structs, kind: str, value: object, field: str) -> Any:
     if field.endswith(".relativeBlocks") and isinstance(value, list):  # as `orderInfo` spells it
         blocks = _read(known, "uint256[]", value, field)
         try:
-            return Curve.of(blocks, ()).relative_blocks
+            return DecayCurve.of(blocks, ()).relative_blocks
         except ValueError as error:
             raise MalformedData(f"{field}: {error}") from None
     return read_number(value, field, signed=kind == "int256")

@@ -20,7 +20,7 @@ MAX_CURVE_POINTS = 16
 
 @dataclass(frozen=True, slots=True)
 class OrderInfo:
-    """`nonce` is one of Permit2's unordered nonces."""
+    """The fields that every UniswapX order has. `nonce` is one of Permit2's unordered nonces."""
 
     reactor: Address
     swapper: Address
@@ -32,6 +32,8 @@ class OrderInfo:
 
 @dataclass(frozen=True, slots=True)
 class DutchInput:
+    """What a Dutch order sells: an amount that moves from start to end over time."""
+
     token: Address
     start_amount: int
     end_amount: int
@@ -43,6 +45,8 @@ class DutchInput:
 
 @dataclass(frozen=True, slots=True)
 class DutchOutput:
+    """What a Dutch order pays one recipient: an amount that decays from start to end over time."""
+
     token: Address
     start_amount: int
     end_amount: int
@@ -54,8 +58,11 @@ class DutchOutput:
 
 
 @dataclass(frozen=True, slots=True)
-class Curve:
-    """After `blocks[i]` blocks, `relative_amounts[i]` is subtracted from the start amount."""
+class DecayCurve:
+    """How a Dutch V3 order's amount changes from block to block.
+
+    After `blocks[i]` blocks, `relative_amounts[i]` is subtracted from the start amount.
+    """
 
     relative_blocks: int = 0  # 16 bits a point, the first lowest
     relative_amounts: tuple[int, ...] = ()
@@ -73,9 +80,11 @@ class Curve:
 
 @dataclass(frozen=True, slots=True)
 class V3Input:
+    """What a Dutch V3 order sells: an amount on a curve, up to `max_amount`."""
+
     token: Address
     start_amount: int
-    curve: Curve
+    curve: DecayCurve
     max_amount: int
     adjustment_per_gwei_base_fee: int = 0
 
@@ -86,9 +95,11 @@ class V3Input:
 
 @dataclass(frozen=True, slots=True)
 class V3Output:
+    """What a Dutch V3 order pays one recipient: an amount on a curve, down to `min_amount`."""
+
     token: Address
     start_amount: int
-    curve: Curve
+    curve: DecayCurve
     recipient: Address
     min_amount: int
     adjustment_per_gwei_base_fee: int = 0
@@ -100,7 +111,10 @@ class V3Output:
 
 @dataclass(frozen=True, slots=True)
 class PriorityInput:
-    """Each wei of the filler's priority fee improves the amount by `mps_per_priority_fee_wei` in 10^7."""
+    """What a Priority order sells.
+
+    Each wei of the filler's priority fee improves the amount by `mps_per_priority_fee_wei` in 10^7.
+    """
 
     token: Address
     amount: int
@@ -117,6 +131,8 @@ class PriorityInput:
 
 @dataclass(frozen=True, slots=True)
 class PriorityOutput:
+    """What a Priority order pays one recipient, which rises with the filler's priority fee."""
+
     token: Address
     amount: int
     mps_per_priority_fee_wei: int
@@ -133,7 +149,7 @@ class PriorityOutput:
 
 @dataclass(frozen=True, slots=True)
 class V2CosignerData:
-    """An override replaces a start amount, unless it is 0."""
+    """What the cosigner adds to a Dutch V2 order. An override replaces a start amount, unless it is 0."""
 
     decay_start_time: int = 0
     decay_end_time: int = 0
@@ -145,6 +161,8 @@ class V2CosignerData:
 
 @dataclass(frozen=True, slots=True)
 class V3CosignerData:
+    """What the cosigner adds to a Dutch V3 order."""
+
     decay_start_block: int = 0
     exclusive_filler: Address = NOBODY
     exclusivity_override_bps: int = 0
@@ -154,11 +172,15 @@ class V3CosignerData:
 
 @dataclass(frozen=True, slots=True)
 class PriorityCosignerData:
+    """What the cosigner adds to a Priority order."""
+
     auction_target_block: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class ExclusiveDutchOrder:
+    """A Dutch order that decays over times which the swapper signs. It has no cosigner."""
+
     type: ClassVar[OrderType] = "dutch"
     cosigner: ClassVar[Address] = NOBODY
 
@@ -173,6 +195,8 @@ class ExclusiveDutchOrder:
 
 @dataclass(frozen=True, slots=True)
 class V2DutchOrder:
+    """A Dutch order that decays over times which a cosigner sets."""
+
     type: ClassVar[OrderType] = "dutch_v2"
 
     info: OrderInfo
@@ -185,6 +209,8 @@ class V2DutchOrder:
 
 @dataclass(frozen=True, slots=True)
 class V3DutchOrder:
+    """A Dutch order that decays by blocks, from one which a cosigner sets."""
+
     type: ClassVar[OrderType] = "dutch_v3"
 
     info: OrderInfo
@@ -198,6 +224,8 @@ class V3DutchOrder:
 
 @dataclass(frozen=True, slots=True)
 class PriorityOrder:
+    """An order for which fillers bid with their priority fee."""
+
     type: ClassVar[OrderType] = "priority"
 
     info: OrderInfo
@@ -216,7 +244,10 @@ Order = ExclusiveDutchOrder | CosignedOrder
 
 @dataclass(frozen=True, slots=True)
 class WorstCase:
-    """`least_out` is by token and recipient. The native coin is an output token like any other."""
+    """The most that an order can take from its swapper, and the least that it must pay.
+
+    `least_out` is by token and recipient. The native coin is an output token like any other.
+    """
 
     token_in: Address
     most_in: int

@@ -26,7 +26,10 @@ WHOLE_BALANCE = 2**255
 
 @dataclass(frozen=True, slots=True)
 class V2Swap:
-    """`amount` is the exact side; `limit` is the least out or the most in."""
+    """The command that swaps along a path of V2 pairs.
+
+    `amount` is the exact side; `limit` is the least out or the most in.
+    """
 
     exact_in: bool
     recipient: Address
@@ -39,7 +42,10 @@ class V2Swap:
 
 @dataclass(frozen=True, slots=True)
 class V3Swap:
-    """`tokens` and `fees` run from input to output; the codec reverses them for an exact output."""
+    """The command that swaps along a path of V3 pools.
+
+    `tokens` and `fees` run from input to output; the codec reverses them for an exact output.
+    """
 
     exact_in: bool
     recipient: Address
@@ -53,18 +59,22 @@ class V3Swap:
 
 @dataclass(frozen=True, slots=True)
 class V4Swap:
+    """The command that runs a list of V4 actions."""
+
     actions: tuple[Action, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class UsePermit:
+    """The command that submits a signed Permit2 permit."""
+
     permit: Permit
     signature: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Pull:
-    """PERMIT2_TRANSFER_FROM: moves the wallet's tokens."""
+    """The command PERMIT2_TRANSFER_FROM, which moves the wallet's tokens."""
 
     token: Address
     recipient: Address
@@ -73,6 +83,8 @@ class Pull:
 
 @dataclass(frozen=True, slots=True)
 class Sweep:
+    """The command that pays out all of the router's balance of a token, which must reach `minimum`."""
+
     token: Address
     recipient: Address
     minimum: int
@@ -80,7 +92,7 @@ class Sweep:
 
 @dataclass(frozen=True, slots=True)
 class Transfer:
-    """Moves the router's own tokens."""
+    """The command that moves the router's own tokens."""
 
     token: Address
     recipient: Address
@@ -89,7 +101,10 @@ class Transfer:
 
 @dataclass(frozen=True, slots=True)
 class PayPortion:
-    """Pays `portion` of the router's balance: of 10^4, or with `precise` (not on 2.0) of 10^18."""
+    """The command that pays out a part of the router's balance.
+
+    `portion` is of 10^4, or with `precise` (not on 2.0) of 10^18.
+    """
 
     token: Address
     recipient: Address
@@ -99,13 +114,15 @@ class PayPortion:
 
 @dataclass(frozen=True, slots=True)
 class Wrap:
+    """The command that wraps the router's native coin."""
+
     recipient: Address
     amount: int
 
 
 @dataclass(frozen=True, slots=True)
 class Unwrap:
-    """Unwraps all that the router holds."""
+    """The command that unwraps all that the router holds."""
 
     recipient: Address
     minimum: int

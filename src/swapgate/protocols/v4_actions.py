@@ -19,6 +19,8 @@ _PATH = "(address,uint24,int24,address,bytes)[]"
 
 
 class PoolKey(NamedTuple):
+    """The five values that identify a V4 pool."""
+
     currency0: Address
     currency1: Address
     fee: int
@@ -38,7 +40,10 @@ class PathKey(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SwapSingle:
-    """`amount` is the exact side; `limit` is the least out or the most in."""
+    """The action that swaps in one V4 pool.
+
+    `amount` is the exact side; `limit` is the least out or the most in.
+    """
 
     exact_in: bool
     key: PoolKey
@@ -60,7 +65,10 @@ class SwapSingle:
 
 @dataclass(frozen=True, slots=True)
 class SwapPath:
-    """`currency` is on the exact side. The path runs from input to output for both trade types."""
+    """The action that swaps along a path of V4 pools.
+
+    `currency` is on the exact side. The path runs from input to output for both trade types.
+    """
 
     exact_in: bool
     currency: Address
@@ -82,6 +90,8 @@ class SwapPath:
 
 @dataclass(frozen=True, slots=True)
 class Settle:
+    """The action that pays an amount into the PoolManager."""
+
     currency: Address
     amount: int
     payer_is_user: bool
@@ -89,12 +99,16 @@ class Settle:
 
 @dataclass(frozen=True, slots=True)
 class SettleAll:
+    """The action that pays all that is owed in a currency, up to `maximum`."""
+
     currency: Address
     maximum: int
 
 
 @dataclass(frozen=True, slots=True)
 class Take:
+    """The action that pays an amount out of the PoolManager."""
+
     currency: Address
     recipient: Address
     amount: int
@@ -102,6 +116,8 @@ class Take:
 
 @dataclass(frozen=True, slots=True)
 class TakeAll:
+    """The action that takes all that is due in a currency, which must reach `minimum`."""
+
     currency: Address
     minimum: int
 

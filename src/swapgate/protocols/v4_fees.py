@@ -13,7 +13,7 @@ _RECORD = Function("getPositionInfo(bytes32,address,int24,int24,bytes32)", "uint
 
 @dataclass(frozen=True, slots=True)
 class FeeRecord:
-    """Fees per unit of liquidity, as of the position's last change."""
+    """A V4 position's liquidity, and its fees per unit of liquidity as of its last change."""
 
     liquidity: int
     growth0: int

@@ -1,8 +1,8 @@
 """A simulator of Hedera with SaucerSwap on it. docs/hedera-simulator.md describes it."""
 
-from swapgate_devnet.hedera.consensus import BUSY, DOWN, DROPPED, REPLY_LOST, Fault, Request
+from swapgate_devnet.hedera.consensus import BUSY, DOWN, DROPPED, REPLY_LOST, Fault, NodeRequest
 from swapgate_devnet.hedera.devnet import HederaDevnet, start_hedera_devnet
-from swapgate_devnet.hedera.entities import Account, HederaPool, HederaToken
+from swapgate_devnet.hedera.entities import Account, SimulatedPool, SimulatedToken
 from swapgate_devnet.hedera.ledger import HBAR
 from swapgate_devnet.web import Reply
 
@@ -15,9 +15,9 @@ __all__ = [
     "Account",
     "Fault",
     "HederaDevnet",
-    "HederaPool",
-    "HederaToken",
+    "NodeRequest",
     "Reply",
-    "Request",
+    "SimulatedPool",
+    "SimulatedToken",
     "start_hedera_devnet",
 ]

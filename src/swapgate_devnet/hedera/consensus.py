@@ -16,9 +16,9 @@ from hiero_sdk_python.hapi.services.response_code_pb2 import ResponseCodeEnum
 
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hedera import transactions
-from swapgate_devnet.hedera.entities import NODE_IDS, Refusal, number, require
-from swapgate_devnet.hedera.history import SECOND, Record
-from swapgate_devnet.hedera.ledger import Ledger
+from swapgate_devnet.hedera.entities import NODE_IDS, HederaRefusal, number, require
+from swapgate_devnet.hedera.history import SECOND, TransactionRecord
+from swapgate_devnet.hedera.ledger import HederaState
 
 METHODS = {
     "contractCall": "/proto.SmartContractService/contractCallMethod",
@@ -33,8 +33,11 @@ RATE_HBARS = 30_000
 
 
 @dataclass(frozen=True)
-class Request:
-    """`kind` is a key of METHODS. `body` is the TransactionBody, or None for a receipt."""
+class NodeRequest:
+    """A request that has reached a consensus node.
+
+    `kind` is a key of METHODS. `body` is the TransactionBody, or None for a receipt.
+    """
 
     node: str
     kind: str
@@ -44,6 +47,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Fault:
+    """What a consensus node does in place of its normal answer."""
+
     status: str | None = None
     """Answer this, such as BUSY, and do nothing."""
     unavailable: bool = False
@@ -63,11 +68,11 @@ DOWN = Fault(unavailable=True)
 DROPPED = Fault(dropped=True)
 REPLY_LOST = Fault(reply_lost=True)
 
-Hook = Callable[[Request], Fault | None]
+Hook = Callable[[NodeRequest], Fault | None]
 
 
 class Pause:
-    """Holds one request at a node."""
+    """A hook that holds one request at a node until the test lets it go."""
 
     def __init__(self) -> None:
         self.reached, self.released = threading.Event(), threading.Event()
@@ -81,20 +86,22 @@ class Pause:
         self.released.wait()
 
 
-class Consensus:
-    """`addresses` maps each node's account to where it listens. `down` holds the accounts of dead nodes.
+class ConsensusStandIn:
+    """The simulator's consensus nodes, served over gRPC.
+
+    `addresses` maps each node's account to where it listens. `down` holds the accounts of dead nodes.
 
     Each request goes to the `hooks` in turn, until one gives a Fault. A hook may block.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: HederaState) -> None:
         self.addresses: dict[str, str] = {}
-        self.requests: list[Request] = []
+        self.requests: list[NodeRequest] = []
         self.hooks: list[Hook] = []
         self.down: set[str] = set()
         self.receipt_seconds: float = RECEIPT_SECONDS
         self._ledger = ledger
-        self._accepted: dict[str, Record | None] = {}
+        self._accepted: dict[str, TransactionRecord | None] = {}
         self._lock = threading.Lock()
         self._stopped = threading.Event()
 
@@ -103,7 +110,7 @@ class Consensus:
         if kind and kind not in METHODS:
             raise DevnetError(f"{kind} is none of {', '.join(METHODS)}.")
 
-        def hook(request: Request) -> Fault | None:
+        def hook(request: NodeRequest) -> Fault | None:
             nonlocal times
             with self._lock:
                 if times < 1 or (request.kind != kind if kind else request.kind == "receipt"):
@@ -118,7 +125,7 @@ class Consensus:
         """Hold the next such request until the block ends. It is then lost, or if `accepted` its reply is."""
         pause = Pause()
 
-        def before(_request: Request) -> Fault:
+        def before(_request: NodeRequest) -> Fault:
             pause.hold()
             return DOWN
 
@@ -155,17 +162,17 @@ class Consensus:
     def _answer(self, node: str, kind: str, wire: bytes, context: grpc.ServicerContext) -> bytes:
         if kind == "receipt":
             query = query_pb2.Query.FromString(wire).transactionGetReceipt
-            fault = self._fault(Request(node, kind, transactions.id_text(query.transactionID)), context)
+            fault = self._fault(NodeRequest(node, kind, transactions.id_text(query.transactionID)), context)
             reply = self._receipt(transactions.id_text(query.transactionID), fault)
         else:
             fault, status = Fault(), "OK"
             try:
                 submission = transactions.parse(wire)
                 transaction_id = transactions.id_text(submission.body.transactionID)
-                fault = self._fault(Request(node, kind, transaction_id, submission.body), context)
+                fault = self._fault(NodeRequest(node, kind, transaction_id, submission.body), context)
                 require(submission.kind == kind, "INVALID_TRANSACTION_BODY")
                 self._submit(node, transaction_id, submission, fault)
-            except Refusal as refusal:
+            except HederaRefusal as refusal:
                 status = refusal.status
             reply = transaction_response_pb2.TransactionResponse(nodeTransactionPrecheckCode=status)
         if fault.then:
@@ -174,7 +181,7 @@ class Consensus:
             context.abort(grpc.StatusCode.UNAVAILABLE, "Connection reset")
         return bytes(reply.SerializeToString())
 
-    def _fault(self, request: Request, context: grpc.ServicerContext) -> Fault:
+    def _fault(self, request: NodeRequest, context: grpc.ServicerContext) -> Fault:
         self.requests.append(request)
         faults = (hook(request) for hook in list(self.hooks))
         fault = DOWN if request.node in self.down else next(filter(None, faults), Fault())
@@ -182,9 +189,11 @@ class Consensus:
             context.abort(grpc.StatusCode.UNAVAILABLE, "The node is down")
         return fault
 
-    def _submit(self, node: str, key: str, submission: transactions.Submission, fault: Fault) -> None:
+    def _submit(
+        self, node: str, key: str, submission: transactions.ReceivedTransaction, fault: Fault
+    ) -> None:
         if fault.status:
-            raise Refusal(fault.status)
+            raise HederaRefusal(fault.status)
         transactions.check_envelope(submission.body, node)
         with self._lock:
             require(key not in self._accepted, "DUPLICATE_TRANSACTION")

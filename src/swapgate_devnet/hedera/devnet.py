@@ -9,18 +9,20 @@ from typing import Any
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate_devnet.accounts import WALLET_KEY
-from swapgate_devnet.hedera.consensus import RECEIPT_SECONDS, Consensus
+from swapgate_devnet.hedera.consensus import RECEIPT_SECONDS, ConsensusStandIn
 from swapgate_devnet.hedera.entities import WALLET_ID
-from swapgate_devnet.hedera.history import Record
-from swapgate_devnet.hedera.ledger import HBAR, Ledger
+from swapgate_devnet.hedera.history import TransactionRecord
+from swapgate_devnet.hedera.ledger import HBAR, HederaState
 from swapgate_devnet.hedera.market import CHAIN_ID, load_entities, running_market
-from swapgate_devnet.hedera.mirror import MAX_PAGE, Mirror
-from swapgate_devnet.hedera.pools_api import PoolsApi
+from swapgate_devnet.hedera.mirror import MAX_PAGE, MirrorNodeStandIn
+from swapgate_devnet.hedera.pools_api import PoolsApiStandIn
 
 _WALLET_USD = 1_000_000
 
 
-class HederaDevnet(Ledger):
+class HederaDevnet(HederaState):
+    """A running Hedera simulator: its state, consensus nodes, mirror node and pools API."""
+
     name = "hedera-devnet"
     chain_id = CHAIN_ID
 
@@ -34,12 +36,12 @@ class HederaDevnet(Ledger):
                 "ecdsa", alias=True, hbar=tinybars, private_key=WALLET_KEY, account_id=WALLET_ID
             )
             self.mint("USDC", self.wallet, _WALLET_USD * 10 ** self.token("USDC").decimals)
-        self.consensus = Consensus(self)
-        self.mirror = Mirror(self, self.consensus.addresses)
-        self.api = PoolsApi(self)
+        self.consensus = ConsensusStandIn(self)
+        self.mirror = MirrorNodeStandIn(self, self.consensus.addresses)
+        self.api = PoolsApiStandIn(self)
 
     @property
-    def records(self) -> list[Record]:
+    def records(self) -> list[TransactionRecord]:
         """The transactions that reached consensus, oldest first."""
         return self.history.records
 

@@ -34,7 +34,10 @@ def padded_id(address: str) -> str | None:
 
 @dataclass(frozen=True)
 class Account:
-    """`address` is how the EVM must name it: its alias, or else its long-zero form. A contract has no key."""
+    """An account or a contract on the simulator.
+
+    `address` is how the EVM must name it: its alias, or else its long-zero form. A contract has no key.
+    """
 
     id: str
     address: Address
@@ -51,8 +54,11 @@ class Account:
 
 
 @dataclass(frozen=True)
-class HederaToken:
-    """`price_usd` is what the pools API says, and `fee_bps` a fractional custom fee."""
+class SimulatedToken:
+    """A fungible HTS token on the simulator.
+
+    `price_usd` is what the pools API says, and `fee_bps` a fractional custom fee.
+    """
 
     id: str
     symbol: str
@@ -68,16 +74,18 @@ class HederaToken:
 
 
 @dataclass(frozen=True)
-class HederaPool:
+class SimulatedPool:
+    """A SaucerSwap pool on the simulator."""
+
     id: str
     address: Address
-    token0: HederaToken
-    token1: HederaToken
+    token0: SimulatedToken
+    token1: SimulatedToken
     fee: int
 
 
-class Refusal(Exception):
-    """Hedera says no. `status` names one of its response codes."""
+class HederaRefusal(Exception):
+    """A refusal by the simulated network. `status` names one of Hedera's response codes."""
 
     def __init__(self, status: str) -> None:
         super().__init__(status)
@@ -86,4 +94,4 @@ class Refusal(Exception):
 
 def require(condition: object, status: str) -> None:
     if not condition:
-        raise Refusal(status)
+        raise HederaRefusal(status)

@@ -17,7 +17,10 @@ def timestamp(nanoseconds: int) -> str:
 
 @dataclass(frozen=True)
 class Block:
-    """`at` is in nanoseconds. Empty blocks share one block of anvil's, which therefore idles."""
+    """A block of the simulator.
+
+    `at` is in nanoseconds. Empty blocks share one block of anvil's, which therefore idles.
+    """
 
     number: int
     at: int
@@ -25,7 +28,7 @@ class Block:
 
 
 @dataclass
-class Record:
+class TransactionRecord:
     """A transaction that reached consensus. `body` is the protobuf, and `kind` names its payload."""
 
     transaction_id: str
@@ -46,10 +49,12 @@ class Record:
     logs: list[dict[str, Any]] = field(default_factory=list)
 
 
-class History:
+class BlockHistory:
+    """The simulator's blocks and transaction records, and how far its mirror node lags."""
+
     def __init__(self, evm_block: int) -> None:
         self.blocks = [Block(1, time.time_ns(), evm_block)]
-        self.records: list[Record] = []
+        self.records: list[TransactionRecord] = []
         self._lag = 0.0
         self._mirrored = 0
         self._open = False
@@ -71,7 +76,7 @@ class History:
             self._pass_time()
             self._open = True
 
-    def close_block(self, evm_block: int, record: Record | None = None) -> None:
+    def close_block(self, evm_block: int, record: TransactionRecord | None = None) -> None:
         with self._lock:
             self._open, last = False, self.blocks[-1]
             # The gap leaves each child record a nanosecond of its own.

@@ -19,8 +19,15 @@ from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.compiler import compile_solidity
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hedera import entities, keys
-from swapgate_devnet.hedera.entities import Account, HederaPool, HederaToken, KeyType, long_zero, padded_id
-from swapgate_devnet.hedera.history import History, Record
+from swapgate_devnet.hedera.entities import (
+    Account,
+    KeyType,
+    SimulatedPool,
+    SimulatedToken,
+    long_zero,
+    padded_id,
+)
+from swapgate_devnet.hedera.history import BlockHistory, TransactionRecord
 from swapgate_devnet.hedera.traces import STOCK_ROUTER, status_in
 from swapgate_devnet.node import Node, Receipt
 
@@ -51,26 +58,32 @@ _ORACLE_SLOTS = 4000
 _CARDINALITY_NEXT_BIT = 216
 _FIRST_FREE_NUMBER = 9_000_100
 
-AnyToken = HederaToken | str
+AnyToken = SimulatedToken | str
 AnyAccount = Account | str
 
 
-class Holding(NamedTuple):
+class TokenRelationship(NamedTuple):
+    """An account's association with a token, and its balance."""
+
     token: Address
     automatic: bool
     frozen: bool
     balance: int
 
 
-class Allowance(NamedTuple):
+class TokenAllowance(NamedTuple):
+    """What a spender may take of an account's token. `amount` is what is left of `granted`."""
+
     token: Address
     spender: Address
     amount: int
     granted: int
 
 
-class Ledger(Node):
-    """Amounts are base units. A token is a key of `tokens` or an id, and an account may be given by its id.
+class HederaState(Node):
+    """The simulator's accounts, tokens and pools.
+
+    Amounts are base units. A token is a key of `tokens` or an id, and an account may be given by its id.
 
     The token `HBAR` is the coin itself, and in a pool its wrapped form.
     """
@@ -78,13 +91,13 @@ class Ledger(Node):
     def __init__(self, rpc_url: str) -> None:
         super().__init__(rpc_url)
         self.accounts: dict[str, Account] = {}
-        self.tokens: dict[str, HederaToken] = {}
-        self.pools: list[HederaPool] = []
+        self.tokens: dict[str, SimulatedToken] = {}
+        self.pools: list[SimulatedPool] = []
         self.cents_per_hbar = 10.0
         self._anvil = threading.Lock()
         self.rpc("anvil_setLoggingEnabled", False)
         self.mine()  # anvil cannot read the blocks that it loaded
-        self.history = History(self.block_number())
+        self.history = BlockHistory(self.block_number())
         self._writer = threading.RLock()
         self._depth = 0
 
@@ -99,7 +112,7 @@ class Ledger(Node):
             return super().rpc(method, *params)
 
     @contextmanager
-    def block(self, record: Record | None = None) -> Iterator[None]:
+    def block(self, record: TransactionRecord | None = None) -> Iterator[None]:
         """Every change happens inside one, and the mirror node sees all of it or none."""
         with self._writer:
             if not self._depth:
@@ -113,14 +126,14 @@ class Ledger(Node):
                 if not self._depth:
                     self.history.close_block(self.block_number(), record)
 
-    def token(self, token: AnyToken) -> HederaToken:
-        if isinstance(token, HederaToken):
+    def token(self, token: AnyToken) -> SimulatedToken:
+        if isinstance(token, SimulatedToken):
             return token
         if found := self.tokens.get("WHBAR" if token == "HBAR" else token) or self.token_with_id(token):
             return found
         raise DevnetError(f"There is no token {token}.")
 
-    def token_with_id(self, token_id: str | None) -> HederaToken | None:
+    def token_with_id(self, token_id: str | None) -> SimulatedToken | None:
         return next((token for token in list(self.tokens.values()) if token.id == token_id), None)
 
     def account(self, account: AnyAccount) -> Account:
@@ -139,7 +152,7 @@ class Ledger(Node):
         account = self.find_account(address)
         return account.id if account else padded_id(address)
 
-    def pool(self, token_a: AnyToken, token_b: AnyToken, fee: int | None = None) -> HederaPool:
+    def pool(self, token_a: AnyToken, token_b: AnyToken, fee: int | None = None) -> SimulatedPool:
         """Without `fee`, the pair's first, which in the market is its deepest."""
         pair = {self.token(token_a), self.token(token_b)}
         for pool in self.pools:
@@ -153,13 +166,13 @@ class Ledger(Node):
     def add_tinybars(self, address: Address, change: int) -> None:
         self.rpc("anvil_setBalance", address, hex(self.tinybars(address) + change))
 
-    def holdings(self, owner: AnyAccount, block: int | str = "latest") -> list[Holding]:
+    def holdings(self, owner: AnyAccount, block: int | str = "latest") -> list[TokenRelationship]:
         rows = self.read(_HOLDINGS.read(SERVICE, self.account(owner).address), block)
-        return [Holding(*row) for row in rows]
+        return [TokenRelationship(*row) for row in rows]
 
-    def allowances(self, owner: AnyAccount, block: int | str = "latest") -> list[Allowance]:
+    def allowances(self, owner: AnyAccount, block: int | str = "latest") -> list[TokenAllowance]:
         rows = self.read(_ALLOWANCES.read(SERVICE, self.account(owner).address), block)
-        return [Allowance(*row) for row in rows]
+        return [TokenAllowance(*row) for row in rows]
 
     def balance(self, token: AnyToken, owner: AnyAccount) -> int:
         if token == "HBAR":
@@ -238,17 +251,17 @@ class Ledger(Node):
         max_supply: int = 0,
         token_id: str | None = None,
         router_associated: bool = True,
-    ) -> HederaToken:
+    ) -> SimulatedToken:
         """Its key in `tokens` is its symbol, or its id where that is taken."""
         with self.block():
             token_id = token_id or self._free_id()
-            token = HederaToken(token_id, symbol, name or symbol, decimals, price_usd, fee_bps, max_supply)
+            token = SimulatedToken(token_id, symbol, name or symbol, decimals, price_usd, fee_bps, max_supply)
             if token_id == entities.WHBAR:
                 self.deploy(_own()["WrappedHbar"], "address", long_zero(entities.ROUTER), at=token.address)
                 self.add_tinybars(token.address, 10**18)  # backs the pools' WHBAR, which is minted
             else:
                 terms = (token.name, symbol, decimals)
-                self.deploy(_own()["HederaToken"], "string,string,uint8", *terms, at=token.address)
+                self.deploy(_own()["SimulatedToken"], "string,string,uint8", *terms, at=token.address)
             self.pause_token(token, False)
             for contract in (entities.QUOTER, *([entities.ROUTER] if router_associated else [])):
                 self.associate(contract, token)
@@ -266,7 +279,7 @@ class Ledger(Node):
         empty: bool = False,
         sqrt_price_x96: int | None = None,
         pool_id: str | None = None,
-    ) -> HederaPool:
+    ) -> SimulatedPool:
         """A pool priced by the two amounts. Unless `empty`, it holds them over the full range."""
         sides = [(self.token(token_a), units_a), (self.token(token_b), units_b)]
         (token0, units0), (token1, units1) = sorted(sides, key=lambda side: side[0].address)
@@ -279,7 +292,7 @@ class Ledger(Node):
             slot0 = int(self.rpc("eth_getStorageAt", address, "0x0", "latest"), 16)
             slot0 += (_ORACLE_SLOTS - 1) << _CARDINALITY_NEXT_BIT
             self.rpc("anvil_setStorageAt", address, "0x0", to_hex(slot0.to_bytes(32)))
-            pool = HederaPool(pool_id or self._free_id(), address, token0, token1, fee)
+            pool = SimulatedPool(pool_id or self._free_id(), address, token0, token1, fee)
             self._register(Account(pool.id, address, created_in=self.block_number()))
             self.associate(pool.id, token0, token1)
             if not empty:
@@ -288,7 +301,7 @@ class Ledger(Node):
         return pool
 
     def add_liquidity(
-        self, pool: HederaPool, liquidity: int, lower: int = -_MAX_TICK, upper: int = _MAX_TICK
+        self, pool: SimulatedPool, liquidity: int, lower: int = -_MAX_TICK, upper: int = _MAX_TICK
     ) -> None:
         """The range shrinks to the pool's tick spacing."""
         spacing = TICK_SPACINGS[pool.fee]
@@ -296,12 +309,12 @@ class Ledger(Node):
             _ADD_LIQUIDITY, pool.address, lower + -lower % spacing, upper - upper % spacing, liquidity
         )
 
-    def slot0(self, pool: HederaPool) -> tuple[int, int]:
+    def slot0(self, pool: SimulatedPool) -> tuple[int, int]:
         """The sqrtPriceX96 and the tick."""
         sqrt_price, tick = self.read(SLOT0.read(pool.address))
         return sqrt_price, tick
 
-    def swap(self, pool: HederaPool, token_in: AnyToken, units: int) -> None:
+    def swap(self, pool: SimulatedPool, token_in: AnyToken, units: int) -> None:
         """Another trader sells `units` on this one pool, at any price."""
         down = {pool.token0: True, pool.token1: False}[self.token(token_in)]
         self._govern(_SWAP, pool.address, down, units)

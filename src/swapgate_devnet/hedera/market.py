@@ -14,8 +14,8 @@ from swapgate.protocols.abi import from_hex
 from swapgate_devnet import packages
 from swapgate_devnet.anvil import running_anvil
 from swapgate_devnet.cache import entry_path, filled
-from swapgate_devnet.hedera.entities import WHBAR, Account, HederaPool, HederaToken
-from swapgate_devnet.hedera.ledger import SOURCE, Ledger
+from swapgate_devnet.hedera.entities import WHBAR, Account, SimulatedPool, SimulatedToken
+from swapgate_devnet.hedera.ledger import SOURCE, HederaState
 
 CHAIN_ID = 298
 """Hedera's own number for a local network."""
@@ -33,16 +33,16 @@ _OPTIONS = (
 _BUILT_AT = 1_750_000_000
 
 _TOKENS = (
-    HederaToken(WHBAR, "WHBAR", "Wrapped Hbar", 8, 0.1),
-    HederaToken("0.0.456858", "USDC", "USD Coin", 6, 1),
-    HederaToken("0.0.731861", "SAUCE", "SAUCE", 6, 0.02, max_supply=10**15),
-    HederaToken("0.0.1055459", "USDC[hts]", "USD Coin", 6, 1),
-    HederaToken("0.0.834116", "HBARX", "HBARX", 8, 0.125),
-    HederaToken("0.0.1460200", "XSAUCE", "xSAUCE", 6, 0.025),
-    HederaToken("0.0.8000001", "FEE", "Custom Fee", 8, 1, fee_bps=200),
-    HederaToken("0.0.8000002", "THIN", "Thin Market", 8, 1),
-    HederaToken("0.0.8000003", "LONE", "Lone Token", 8, 1),
-    HederaToken("0.0.8000004", "ISLE", "Island Token", 0),
+    SimulatedToken(WHBAR, "WHBAR", "Wrapped Hbar", 8, 0.1),
+    SimulatedToken("0.0.456858", "USDC", "USD Coin", 6, 1),
+    SimulatedToken("0.0.731861", "SAUCE", "SAUCE", 6, 0.02, max_supply=10**15),
+    SimulatedToken("0.0.1055459", "USDC[hts]", "USD Coin", 6, 1),
+    SimulatedToken("0.0.834116", "HBARX", "HBARX", 8, 0.125),
+    SimulatedToken("0.0.1460200", "XSAUCE", "xSAUCE", 6, 0.025),
+    SimulatedToken("0.0.8000001", "FEE", "Custom Fee", 8, 1, fee_bps=200),
+    SimulatedToken("0.0.8000002", "THIN", "Thin Market", 8, 1),
+    SimulatedToken("0.0.8000003", "LONE", "Lone Token", 8, 1),
+    SimulatedToken("0.0.8000004", "ISLE", "Island Token", 0),
 )
 # Id, tokens, fee, and the USD on each side of the full-range position.
 _POOLS = (
@@ -75,13 +75,13 @@ def running_market() -> Iterator[tuple[str, Path]]:
         yield url, folder / "entities.json"
 
 
-def load_entities(ledger: Ledger, file: Path) -> None:
+def load_entities(ledger: HederaState, file: Path) -> None:
     saved = json.loads(file.read_bytes())
     ledger.accounts = {each: Account(each, address) for each, address in saved["contracts"].items()}
-    ledger.tokens = {key: HederaToken(**token) for key, token in saved["tokens"].items()}
+    ledger.tokens = {key: SimulatedToken(**token) for key, token in saved["tokens"].items()}
     for pool in saved["pools"]:
-        sides: dict[str, Any] = {side: HederaToken(**pool[side]) for side in ("token0", "token1")}
-        ledger.pools.append(HederaPool(**pool | sides))
+        sides: dict[str, Any] = {side: SimulatedToken(**pool[side]) for side in ("token0", "token1")}
+        ledger.pools.append(SimulatedPool(**pool | sides))
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def _anvil(*options: str) -> Iterator[str]:
 
 def _build(folder: Path) -> None:
     with _anvil(f"--timestamp={_BUILT_AT}", "--prune-history") as url:
-        ledger = Ledger(url)
+        ledger = HederaState(url)
         ledger.rpc("anvil_setBlockTimestampInterval", 1)
         _open_market(ledger)
         state = json.loads(gzip.decompress(from_hex(ledger.rpc("anvil_dumpState"))))
@@ -111,7 +111,7 @@ def _build(folder: Path) -> None:
     (folder / "entities.json").write_text(json.dumps(saved), encoding="utf-8")
 
 
-def _open_market(ledger: Ledger) -> None:
+def _open_market(ledger: HederaState) -> None:
     def worth(key: str, usd: int) -> int:
         token = ledger.token(key)
         units: int = round(usd / (token.price_usd or 1)) * 10**token.decimals

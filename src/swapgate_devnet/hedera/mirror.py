@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 from swapgate.protocols.abi import Function, to_hex
 from swapgate_devnet.hedera import mirror_views as views
 from swapgate_devnet.hedera.consensus import RATE_HBARS
-from swapgate_devnet.hedera.entities import Account, HederaToken, number, padded_id
-from swapgate_devnet.hedera.history import SECOND, Block, Record, timestamp
-from swapgate_devnet.hedera.ledger import RULES, SERVICE, Ledger
-from swapgate_devnet.hedera.mirror_calls import Rejected, contract_call
+from swapgate_devnet.hedera.entities import Account, SimulatedToken, number, padded_id
+from swapgate_devnet.hedera.history import SECOND, Block, TransactionRecord, timestamp
+from swapgate_devnet.hedera.ledger import RULES, SERVICE, HederaState
+from swapgate_devnet.hedera.mirror_calls import MirrorError, contract_call
 from swapgate_devnet.hedera.mirror_views import Json
 from swapgate_devnet.web import Reply, WebRequest, WebService
 
@@ -45,10 +45,10 @@ _ROUTES = (
 )
 
 
-class Mirror(WebService):
-    """Lower `max_page` to make short lists come in pages."""
+class MirrorNodeStandIn(WebService):
+    """The simulator's mirror node. Lower `max_page` to make short lists come in pages."""
 
-    def __init__(self, ledger: Ledger, nodes: dict[str, str]) -> None:
+    def __init__(self, ledger: HederaState, nodes: dict[str, str]) -> None:
         super().__init__()
         self.max_page = MAX_PAGE
         self._ledger = ledger
@@ -74,13 +74,17 @@ class Mirror(WebService):
                 query = _Query(self._ledger, self._nodes, request, self.max_page)
                 try:
                     return Reply(200, getattr(query, name)(*found.groups()))
-                except Rejected as rejected:
+                except MirrorError as rejected:
                     return Reply(rejected.status, {"_status": {"messages": rejected.messages}})
         return self.error(404, "Not found")
 
 
 class _Query:
-    def __init__(self, ledger: Ledger, nodes: dict[str, str], request: WebRequest, max_page: int) -> None:
+    """One request to the mirror node, with a method for each of its paths."""
+
+    def __init__(
+        self, ledger: HederaState, nodes: dict[str, str], request: WebRequest, max_page: int
+    ) -> None:
         self._ledger, self._nodes, self._request, self._max_page = ledger, nodes, request, max_page
         self._head: Block = ledger.history.mirrored()
         self._at = self._head.evm_block
@@ -106,7 +110,7 @@ class _Query:
         rows = [views.allowance(self._ledger, owner, row) for row in granted if row.amount]
         spenders = self._request.query.get("spender.id", [])
         if "token.id" in self._request.query and not spenders:
-            raise Rejected(400, "Invalid parameter: token.id. It needs spender.id")
+            raise MirrorError(400, "Invalid parameter: token.id. It needs spender.id")
         # A later page starts within one spender's tokens, and has all those of the spenders after it.
         bounds = [_ordinal(each.partition(":")[2]) for each in spenders if each[:4] in ("gte:", "lte:")]
         rows = [
@@ -140,7 +144,7 @@ class _Query:
 
     def contract(self, name: str) -> Json:
         if (found := self._account(name)).key_type:
-            raise Rejected(404, "Not found")
+            raise MirrorError(404, "Not found")
         return views.contract(found) | {
             "runtime_bytecode": self._ledger.rpc("eth_getCode", found.address, "latest")
         }
@@ -182,7 +186,7 @@ class _Query:
 
     def block(self, name: str) -> Json:
         if not 1 <= int(name) <= self._head.number:
-            raise Rejected(404, "Not found")
+            raise MirrorError(404, "Not found")
         return views.block(self._ledger.history.blocks[int(name) - 1], self._records())
 
     def exchange_rate(self) -> Json:
@@ -209,29 +213,29 @@ class _Query:
     def _account(self, name: str) -> Account:
         found = self._ledger.find_account(_entity(name))
         if not found or found.created_in > self._at:
-            raise Rejected(404, "Not found")
+            raise MirrorError(404, "Not found")
         return found
 
-    def _token(self, name: str) -> HederaToken:
+    def _token(self, name: str) -> SimulatedToken:
         name = _entity(name)
         if found := self._ledger.token_with_id(padded_id(name) if name.startswith("0x") else name):
             return found
-        raise Rejected(404, "Not found")
+        raise MirrorError(404, "Not found")
 
-    def _records(self) -> list[Record]:
+    def _records(self) -> list[TransactionRecord]:
         return [record for record in self._ledger.history.records if record.block.number <= self._head.number]
 
-    def _record(self, name: str, kind: str | None = None) -> Record:
+    def _record(self, name: str, kind: str | None = None) -> TransactionRecord:
         if parts := re.fullmatch(r"(\d+\.\d+\.\d+)-(\d{1,19})-(\d{1,9})", name):
             name = f"{parts[1]}-{int(parts[2])}-{int(parts[3]):09d}"
         elif re.fullmatch("(0x)?[0-9a-fA-F]{64}([0-9a-fA-F]{32})?", name):
             name = "0x" + name.lower().removeprefix("0x")[:64]
         else:
-            raise Rejected(400, "Invalid Transaction id. Use shard.realm.num-seconds-nanoseconds")
+            raise MirrorError(400, "Invalid Transaction id. Use shard.realm.num-seconds-nanoseconds")
         for record in self._records():
             if name in (views.url_id(record), to_hex(record.hash[:32])) and kind in (None, record.kind):
                 return record
-        raise Rejected(404, "Not found")
+        raise MirrorError(404, "Not found")
 
     def _transactions(self, owner: str) -> list[Json]:
         rows = [row for record in self._records() for row in views.transactions(self._ledger, record)]
@@ -245,7 +249,7 @@ class _Query:
         for condition in self._request.query.get(parameter, ()):
             name, _, bound = condition.rpartition(":")
             if (name or "eq") not in _COMPARISONS or not re.fullmatch(r"(0\.0\.)?\d+|\d+\.\d+", bound):
-                raise Rejected(400, f"Invalid parameter: {parameter}")
+                raise MirrorError(400, f"Invalid parameter: {parameter}")
             if not _COMPARISONS[name or "eq"](_ordinal(value), _ordinal(bound)):
                 return False
         return True
@@ -259,7 +263,7 @@ class _Query:
         """One page, and if there may be more, the comparison that leads to it. A full page has a next."""
         limit, order = self._request.parameter("limit", "25"), self._request.parameter("order", order).lower()
         if not re.fullmatch("[1-9][0-9]*", limit) or order not in ("asc", "desc"):
-            raise Rejected(400, "Invalid parameter: limit or order")
+            raise MirrorError(400, "Invalid parameter: limit or order")
         size = min(int(limit), self._max_page)
         page = sorted(rows, key=key, reverse=order == "desc")[:size]
         return page, None if len(page) < size else "lt" if order == "desc" else "gt"
@@ -275,7 +279,7 @@ def _entity(name: str) -> str:
     if re.fullmatch("(0x)?[0-9a-fA-F]{40}", name):
         return "0x" + name.removeprefix("0x")
     if not re.fullmatch(r"(\d{1,10}\.\d{1,10}\.)?\d{1,10}", name):
-        raise Rejected(400, "Invalid parameter: id")
+        raise MirrorError(400, "Invalid parameter: id")
     return name if "." in name else f"0.0.{name}"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from swapgate.protocols.abi import Function, MalformedData, from_hex, to_hex
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hedera.history import SECOND, Block
-from swapgate_devnet.hedera.ledger import MAX_GAS, SERVICE, Ledger
+from swapgate_devnet.hedera.ledger import MAX_GAS, SERVICE, HederaState
 from swapgate_devnet.hedera.traces import retold
 from swapgate_devnet.hedera.transactions import intrinsic_gas
 from swapgate_devnet.web import WebRequest
@@ -25,7 +25,7 @@ _NUMBERS = {"gas": range(21_000, MAX_GAS + 1), "gasPrice": range(2**63), "value"
 _SIMULATING = {SERVICE: {"stateDiff": {to_hex(bytes(32)): to_hex((1).to_bytes(32))}}}
 
 
-class Rejected(Exception):
+class MirrorError(Exception):
     """An error reply, with the entries of its `_status.messages`."""
 
     def __init__(self, status: int, message: str, *more: dict[str, str], **fields: str) -> None:
@@ -34,7 +34,7 @@ class Rejected(Exception):
         self.messages = [{"message": message, **fields}, *more]
 
 
-def contract_call(ledger: Ledger, request: WebRequest, head: Block) -> dict[str, str]:
+def contract_call(ledger: HederaState, request: WebRequest, head: Block) -> dict[str, str]:
     terms = _terms(request)
     block = _block(ledger, terms, head)
     call, tag = _call(ledger, terms, block), hex(block.evm_block)
@@ -52,51 +52,51 @@ def contract_call(ledger: Ledger, request: WebRequest, head: Block) -> dict[str,
 
 def _terms(request: WebRequest) -> dict[str, Any]:
     if not request.headers.get("content-type", "").startswith("application/json"):
-        raise Rejected(415, "Unsupported Media Type")
+        raise MirrorError(415, "Unsupported Media Type")
     try:
         terms = {"to": ""} | {
             key: value for key, value in json.loads(request.body).items() if value is not None
         }
     except (ValueError, AttributeError):
-        raise Rejected(400, "Bad Request", detail="Unable to parse JSON") from None
+        raise MirrorError(400, "Bad Request", detail="Unable to parse JSON") from None
     for key, value in terms.items():
         bad_text = key in _TEXTS and not (isinstance(value, str) and re.fullmatch(_TEXTS[key], value))
         if bad_text or (key in _NUMBERS and not (isinstance(value, int) and value in _NUMBERS[key])):
-            raise Rejected(400, "Bad Request", detail=f"{key} field is invalid")
+            raise MirrorError(400, "Bad Request", detail=f"{key} field is invalid")
     return terms
 
 
-def _block(ledger: Ledger, terms: dict[str, Any], head: Block) -> Block:
+def _block(ledger: HederaState, terms: dict[str, Any], head: Block) -> Block:
     name = terms.get("block", "latest")
     if name in ("latest", "pending"):
         return head
     if terms.get("estimate"):
-        raise Rejected(400, "Bad Request", detail="Gas is estimated only at the latest block")
+        raise MirrorError(400, "Bad Request", detail="Gas is estimated only at the latest block")
     wanted = 1 if name == "earliest" else int(name, 16 if name.startswith("0x") else 10)
     if not 1 <= wanted <= head.number:
-        raise Rejected(400, "Unknown block number")
+        raise MirrorError(400, "Unknown block number")
     return ledger.history.blocks[wanted - 1]
 
 
-def _call(ledger: Ledger, terms: dict[str, Any], block: Block) -> dict[str, str]:
+def _call(ledger: HederaState, terms: dict[str, Any], block: Block) -> dict[str, str]:
     data, gas, value = from_hex(terms.get("data", "")), terms.get("gas", MAX_GAS), terms.get("value", 0)
     to, sender = (to_hex(from_hex(terms.get(key, "00" * 20))) for key in ("to", "from"))
     target, payer = ledger.find_account(to), ledger.find_account(sender)
     if gas < intrinsic_gas(data):
-        raise Rejected(400, "INSUFFICIENT_GAS")
+        raise MirrorError(400, "INSUFFICIENT_GAS")
     if value and not payer:
-        raise Rejected(400, "PAYER_ACCOUNT_NOT_FOUND")
+        raise MirrorError(400, "PAYER_ACCOUNT_NOT_FOUND")
     if value and payer and ledger.tinybars(payer.address, block.evm_block) < value:
-        raise Rejected(400, "INSUFFICIENT_PAYER_BALANCE")
+        raise MirrorError(400, "INSUFFICIENT_PAYER_BALANCE")
     parties = {"to": target.address if target else to, "from": payer.address if payer else sender}
     return parties | {"data": to_hex(data), "gas": hex(gas), "gasPrice": "0x0", "value": hex(value)}
 
 
-def _failure(ledger: Ledger, trace: dict[str, Any]) -> Rejected:
+def _failure(ledger: HederaState, trace: dict[str, Any]) -> MirrorError:
     frame = retold(trace, {token.address for token in list(ledger.tokens.values())})
     try:
         detail = _ERROR.arguments(frame.output)[0]
     except MalformedData:
         detail = ""
     children = [{"message": frame.refusal, "detail": "", "data": ""}] if frame.refusal else []
-    return Rejected(400, frame.status, *children, detail=detail, data=to_hex(frame.output))
+    return MirrorError(400, frame.status, *children, detail=detail, data=to_hex(frame.output))

@@ -8,9 +8,9 @@ from typing import Any
 from eth_hash.auto import keccak
 
 from swapgate.protocols.abi import to_hex
-from swapgate_devnet.hedera.entities import TREASURY, Account, HederaToken, long_zero, number, padded_id
-from swapgate_devnet.hedera.history import Block, Record, timestamp
-from swapgate_devnet.hedera.ledger import SERVICE, Allowance, Holding, Ledger
+from swapgate_devnet.hedera.entities import TREASURY, Account, SimulatedToken, long_zero, number, padded_id
+from swapgate_devnet.hedera.history import Block, TransactionRecord, timestamp
+from swapgate_devnet.hedera.ledger import SERVICE, HederaState, TokenAllowance, TokenRelationship
 from swapgate_devnet.hedera.market import CHAIN_ID
 from swapgate_devnet.hedera.traces import Frame
 
@@ -23,7 +23,7 @@ _TRANSFER = to_hex(keccak(b"Transfer(address,address,uint256)"))
 _KEY_TYPES = {"ed25519": "ED25519", "ecdsa": "ECDSA_SECP256K1"}
 
 
-def account(owner: Account, tinybars: int, holdings: list[Holding], block: Block) -> Json:
+def account(owner: Account, tinybars: int, holdings: list[TokenRelationship], block: Block) -> Json:
     tokens = [{"token_id": padded_id(held.token), "balance": held.balance} for held in holdings]
     return {
         "account": owner.id,
@@ -59,7 +59,7 @@ def contract(owner: Account) -> Json:
     }
 
 
-def holding(held: Holding, token: HederaToken) -> Json:
+def holding(held: TokenRelationship, token: SimulatedToken) -> Json:
     return {
         "automatic_association": held.automatic,
         "balance": held.balance,
@@ -71,7 +71,7 @@ def holding(held: Holding, token: HederaToken) -> Json:
     }
 
 
-def allowance(ledger: Ledger, owner: Account, row: Allowance) -> Json:
+def allowance(ledger: HederaState, owner: Account, row: TokenAllowance) -> Json:
     return {
         "amount": row.amount,
         "amount_granted": row.granted,
@@ -82,12 +82,12 @@ def allowance(ledger: Ledger, owner: Account, row: Allowance) -> Json:
     }
 
 
-def token_summary(token: HederaToken) -> Json:
+def token_summary(token: SimulatedToken) -> Json:
     names = {"token_id": token.id, "name": token.name, "symbol": token.symbol, "type": "FUNGIBLE_COMMON"}
     return names | {"admin_key": None, "decimals": token.decimals, "metadata": ""}
 
 
-def token_details(token: HederaToken, supply: int, paused: bool) -> Json:
+def token_details(token: SimulatedToken, supply: int, paused: bool) -> Json:
     fee = {
         "all_collectors_are_exempt": False,
         "amount": {"numerator": token.fee_bps, "denominator": 10_000},
@@ -122,7 +122,7 @@ def token_details(token: HederaToken, supply: int, paused: bool) -> Json:
     }
 
 
-def block(each: Block, records: list[Record]) -> Json:
+def block(each: Block, records: list[TransactionRecord]) -> Json:
     inside = [record for record in records if record.block == each]
     return {
         "count": len(inside),
@@ -158,12 +158,12 @@ def node(index: int, account_id: str, address: str) -> Json:
     }
 
 
-def url_id(record: Record) -> str:
+def url_id(record: TransactionRecord) -> str:
     start = record.body.transactionID.transactionValidStart
     return f"{record.payer}-{start.seconds}-{start.nanos:09d}"
 
 
-def transactions(ledger: Ledger, record: Record) -> list[Json]:
+def transactions(ledger: HederaState, record: TransactionRecord) -> list[Json]:
     """The transaction, then a child for each thing that its contracts asked of the token service."""
     net: Counter[str] = Counter()
     for owner, amount in record.transfers:
@@ -212,7 +212,7 @@ def transactions(ledger: Ledger, record: Record) -> list[Json]:
     ]
 
 
-def contract_result(ledger: Ledger, record: Record) -> Json:
+def contract_result(ledger: HederaState, record: TransactionRecord) -> Json:
     terms, succeeded = record.body.contractCall, record.status == "SUCCESS"
     output = to_hex(record.call.output if record.call else b"")
     reverted = record.status == "CONTRACT_REVERT_EXECUTED"
@@ -255,7 +255,7 @@ def contract_result(ledger: Ledger, record: Record) -> Json:
     )
 
 
-def action(ledger: Ledger, record: Record, index: int, depth: int, frame: Frame) -> Json:
+def action(ledger: HederaState, record: TransactionRecord, index: int, depth: int, frame: Frame) -> Json:
     receiver = ledger.find_account(frame.to)
     view = {
         "call_depth": depth,
@@ -284,7 +284,7 @@ def action(ledger: Ledger, record: Record, index: int, depth: int, frame: Frame)
     return view
 
 
-def _child(ledger: Ledger, log: Json) -> Json:
+def _child(ledger: HederaState, log: Json) -> Json:
     token, amount = str(padded_id(log["address"])), int(log["data"], 16)
     sender, receiver = (str(ledger.id_at("0x" + topic[-40:])) for topic in log["topics"][1:])
     name = "TOKENMINT" if sender == "0.0.0" else "TOKENBURN" if receiver == "0.0.0" else "CRYPTOTRANSFER"

@@ -4,21 +4,24 @@ import time
 from typing import Any
 
 from swapgate.protocols.v3_pool import LIQUIDITY
-from swapgate_devnet.hedera.entities import WHBAR, HederaPool, HederaToken
-from swapgate_devnet.hedera.ledger import HBAR, Ledger
+from swapgate_devnet.hedera.entities import WHBAR, SimulatedPool, SimulatedToken
+from swapgate_devnet.hedera.ledger import HBAR, HederaState
 from swapgate_devnet.web import Reply, WebRequest, WebService
 
 _NEGATIVE_POOL = 5
 _QUOTA_SECONDS = 14 * 86_400
 
 
-class PoolsApi(WebService):
-    """Set `rows` to serve another list, such as a recorded one. Each answer takes one from `remaining`."""
+class PoolsApiStandIn(WebService):
+    """The simulator's stand-in for SaucerSwap's API.
+
+    Set `rows` to serve another list, such as a recorded one. Each answer takes one from `remaining`.
+    """
 
     key = "devnet-api-key"
     quota = 10_000
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: HederaState) -> None:
         super().__init__()
         self.rows: Any = None
         self.remaining = self.quota
@@ -46,7 +49,7 @@ class PoolsApi(WebService):
         values = {"limit": self.quota, "remaining": self.remaining, "additional-total": 0}
         return {f"x-ratelimit-{k}": str(v) for k, v in (values | {"reset": self._reset_epoch_ms}).items()}
 
-    def _row(self, index: int, pool: HederaPool) -> dict[str, Any]:
+    def _row(self, index: int, pool: SimulatedPool) -> dict[str, Any]:
         amount0, amount1 = (held.balance for held in self._ledger.holdings(pool.id))
         sqrt_price, tick = self._ledger.slot0(pool)
         return {
@@ -63,7 +66,7 @@ class PoolsApi(WebService):
             "ticks": [],
         }
 
-    def _token(self, token: HederaToken) -> dict[str, Any]:
+    def _token(self, token: SimulatedToken) -> dict[str, Any]:
         wrapped = token.id == WHBAR
         return {
             "id": token.id,

@@ -22,7 +22,10 @@ _MULTICALL = Function("multicall(bytes[])")
 
 @dataclass
 class Frame:
-    """`code` is the token service's refusal, in the call that it refused."""
+    """One call in the trace of a contract call.
+
+    `code` is the token service's refusal, in the call that it refused.
+    """
 
     operation: str
     sender: Address

@@ -15,9 +15,16 @@ from swapgate.protocols.abi import Function, to_hex
 from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hedera import keys
-from swapgate_devnet.hedera.entities import FEE_COLLECTOR, Account, HederaToken, Refusal, long_zero, require
-from swapgate_devnet.hedera.history import SECOND, Record
-from swapgate_devnet.hedera.ledger import APPROVE, ASSOCIATE, HBAR, MAX_GAS, SERVICE, Ledger
+from swapgate_devnet.hedera.entities import (
+    FEE_COLLECTOR,
+    Account,
+    HederaRefusal,
+    SimulatedToken,
+    long_zero,
+    require,
+)
+from swapgate_devnet.hedera.history import SECOND, TransactionRecord
+from swapgate_devnet.hedera.ledger import APPROVE, ASSOCIATE, HBAR, MAX_GAS, SERVICE, HederaState
 from swapgate_devnet.hedera.traces import retold, status_in
 
 _MAX_BYTES = 6144
@@ -30,7 +37,9 @@ _ADJUST = Function("adjust(address[],address[],int256[])")
 
 
 @dataclass(frozen=True)
-class Submission:
+class ReceivedTransaction:
+    """A signed transaction as a consensus node receives it."""
+
     signed_bytes: bytes
     signed: Any
     body: Any
@@ -49,19 +58,19 @@ class Submission:
         )
 
 
-def parse(wire: bytes) -> Submission:
+def parse(wire: bytes) -> ReceivedTransaction:
     require(len(wire) <= _MAX_BYTES, "TRANSACTION_OVERSIZE")
     try:
         signed_bytes = transaction_pb2.Transaction.FromString(wire).signedTransactionBytes
         signed = transaction_contents_pb2.SignedTransaction.FromString(signed_bytes)
         body = transaction_pb2.TransactionBody.FromString(signed.bodyBytes)
     except DecodeError:
-        raise Refusal("INVALID_TRANSACTION") from None
+        raise HederaRefusal("INVALID_TRANSACTION") from None
     require(signed.bodyBytes, "INVALID_TRANSACTION_BODY")
     size = body.ByteSize()
     body.DiscardUnknownFields()
     require(body.ByteSize() == size, "TRANSACTION_HAS_UNKNOWN_FIELDS")
-    return Submission(signed_bytes, signed, body)
+    return ReceivedTransaction(signed_bytes, signed, body)
 
 
 def id_text(transaction_id: Any) -> str:
@@ -88,7 +97,7 @@ def check_envelope(body: Any, node: str) -> None:
     _check_time(body)
 
 
-def check_payer(ledger: Ledger, submission: Submission) -> None:
+def check_payer(ledger: HederaState, submission: ReceivedTransaction) -> None:
     body = submission.body
     payer = _payer(ledger, body)
     require(submission.is_signed_by(payer), "INVALID_SIGNATURE")
@@ -108,18 +117,18 @@ def intrinsic_gas(data: bytes) -> int:
     return 21_000 + 16 * len(data) - 12 * data.count(0)
 
 
-def reach_consensus(ledger: Ledger, submission: Submission, node: str) -> Record:
+def reach_consensus(ledger: HederaState, submission: ReceivedTransaction, node: str) -> TransactionRecord:
     """A transaction that fails here still pays its fee."""
     body, payer = submission.body, _payer(ledger, submission.body)
     digest = hashlib.sha384(submission.signed_bytes).digest()
-    record = Record(id_text(body.transactionID), payer.id, node, submission.kind, body, digest)
+    record = TransactionRecord(id_text(body.transactionID), payer.id, node, submission.kind, body, digest)
     with ledger.block(record):
         record.fee = _fee(ledger, submission)
         try:
             _check_time(body)
             check_payer(ledger, submission)
             _HANDLERS[submission.kind](ledger, submission, record)
-        except Refusal as refusal:
+        except HederaRefusal as refusal:
             record.status = refusal.status
         record.fee = min(record.fee, ledger.tinybars(payer.address))
         ledger.add_tinybars(payer.address, -record.fee)
@@ -134,13 +143,13 @@ def _check_time(body: Any) -> None:
     require(age >= 0, "INVALID_TRANSACTION_START")
 
 
-def _payer(ledger: Ledger, body: Any) -> Account:
+def _payer(ledger: HederaState, body: Any) -> Account:
     if payer := ledger.accounts.get(account_name(body.transactionID.accountID)):
         return payer
-    raise Refusal("PAYER_ACCOUNT_NOT_FOUND")
+    raise HederaRefusal("PAYER_ACCOUNT_NOT_FOUND")
 
 
-def _fee(ledger: Ledger, submission: Submission) -> int:
+def _fee(ledger: HederaState, submission: ReceivedTransaction) -> int:
     body, cents = submission.body, _CENTS[submission.kind]
     if body.cryptoTransfer.tokenTransfers:
         cents = _TOKEN_TRANSFER_CENTS
@@ -148,26 +157,26 @@ def _fee(ledger: Ledger, submission: Submission) -> int:
     return round(cents * max(count, 1) * HBAR / ledger.cents_per_hbar)
 
 
-def _account(ledger: Ledger, account: Any, status: str = "INVALID_ACCOUNT_ID") -> Account:
+def _account(ledger: HederaState, account: Any, status: str = "INVALID_ACCOUNT_ID") -> Account:
     if found := ledger.find_account(account_name(account)):
         return found
-    raise Refusal(status)
+    raise HederaRefusal(status)
 
 
-def _token(ledger: Ledger, token: Any) -> HederaToken:
+def _token(ledger: HederaState, token: Any) -> SimulatedToken:
     if found := ledger.token_with_id(f"{token.shardNum}.{token.realmNum}.{token.tokenNum}"):
         return found
-    raise Refusal("INVALID_TOKEN_ID")
+    raise HederaRefusal("INVALID_TOKEN_ID")
 
 
-def _ask_service(ledger: Ledger, function: Function, *arguments: Any) -> None:
+def _ask_service(ledger: HederaState, function: Function, *arguments: Any) -> None:
     try:
         ledger.send(MAKER, function.call(SERVICE, *arguments))
     except DevnetError as error:
-        raise Refusal(status_in(error.data) or "FAIL_INVALID") from None
+        raise HederaRefusal(status_in(error.data) or "FAIL_INVALID") from None
 
 
-def _associate(ledger: Ledger, submission: Submission, _record: Record) -> None:
+def _associate(ledger: HederaState, submission: ReceivedTransaction, _record: TransactionRecord) -> None:
     terms = submission.body.tokenAssociate
     account = _account(ledger, terms.account)
     require(submission.is_signed_by(account), "INVALID_SIGNATURE")
@@ -176,7 +185,7 @@ def _associate(ledger: Ledger, submission: Submission, _record: Record) -> None:
     _ask_service(ledger, ASSOCIATE, account.address, tokens)
 
 
-def _approve(ledger: Ledger, submission: Submission, record: Record) -> None:
+def _approve(ledger: HederaState, submission: ReceivedTransaction, record: TransactionRecord) -> None:
     terms = submission.body.cryptoApproveAllowance
     require(not (terms.cryptoAllowances or terms.nftAllowances), "NOT_SUPPORTED")
     require(terms.tokenAllowances, "EMPTY_ALLOWANCES")
@@ -195,7 +204,7 @@ def _approve(ledger: Ledger, submission: Submission, record: Record) -> None:
     _ask_service(ledger, APPROVE, payer.address, wanted)
 
 
-def _transfer(ledger: Ledger, submission: Submission, record: Record) -> None:
+def _transfer(ledger: HederaState, submission: ReceivedTransaction, record: TransactionRecord) -> None:
     def legs(amounts: Any, unbalanced: str) -> list[tuple[Account, int]]:
         found = [(_account(ledger, leg.accountID), leg.amount) for leg in amounts]
         require(not any(leg.is_approval for leg in amounts), "NOT_SUPPORTED")
@@ -211,7 +220,7 @@ def _transfer(ledger: Ledger, submission: Submission, record: Record) -> None:
     for account, amount in coins:
         fee = record.fee if account.id == record.payer else 0
         require(ledger.tinybars(account.address) - fee + amount >= 0, "INSUFFICIENT_ACCOUNT_BALANCE")
-    moves: list[tuple[HederaToken, Account, int]] = []
+    moves: list[tuple[SimulatedToken, Account, int]] = []
     for each in terms.tokenTransfers:
         token = _token(ledger, each.token)
         require(not each.nftTransfers, "NOT_SUPPORTED")
@@ -229,7 +238,7 @@ def _transfer(ledger: Ledger, submission: Submission, record: Record) -> None:
     record.token_transfers = [(token.id, account.id, amount) for token, account, amount in moves]
 
 
-def _call(ledger: Ledger, submission: Submission, record: Record) -> None:
+def _call(ledger: HederaState, submission: ReceivedTransaction, record: TransactionRecord) -> None:
     terms, named = submission.body.contractCall, submission.body.contractCall.contractID
     name = (
         to_hex(named.evm_address)

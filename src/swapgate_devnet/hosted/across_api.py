@@ -23,8 +23,8 @@ _FILL_SECONDS = 7200
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
-    """`exclusivity` is 0 or a time."""
+class FeeQuote:
+    """What Across charges to bridge an amount, and on what terms. `exclusivity` is 0 or a time."""
 
     token: Token
     amount: int
@@ -36,8 +36,8 @@ class Offer:
     exclusivity: int
 
 
-class AcrossApi(HostedService):
-    """Each public attribute may be changed at any time; docs/devnet.md lists them."""
+class AcrossApiStandIn(HostedService):
+    """A stand-in for Across's API. Each public attribute may be changed at any time."""
 
     prefix = "/api"
 
@@ -78,7 +78,7 @@ class AcrossApi(HostedService):
         tokens = self._chains[chain_id].tokens if chain_id in self._chains else {}
         return {tokens[symbol].address: tokens[symbol] for symbol in self.symbols if symbol in tokens}
 
-    def offer(self, origin: int, destination: int, address: Address, amount: int) -> Offer:
+    def offer(self, origin: int, destination: int, address: Address, amount: int) -> FeeQuote:
         """A token has the same address on every devnet."""
         token = self.bridged(origin).get(address)
         if token is None or origin == destination or address not in self.bridged(destination):
@@ -90,7 +90,7 @@ class AcrossApi(HostedService):
         head = self._chains[origin].rpc("eth_getBlockByNumber", "latest", False)
         block, now = int(head["number"], 16), int(head["timestamp"], 16)
         exclusive = (RELAYER, now + self.exclusivity_seconds) if self.exclusivity_seconds else (NO_RELAYER, 0)
-        return Offer(
+        return FeeQuote(
             token, amount, -(-amount * self.fee_bps // 10_000), block, now, now + _FILL_SECONDS, *exclusive
         )
 

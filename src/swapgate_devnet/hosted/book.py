@@ -31,6 +31,8 @@ _NOT_YET = {Function(name).selector for name in ("OrderNotFillable()", "NoExclus
 
 
 class NextBlock(NamedTuple):
+    """The block in which an order would be filled now."""
+
     number: int
     time: int
     base_fee: int
@@ -43,7 +45,9 @@ def next_block(devnet: Devnet) -> NextBlock:
 
 
 @dataclass(frozen=True, slots=True)
-class Posted:
+class BookedOrder:
+    """A signed order that the book has accepted."""
+
     order: Order
     signature: bytes
     quote_id: str = ""
@@ -55,18 +59,21 @@ class Posted:
 
 
 class OrderBook:
-    """`orders` is by id, oldest first. Listings have at most `page_size` orders a page."""
+    """The UniswapX orders that the stand-ins have accepted.
+
+    `orders` is by id, oldest first. Listings have at most `page_size` orders a page.
+    """
 
     def __init__(self, devnet: Devnet) -> None:
-        self.orders: dict[str, Posted] = {}
+        self.orders: dict[str, BookedOrder] = {}
         self.page_size = 50
         self._devnet = devnet
         self._lock = threading.Lock()
 
-    def accept(self, order: Order, signature: bytes, quote_id: str = "") -> Posted:
+    def accept(self, order: Order, signature: bytes, quote_id: str = "") -> BookedOrder:
         """Raises Refused. An order that is posted again keeps its first cosignature."""
         block = next_block(self._devnet)
-        posted = Posted(order, signature, quote_id, block.time)
+        posted = BookedOrder(order, signature, quote_id, block.time)
         if order.input.token == NATIVE:
             raise Refused(400, "The input must be an ERC-20 token", "INVALID_TOKEN_IN_ADDRESS")
         if problem := self._problem(posted, block):
@@ -77,7 +84,7 @@ class OrderBook:
                 raise Refused(403, "The swapper has too many open orders", "TOO_MANY_OPEN_ORDERS")
             return self.orders.setdefault(posted.id, posted)
 
-    def live(self, swapper: Address | None = None) -> list[Posted]:
+    def live(self, swapper: Address | None = None) -> list[BookedOrder]:
         """Those that can still be filled, if need be once the swapper has the funds again."""
         own = [each for each in list(self.orders.values()) if swapper in (None, each.order.info.swapper)]
         now = next_block(self._devnet).time if own else 0
@@ -86,7 +93,7 @@ class OrderBook:
     def status(self, order_id: str) -> Status:
         return self.state(self.orders[order_id])[0]
 
-    def resolve(self, posted: Posted, gas_price: int, *at: Any) -> tuple[int, list[tuple[Address, int]]]:
+    def resolve(self, posted: BookedOrder, gas_price: int, *at: Any) -> tuple[int, list[tuple[Address, int]]]:
         """What a fill in the next block would take and pay, by the real OrderQuoter. A revert raises."""
         data = _QUOTE.encode(uniswapx.encode_order(posted.order), posted.signature)
         call = {"to": ORDER_QUOTER, "data": to_hex(data), "gasPrice": hex(gas_price), "gas": hex(2_000_000)}
@@ -113,7 +120,7 @@ class OrderBook:
                 shown.append({id_field: posted.id, "orderStatus": status, **self._shown(posted, fill)})
         return {"orders": shown}
 
-    def _problem(self, posted: Posted, block: NextBlock) -> str:
+    def _problem(self, posted: BookedOrder, block: NextBlock) -> str:
         order = posted.order
         if order.info.reactor != REACTORS[order.type]:
             return "Invalid reactor address"
@@ -136,7 +143,7 @@ class OrderBook:
     def _spent(self, order: Order) -> bool:
         return self._devnet.read(uniswapx.nonce_used(CONTRACTS.permit2, order.info.swapper, order.info.nonce))
 
-    def state(self, posted: Posted) -> tuple[Status, dict[str, Any] | None]:
+    def state(self, posted: BookedOrder) -> tuple[Status, dict[str, Any] | None]:
         """The status, and any Fill log."""
         devnet, info, sold = self._devnet, posted.order.info, posted.order.input
         expired = info.deadline < next_block(devnet).time  # read first, so that no late fill is missed
@@ -152,7 +159,7 @@ class OrderBook:
         # A fill between the reads takes the funds too.
         return self.state(posted) if self._spent(posted.order) else ("insufficient-funds", None)
 
-    def _shown(self, posted: Posted, fill: dict[str, Any] | None) -> dict[str, Any]:
+    def _shown(self, posted: BookedOrder, fill: dict[str, Any] | None) -> dict[str, Any]:
         order = posted.order
         shown = legs(order) | timing(order)
         shown |= {
@@ -172,7 +179,7 @@ class OrderBook:
                 shown["settledAmounts"] = self._settled(posted, fill)
         return shown
 
-    def _settled(self, posted: Posted, fill: dict[str, Any]) -> list[dict[str, str]]:
+    def _settled(self, posted: BookedOrder, fill: dict[str, Any]) -> list[dict[str, str]]:
         """Resolves the order again as in its fill's block, because no log shows a payment in ETH."""
         block = self._devnet.rpc("eth_getBlockByNumber", fill["blockNumber"], False)
         receipt = self._devnet.rpc("eth_getTransactionReceipt", fill["transactionHash"])

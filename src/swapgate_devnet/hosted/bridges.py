@@ -9,9 +9,16 @@ from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.protocols.across import Deposit
 from swapgate_devnet.contracts import WETH
 from swapgate_devnet.hosted import transactions
-from swapgate_devnet.hosted.across_api import AcrossApi
+from swapgate_devnet.hosted.across_api import AcrossApiStandIn
 from swapgate_devnet.hosted.book import next_block
-from swapgate_devnet.hosted.legs import BRIDGE_GAS, Bridge, Leg, Swap, priced_bridge, priced_swap
+from swapgate_devnet.hosted.legs import (
+    BRIDGE_GAS,
+    BridgeLeg,
+    CrossChainLeg,
+    SwapLeg,
+    priced_bridge,
+    priced_swap,
+)
 from swapgate_devnet.hosted.pricing import pool_token
 from swapgate_devnet.hosted.quotes import Quotes
 from swapgate_devnet.hosted.schemas import QuoteRequest, SwapQuote
@@ -25,22 +32,26 @@ _FILL_MS = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Chained:
+class ChainedQuote:
+    """A CHAINED quote that was given, kept so that a plan can be made of it."""
+
     asked: QuoteRequest
-    legs: tuple[Leg, ...]
+    legs: tuple[CrossChainLeg, ...]
     quote: dict[str, Any]
 
 
 class Bridges:
-    """With `via`, a symbol, every CHAINED quote bridges that token.
+    """The part of the Trading API's stand-in that quotes across chains.
+
+    With `via`, a symbol, every CHAINED quote bridges that token.
 
     Otherwise it bridges the output if it can, else the input, else USDC.
     """
 
-    def __init__(self, quotes: Sequence[Quotes], fees: AcrossApi) -> None:
+    def __init__(self, quotes: Sequence[Quotes], fees: AcrossApiStandIn) -> None:
         self.via: str | None = None
         self.quotes = {each.devnet.chain_id: each for each in quotes}
-        self.chained: dict[str, Chained] = {}
+        self.chained: dict[str, ChainedQuote] = {}
         self._fees = fees
 
     def answer(self, asked: QuoteRequest, chaining: bool, lie: Lie | None) -> dict[str, Any]:
@@ -69,32 +80,32 @@ class Bridges:
             *(sold.amount, bought.amount, destination, quote.exclusive_relayer),
             *(quoted, deadline, quote.exclusivity_deadline),
         )
-        call = Bridge(deposit, native=sold.token == NATIVE).told(lie).call()
+        call = BridgeLeg(deposit, native=sold.token == NATIVE).told(lie).call()
         block = next_block(self.quotes[quote.chain_id].devnet)
         swap = transactions.as_json(call, quote.swapper, quote.chain_id, BRIDGE_GAS, block)
         return {"swap": swap, "gasFee": str(transactions.fee(BRIDGE_GAS, block))}
 
-    def price(self, leg: Leg, amount: int, slippage_bps: int) -> Swap | Bridge:
+    def price(self, leg: CrossChainLeg, amount: int, slippage_bps: int) -> SwapLeg | BridgeLeg:
         if leg.bridges:
             return priced_bridge(self._fees, leg, amount)
         return priced_swap(self.quotes[leg.chain_in], leg, amount, slippage_bps)
 
-    def _legs(self, asked: QuoteRequest) -> tuple[Leg, ...]:
+    def _legs(self, asked: QuoteRequest) -> tuple[CrossChainLeg, ...]:
         origin, destination, swapper = asked.token_in_chain_id, asked.token_out_chain_id, asked.swapper
         tokens, recipient = self.quotes[origin].devnet.tokens, asked.recipient or swapper
         sold, bought, bridged = asked.token_in, asked.token_out, self._fees.bridged(origin)
         middle = next((t for t in (bought, sold) if pool_token(t, 3) in bridged), tokens["USDC"].address)
         if self.via and not _same(sold, bought):
             middle = tokens[self.via].address
-        legs = [] if _same(sold, middle) else [Leg(origin, sold, origin, middle, swapper, swapper)]
+        legs = [] if _same(sold, middle) else [CrossChainLeg(origin, sold, origin, middle, swapper, swapper)]
         sent = middle if legs else sold
         if _same(middle, bought):
-            return (*legs, Leg(origin, sent, destination, bought, swapper, recipient))
+            return (*legs, CrossChainLeg(origin, sent, destination, bought, swapper, recipient))
         arrived = NATIVE if middle == WETH.address else middle  # the SpokePool unwraps it
-        bridge = Leg(origin, sent, destination, arrived, swapper, swapper)
-        return (*legs, bridge, Leg(destination, arrived, destination, bought, swapper, recipient))
+        bridge = CrossChainLeg(origin, sent, destination, arrived, swapper, swapper)
+        return (*legs, bridge, CrossChainLeg(destination, arrived, destination, bought, swapper, recipient))
 
-    def _bridge(self, asked: QuoteRequest, leg: Leg, lie: Lie | None) -> dict[str, Any]:
+    def _bridge(self, asked: QuoteRequest, leg: CrossChainLeg, lie: Lie | None) -> dict[str, Any]:
         deposit = priced_bridge(self._fees, leg, asked.amount).deposit
         return self._common(asked, deposit.output_amount, deposit.output_amount, BRIDGE_GAS, lie) | {
             "chainId": leg.chain_in,
@@ -106,12 +117,14 @@ class Bridges:
             "estimatedFillTimeMs": _FILL_MS,
         }
 
-    def _chained(self, asked: QuoteRequest, legs: tuple[Leg, ...], lie: Lie | None) -> dict[str, Any]:
+    def _chained(
+        self, asked: QuoteRequest, legs: tuple[CrossChainLeg, ...], lie: Lie | None
+    ) -> dict[str, Any]:
         amount, share, gas = asked.amount, (10_000 - asked.slippage_bps), 0
         for leg in legs:
             priced = self.price(leg, amount, asked.slippage_bps)
             amount = priced.amount_out
-            gas += transactions.swap_gas(priced.path) if isinstance(priced, Swap) else BRIDGE_GAS
+            gas += transactions.swap_gas(priced.path) if isinstance(priced, SwapLeg) else BRIDGE_GAS
         swaps, destination = len(legs) - 1, asked.token_out_chain_id
         quote = self._common(asked, amount, amount * share**swaps // 10_000**swaps, gas, lie) | {
             "tokenInChainId": asked.token_in_chain_id,
@@ -121,7 +134,7 @@ class Bridges:
             "slippageTolerance": asked.slippage_bps / 100,
             "steps": [outline(leg) for leg in legs],
         }
-        self.chained[str(quote["quoteId"])] = Chained(asked, legs, quote)
+        self.chained[str(quote["quoteId"])] = ChainedQuote(asked, legs, quote)
         return quote
 
     def _common(self, asked: QuoteRequest, out: int, least: int, gas: int, lie: Lie | None) -> dict[str, Any]:
@@ -147,7 +160,7 @@ class Bridges:
         }
 
 
-def outline(leg: Leg) -> dict[str, Any]:
+def outline(leg: CrossChainLeg) -> dict[str, Any]:
     return {
         "stepType": "BRIDGE" if leg.bridges else "CLASSIC",
         "tokenIn": checksummed(leg.token_in),

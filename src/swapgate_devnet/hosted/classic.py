@@ -12,14 +12,14 @@ from swapgate.protocols.universal_router import ROUTER, Command, Sweep, Unwrap, 
 from swapgate.protocols.v4_actions import OPEN_DELTA, PathKey, Settle, SwapPath, Take
 from swapgate_devnet.contracts import CONTRACTS
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted.pricing import Path, Route
-from swapgate_devnet.hosted.terms import Terms
+from swapgate_devnet.hosted.pricing import PoolPath, PricedPath
+from swapgate_devnet.hosted.terms import StatedTerms
 
 _PERMIT_SECONDS = 30 * 86_400
 _SIGNATURE_SECONDS = 1800
 
 
-def commands(terms: Terms, path: Path) -> list[Command]:
+def commands(terms: StatedTerms, path: PoolPath) -> list[Command]:
     exact_in, recipient, tokens = terms.exact_in, terms.recipient, path.tokens
     amount, version = terms.amount_in if exact_in else terms.amount_out, path.pools[0].version
     wraps, unwraps = terms.token_in == NATIVE, terms.token_out == NATIVE
@@ -47,7 +47,7 @@ def commands(terms: Terms, path: Path) -> list[Command]:
     return plan
 
 
-def needed_permit(devnet: Devnet, terms: Terms, exact: bool, now: int) -> Permit | None:
+def needed_permit(devnet: Devnet, terms: StatedTerms, exact: bool, now: int) -> Permit | None:
     """For a month, and unless `exact` for any amount."""
     if terms.token_in == NATIVE:
         return None
@@ -73,7 +73,7 @@ def read_permit(permit_data: dict[str, Any]) -> Permit:
     return Permit((entry,), read_address(spender, "spender"), read_number(deadline, "sigDeadline"))
 
 
-def route_json(devnet: Devnet, route: Route) -> list[dict[str, Any]]:
+def route_json(devnet: Devnet, route: PricedPath) -> list[dict[str, Any]]:
     """Only a route's first pool has `amountIn`, and only its last `amountOut`."""
     tokens = {token: _token_json(devnet, token) for token in route.path.tokens}
     hops = zip(route.path.pools, route.path.tokens, route.path.tokens[1:], strict=False)

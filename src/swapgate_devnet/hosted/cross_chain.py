@@ -8,23 +8,26 @@ from typing import Any
 from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.contracts import CHAIN_NAMES, ORIGIN_SETTLER, SET_DESTINATION, SPOKE_POOL
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted.across_api import AcrossApi
+from swapgate_devnet.hosted.across_api import AcrossApiStandIn
 from swapgate_devnet.hosted.bridges import Bridges
 from swapgate_devnet.hosted.hosted import Hosted, start_hosted
-from swapgate_devnet.hosted.plans import Plans
+from swapgate_devnet.hosted.plans import ChainedPlans
 from swapgate_devnet.hosted.relayer import Relayer
 
 
 class CrossChain:
-    """Each chain has its own URL for the Trading API. Both take one key, and serve the same plans."""
+    """Two devnets with the stand-ins that join them.
+
+    Each chain has its own URL for the Trading API. Both take one key, and serve the same plans.
+    """
 
     def __init__(self, hosted: Hosted, hosted_b: Hosted) -> None:
         self.hosted, self.hosted_b, self.api = hosted, hosted_b, hosted.api
         self.devnet, self.devnet_b = self.chains = (hosted.quotes.devnet, hosted_b.quotes.devnet)
-        self.fees = AcrossApi(self.chains)
+        self.fees = AcrossApiStandIn(self.chains)
         self.filler = Relayer(self.chains)
         self.bridges = Bridges((hosted.quotes, hosted_b.quotes), self.fees)
-        self.plans = hosted.api.plans = hosted_b.api.plans = Plans(self.bridges, self.filler)
+        self.plans = hosted.api.plans = hosted_b.api.plans = ChainedPlans(self.bridges, self.filler)
         hosted_b.api.key = hosted.api.key
 
     @property

@@ -9,14 +9,16 @@ from swapgate.protocols.abi import MAX_UINT256
 from swapgate_devnet.accounts import FILLER
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
-from swapgate_devnet.hosted.book import OrderBook, Posted, next_block
+from swapgate_devnet.hosted.book import BookedOrder, OrderBook, next_block
 from swapgate_devnet.node import Receipt
 
 _POLL_SECONDS = 0.1
 
 
 class Filler:
-    """It fills each order as soon as the reactor allows, at any price, and mints what it lacks.
+    """A stand-in for UniswapX's fillers.
+
+    It fills each order as soon as the reactor allows, at any price, and mints what it lacks.
 
     `priority_fee` is its bid in wei, which improves a Priority order's amounts.
     """
@@ -43,14 +45,14 @@ class Filler:
             return self._fill(self._book.orders[order_id])
 
     def run(self, ended: threading.Event) -> None:
-        over: dict[str, Posted] = {}
+        over: dict[str, BookedOrder] = {}
         while not ended.wait(_POLL_SECONDS):
             for order_id, posted in list(self._book.orders.items()):
                 with suppress(DevnetError):  # a test may stop or rewind the chain
                     if over.get(order_id) is not posted and not self._attend(posted):
                         over[order_id] = posted
 
-    def _attend(self, posted: Posted) -> bool:
+    def _attend(self, posted: BookedOrder) -> bool:
         """Whether the order still needs attention.
 
         Orders start, decay and expire by blocks, so a chain that mines on demand gets one a second meanwhile.
@@ -72,7 +74,7 @@ class Filler:
                 devnet.mine()
         return True
 
-    def _fill(self, posted: Posted) -> Receipt:
+    def _fill(self, posted: BookedOrder) -> Receipt:
         devnet, reactor = self._devnet, posted.order.info.reactor
         _, outputs = self._book.resolve(posted, next_block(devnet).base_fee + self.priority_fee)
         owed = {token: sum(units for each, units in outputs if each == token) for token, _ in outputs}

@@ -7,23 +7,26 @@ from typing import Any, Literal
 
 from swapgate.core.addresses import Address
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted.book import OrderBook, Posted
+from swapgate_devnet.hosted.book import BookedOrder, OrderBook
 from swapgate_devnet.hosted.filler import Filler
-from swapgate_devnet.hosted.order_service import OrderService
+from swapgate_devnet.hosted.order_service import OrderServiceStandIn
 from swapgate_devnet.hosted.quotes import Quotes
-from swapgate_devnet.hosted.trading_api import TradingApi
+from swapgate_devnet.hosted.trading_api import TradingApiStandIn
 
 ApiOrderType = Literal["dutch_v2", "dutch_v3", "priority"]
 
 
 class Hosted:
-    """The API and the order service share one book, as the real ones do."""
+    """The running stand-ins for Uniswap's hosted services on one devnet.
+
+    The API and the order service share one book, as the real ones do.
+    """
 
     def __init__(self, devnet: Devnet, order_type: ApiOrderType) -> None:
         self.book = OrderBook(devnet)
         self.quotes = Quotes(devnet, order_type)
-        self.api = TradingApi(devnet, self.book, self.quotes)
-        self.order_service = OrderService(devnet, self.book)
+        self.api = TradingApiStandIn(devnet, self.book, self.quotes)
+        self.order_service = OrderServiceStandIn(devnet, self.book)
         self.filler = Filler(devnet, self.book)
 
     @property
@@ -43,7 +46,7 @@ class Hosted:
         table = {"trading_api_url": self.api_url, "order_service_url": self.order_service_url}
         return table | ({"trading_api_order_type": self.quotes.order_type} if self.quotes.order_type else {})
 
-    def live_orders(self, swapper: Address | None = None) -> list[Posted]:
+    def live_orders(self, swapper: Address | None = None) -> list[BookedOrder]:
         return self.book.live(swapper)
 
     def recover(self) -> None:

@@ -7,11 +7,11 @@ from swapgate.protocols import across
 from swapgate.protocols.abi import Call
 from swapgate.protocols.across import Deposit
 from swapgate_devnet.contracts import SPOKE_POOL
-from swapgate_devnet.hosted.across_api import AcrossApi
-from swapgate_devnet.hosted.pricing import Path, best_route, pool_token
+from swapgate_devnet.hosted.across_api import AcrossApiStandIn
+from swapgate_devnet.hosted.pricing import PoolPath, best_route, pool_token
 from swapgate_devnet.hosted.quotes import Quotes
 from swapgate_devnet.hosted.service import Refused
-from swapgate_devnet.hosted.terms import STRANGER, Lie, Terms, other_chain, other_token
+from swapgate_devnet.hosted.terms import STRANGER, Lie, StatedTerms, other_chain, other_token
 from swapgate_devnet.hosted.transactions import ROUTER
 
 BRIDGE_GAS = 120_000
@@ -20,7 +20,9 @@ _INTEGRATOR_ID = "0x" + "00" * 6  # Uniswap's tag is reported to have nine bytes
 
 
 @dataclass(frozen=True, slots=True)
-class Leg:
+class CrossChainLeg:
+    """One part of a cross-chain trade, before it is priced: a swap or a bridge."""
+
     chain_in: int
     token_in: Address
     chain_out: int
@@ -34,9 +36,11 @@ class Leg:
 
 
 @dataclass(frozen=True, slots=True)
-class Swap:
-    terms: Terms
-    path: Path
+class SwapLeg:
+    """A priced swap on one chain, within a cross-chain trade."""
+
+    terms: StatedTerms
+    path: PoolPath
 
     @property
     def amount_out(self) -> int:
@@ -44,7 +48,9 @@ class Swap:
 
 
 @dataclass(frozen=True, slots=True)
-class Bridge:
+class BridgeLeg:
+    """A priced Across deposit, within a cross-chain trade."""
+
     deposit: Deposit
     native: bool
     spoke_pool: Address = SPOKE_POOL
@@ -58,7 +64,7 @@ class Bridge:
             self.spoke_pool, self.deposit, native=self.native, integrator_id=_INTEGRATOR_ID
         )
 
-    def told(self, lie: Lie | None) -> "Bridge":
+    def told(self, lie: Lie | None) -> "BridgeLeg":
         d = self.deposit
         match lie:
             case "router":
@@ -80,17 +86,17 @@ class Bridge:
         return replace(self, deposit=d)
 
 
-def priced_swap(quotes: Quotes, leg: Leg, amount: int, slippage_bps: int) -> Swap:
+def priced_swap(quotes: Quotes, leg: CrossChainLeg, amount: int, slippage_bps: int) -> SwapLeg:
     route = best_route(quotes.devnet, quotes.pools, leg.token_in, leg.token_out, True, amount)
     if route is None:
         raise Refused(404, "No quotes available", "NoRouteFoundError")
     bought = route.amounts[-1]
     sides = (leg.chain_in, leg.swapper, leg.recipient, leg.token_in, leg.token_out)
     limit = bought * (10_000 - slippage_bps) // 10_000
-    return Swap(Terms(*sides, True, amount, bought, limit, ROUTER, ROUTER), route.path)
+    return SwapLeg(StatedTerms(*sides, True, amount, bought, limit, ROUTER, ROUTER), route.path)
 
 
-def priced_bridge(fees: AcrossApi, leg: Leg, amount: int) -> Bridge:
+def priced_bridge(fees: AcrossApiStandIn, leg: CrossChainLeg, amount: int) -> BridgeLeg:
     token = pool_token(leg.token_in, 3)
     try:
         offer = fees.offer(leg.chain_in, leg.chain_out, token, amount)
@@ -101,4 +107,4 @@ def priced_bridge(fees: AcrossApi, leg: Leg, amount: int) -> Bridge:
         *(leg.swapper, leg.recipient, token, token, amount, amount - offer.fee, leg.chain_out),
         *(offer.exclusive_relayer, offer.timestamp, offer.fill_deadline, offer.exclusivity),
     )
-    return Bridge(deposit, native=leg.token_in == NATIVE)
+    return BridgeLeg(deposit, native=leg.token_in == NATIVE)

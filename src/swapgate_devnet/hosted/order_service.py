@@ -14,7 +14,9 @@ from swapgate_devnet.web import Reply, WebRequest
 _TYPES = {name: order_type for order_type, name in uniswapx.SERVICE_NAMES.items()}
 
 
-class OrderService(HostedService):
+class OrderServiceStandIn(HostedService):
+    """A stand-in for UniswapX's order service."""
+
     def __init__(self, devnet: Devnet, book: OrderBook) -> None:
         handlers = {
             ("POST", "/dutch-auction/order"): self._post,

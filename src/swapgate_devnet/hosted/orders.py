@@ -13,7 +13,7 @@ from swapgate.protocols import uniswapx, uniswapx_json
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.uniswapx_orders import (
     CosignedOrder,
-    Curve,
+    DecayCurve,
     DutchInput,
     DutchOutput,
     ExclusiveDutchOrder,
@@ -31,7 +31,7 @@ from swapgate.protocols.uniswapx_orders import (
     V3Output,
 )
 from swapgate_devnet.accounts import COSIGNER, COSIGNER_KEY
-from swapgate_devnet.hosted.terms import Terms
+from swapgate_devnet.hosted.terms import StatedTerms
 
 _V2_DELAY_SECONDS, _V2_DECAY_SECONDS = 24, 60  # as on Ethereum
 _V3_DELAY_BLOCKS, _V3_DECAY_BLOCKS = 5, 4
@@ -53,7 +53,9 @@ def signer_of(digest: bytes, signature: bytes) -> str | None:
     return to_hex(keccak(key.format(compressed=False)[1:])[-20:])
 
 
-def new_order(order_type: OrderType, terms: Terms, deadline: int, block: int, base_fee: int) -> CosignedOrder:
+def new_order(
+    order_type: OrderType, terms: StatedTerms, deadline: int, block: int, base_fee: int
+) -> CosignedOrder:
     """Not yet cosigned. It starts at the quoted amounts and ends at the limit."""
     info = OrderInfo(terms.router, terms.swapper, secrets.randbits(256), deadline)
     sold, bought, recipient = terms.token_in, terms.token_out, terms.recipient
@@ -65,8 +67,8 @@ def new_order(order_type: OrderType, terms: Terms, deadline: int, block: int, ba
         linear_in = DutchInput(sold, terms.amount_in, terms.most_in)
         linear_out = DutchOutput(bought, terms.amount_out, terms.least_out, recipient)
         return V2DutchOrder(info, COSIGNER, linear_in, (linear_out,), V2CosignerData(output_overrides=(0,)))
-    rise = Curve.of([_V3_DECAY_BLOCKS], [terms.amount_in - terms.most_in])
-    fall = Curve.of([_V3_DECAY_BLOCKS], [terms.amount_out - terms.least_out])
+    rise = DecayCurve.of([_V3_DECAY_BLOCKS], [terms.amount_in - terms.most_in])
+    fall = DecayCurve.of([_V3_DECAY_BLOCKS], [terms.amount_out - terms.least_out])
     curved_in = V3Input(sold, terms.amount_in, rise, terms.most_in)
     curved_out = V3Output(bought, terms.amount_out, fall, recipient, terms.least_out)
     return V3DutchOrder(

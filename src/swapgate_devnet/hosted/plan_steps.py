@@ -13,7 +13,7 @@ from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted import classic, transactions
 from swapgate_devnet.hosted.book import NextBlock, next_block
 from swapgate_devnet.hosted.bridges import outline
-from swapgate_devnet.hosted.legs import BRIDGE_GAS, Bridge, Leg, Swap
+from swapgate_devnet.hosted.legs import BRIDGE_GAS, BridgeLeg, CrossChainLeg, SwapLeg
 from swapgate_devnet.hosted.terms import STRANGER, Lie, other_token
 
 Kind = Literal["RESET_APPROVAL_TXN", "APPROVAL_TXN", "APPROVAL_PERMIT", "CLASSIC", "BRIDGE"]
@@ -21,13 +21,16 @@ Status = Literal["NOT_READY", "AWAITING_ACTION", "IN_PROGRESS", "COMPLETE", "STE
 
 
 @dataclass
-class Step:
-    """`block` is set when the step becomes active. `shown` has each call handed out."""
+class ChainedStep:
+    """One transaction or signature that a plan asks of the wallet.
+
+    `block` is set when the step becomes active. `shown` has each call handed out.
+    """
 
     kind: Kind
-    leg: Leg
+    leg: CrossChainLeg
     amount_in: int
-    priced: Swap | Bridge
+    priced: SwapLeg | BridgeLeg
     status: Status = "NOT_READY"
     block: NextBlock | None = None
     permit: Permit | None = None
@@ -73,7 +76,7 @@ class Step:
             amount = MAX_UINT256 if self.kind == "APPROVAL_TXN" else 0
             spender = STRANGER if lie == "router" else _spender(self.leg)
             return erc20.APPROVE.call(self.leg.token_in, spender, amount), transactions.APPROVAL_GAS
-        if isinstance(priced, Bridge):
+        if isinstance(priced, BridgeLeg):
             return priced.told(lie).call(), BRIDGE_GAS
         terms = priced.terms.told(lie)
         if lie == "token":
@@ -83,7 +86,9 @@ class Step:
         return call, transactions.swap_gas(priced.path)
 
 
-def steps_of(devnet: Devnet, leg: Leg, amount: int, priced: Swap | Bridge, exact_permit: bool) -> list[Step]:
+def steps_of(
+    devnet: Devnet, leg: CrossChainLeg, amount: int, priced: SwapLeg | BridgeLeg, exact_permit: bool
+) -> list[ChainedStep]:
     """The leg itself, after the approvals that the wallet lacks for it now."""
     kinds: list[Kind] = []
     token, spender = leg.token_in, _spender(leg)
@@ -91,13 +96,13 @@ def steps_of(devnet: Devnet, leg: Leg, amount: int, priced: Swap | Bridge, exact
         if not transactions.estimate(devnet, leg.swapper, erc20.APPROVE.call(token, spender, MAX_UINT256)):
             kinds.append("RESET_APPROVAL_TXN")
         kinds.append("APPROVAL_TXN")
-    steps = [Step(kind, leg, amount, priced) for kind in kinds]
-    if isinstance(priced, Bridge):
-        return [*steps, Step("BRIDGE", leg, amount, priced)]
+    steps = [ChainedStep(kind, leg, amount, priced) for kind in kinds]
+    if isinstance(priced, BridgeLeg):
+        return [*steps, ChainedStep("BRIDGE", leg, amount, priced)]
     if permit := classic.needed_permit(devnet, priced.terms, exact_permit, next_block(devnet).time):
-        steps.append(Step("APPROVAL_PERMIT", leg, amount, priced, permit=permit))
-    return [*steps, Step("CLASSIC", leg, amount, priced)]
+        steps.append(ChainedStep("APPROVAL_PERMIT", leg, amount, priced, permit=permit))
+    return [*steps, ChainedStep("CLASSIC", leg, amount, priced)]
 
 
-def _spender(leg: Leg) -> Address:
+def _spender(leg: CrossChainLeg) -> Address:
     return SPOKE_POOL if leg.bridges else CONTRACTS.permit2

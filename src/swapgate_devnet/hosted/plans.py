@@ -11,9 +11,9 @@ from swapgate.protocols.abi import Call, from_hex
 from swapgate_devnet.contracts import CONTRACTS
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted.book import next_block
-from swapgate_devnet.hosted.bridges import GAS_STRATEGIES, Bridges, Chained
+from swapgate_devnet.hosted.bridges import GAS_STRATEGIES, Bridges, ChainedQuote
 from swapgate_devnet.hosted.orders import signer_of
-from swapgate_devnet.hosted.plan_steps import Step, steps_of
+from swapgate_devnet.hosted.plan_steps import ChainedStep, steps_of
 from swapgate_devnet.hosted.relayer import Relayer, relays_in
 from swapgate_devnet.hosted.schemas import Proof, StepUpdate
 from swapgate_devnet.hosted.service import Refused
@@ -22,20 +22,23 @@ from swapgate_devnet.node import Receipt
 
 
 @dataclass
-class Plan:
-    """`leg` counts the finished legs, and `amount` is what the last of them delivered."""
+class ChainedPlan:
+    """A cross-chain trade that the Trading API leads a wallet through, step by step.
+
+    `leg` counts the finished legs, and `amount` is what the last of them delivered.
+    """
 
     id: str
     key: str
-    chained: Chained
+    chained: ChainedQuote
     amount: int
     leg: int = 0
     index: int = 0
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ChainedStep] = field(default_factory=list)
     ended: str = ""
 
     @property
-    def step(self) -> Step:
+    def step(self) -> ChainedStep:
         return self.steps[self.index]
 
     @property
@@ -43,9 +46,11 @@ class Plan:
         return self.ended or ("ACTIVE" if self.step.status == "STEP_ERROR" else self.step.status)
 
 
-class Plans:
+class ChainedPlans:
+    """The part of the Trading API's stand-in that serves `/plan`."""
+
     def __init__(self, bridges: Bridges, relayer: Relayer) -> None:
-        self.plans: dict[str, Plan] = {}
+        self.plans: dict[str, ChainedPlan] = {}
         self.bridges, self._relayer = bridges, relayer
         self._lock = threading.Lock()
 
@@ -53,7 +58,7 @@ class Plans:
         chained = self.bridges.chained.get(str(quote.get("quoteId")))
         if chained is None or chained.quote != quote:
             raise Refused(400, '"quote" is not a quote that was given')
-        plan = Plan(str(uuid.uuid4()), key, chained, chained.asked.amount)
+        plan = ChainedPlan(str(uuid.uuid4()), key, chained, chained.asked.amount)
         self._requote(plan)
         self.plans[plan.id] = plan
         return _as_json(plan, lie)
@@ -75,7 +80,7 @@ class Plans:
                 self._follow(plan)
             return _as_json(plan, lie)
 
-    def _current(self, plan_id: str, key: str, changing: bool) -> Plan:
+    def _current(self, plan_id: str, key: str, changing: bool) -> ChainedPlan:
         if (plan := self.plans.get(plan_id)) is None:
             raise Refused(404, "Plan not found")
         if plan.key != key:
@@ -85,7 +90,7 @@ class Plans:
             raise Refused(422, "The plan has ended")
         return plan
 
-    def _accept(self, step: Step, proof: Proof) -> None:
+    def _accept(self, step: ChainedStep, proof: Proof) -> None:
         leg = step.leg
         if step.kind == "APPROVAL_PERMIT" and step.permit:
             digest = permit2.signing_hash(step.permit, leg.chain_in, CONTRACTS.permit2)
@@ -102,7 +107,7 @@ class Plans:
             step.proof = {"txHash": proof.tx_hash}
         step.status = "IN_PROGRESS"
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow(self, plan: ChainedPlan) -> None:
         step = plan.step
         if step.status != "IN_PROGRESS":
             return
@@ -132,7 +137,7 @@ class Plans:
             plan.index += 1
             plan.step.status = "STEP_ERROR"
 
-    def _requote(self, plan: Plan, keep: bool = False) -> None:
+    def _requote(self, plan: ChainedPlan, keep: bool = False) -> None:
         """Replace the steps that are left, and activate the first. With `keep` the current one stays."""
         asked, amount = plan.chained.asked, plan.amount
         done, fresh = plan.steps[: plan.index + keep], []
@@ -151,7 +156,7 @@ class Plans:
         return self.bridges.quotes[chain_id].devnet
 
 
-def _as_json(plan: Plan, lie: Lie | None) -> dict[str, Any]:
+def _as_json(plan: ChainedPlan, lie: Lie | None) -> dict[str, Any]:
     asked = plan.chained.asked
     return {
         "planId": plan.id,
@@ -167,7 +172,7 @@ def _as_json(plan: Plan, lie: Lie | None) -> dict[str, Any]:
     }
 
 
-def _received(devnet: Devnet, step: Step, receipt: Receipt) -> int:
+def _received(devnet: Devnet, step: ChainedStep, receipt: Receipt) -> int:
     """By the balance, since the native coin leaves no log."""
     leg, block = step.leg, int(receipt["blockNumber"], 16)
     balance = multicall.balance(CONTRACTS.multicall3, leg.token_out, leg.recipient)

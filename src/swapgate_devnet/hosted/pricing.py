@@ -20,7 +20,7 @@ _V3_EXACT_OUT = Function(f"quoteExactOutputSingle{_V3_TERMS}", "uint256")
 
 
 @dataclass(frozen=True, slots=True)
-class Path:
+class PoolPath:
     """Pools of one version, from input to output."""
 
     pools: tuple[Pool, ...]
@@ -35,10 +35,10 @@ class Path:
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
-    """`amounts` has one for each of the path's tokens."""
+class PricedPath:
+    """A path with the amounts of one trade along it. `amounts` has one for each of the path's tokens."""
 
-    path: Path
+    path: PoolPath
     amounts: tuple[int, ...]
 
 
@@ -49,14 +49,14 @@ def pool_token(token: Address, version: int) -> Address:
 
 def best_route(
     devnet: Devnet, pools: Sequence[Pool], token_in: Address, token_out: Address, exact_in: bool, amount: int
-) -> Route | None:
+) -> PricedPath | None:
     routes = filter(
         None, (_priced(devnet, path, exact_in, amount) for path in _paths(pools, token_in, token_out))
     )
     return max(routes, key=lambda route: Fraction(route.amounts[-1], route.amounts[0]), default=None)
 
 
-def mid_price(devnet: Devnet, path: Path) -> Fraction:
+def mid_price(devnet: Devnet, path: PoolPath) -> Fraction:
     """Base units out for each one in, before fees."""
     prices = []
     for pool, sold in zip(path.pools, path.tokens, strict=False):
@@ -77,10 +77,10 @@ def worth(devnet: Devnet, pools: Sequence[Pool], units: int, token: Address, uni
     return int(units * mid_price(devnet, path)) if path else None
 
 
-def _paths(pools: Sequence[Pool], token_in: Address, token_out: Address) -> Iterator[Path]:
+def _paths(pools: Sequence[Pool], token_in: Address, token_out: Address) -> Iterator[PoolPath]:
     for version in (2, 3, 4):
         own = [pool for pool in pools if pool.version == version]
-        paths = [Path((), pool_token(token_in, version))]
+        paths = [PoolPath((), pool_token(token_in, version))]
         for path in paths:
             *passed, last = path.tokens
             if last == pool_token(token_out, version):
@@ -88,10 +88,10 @@ def _paths(pools: Sequence[Pool], token_in: Address, token_out: Address) -> Iter
             elif len(path.pools) < _MAX_HOPS:
                 onward = (pool for pool in own if last in (pool.token0, pool.token1))
                 fresh = (pool for pool in onward if pool.token0 not in passed and pool.token1 not in passed)
-                paths += [Path((*path.pools, pool), path.start) for pool in fresh]
+                paths += [PoolPath((*path.pools, pool), path.start) for pool in fresh]
 
 
-def _priced(devnet: Devnet, path: Path, exact_in: bool, amount: int) -> Route | None:
+def _priced(devnet: Devnet, path: PoolPath, exact_in: bool, amount: int) -> PricedPath | None:
     hops, amounts = list(zip(path.pools, path.tokens, strict=False)), [amount]
     for pool, sold in hops if exact_in else reversed(hops):
         try:
@@ -100,7 +100,7 @@ def _priced(devnet: Devnet, path: Path, exact_in: bool, amount: int) -> Route | 
             return None
         if not 0 < amounts[-1] < 2**127:
             return None
-    return Route(path, tuple(amounts if exact_in else reversed(amounts)))
+    return PricedPath(path, tuple(amounts if exact_in else reversed(amounts)))
 
 
 def _other_amount(devnet: Devnet, pool: Pool, zero_for_one: bool, exact_in: bool, amount: int) -> int:

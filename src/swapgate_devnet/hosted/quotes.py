@@ -16,14 +16,17 @@ from swapgate_devnet.hosted import classic, orders, pricing, transactions
 from swapgate_devnet.hosted.book import NextBlock, next_block
 from swapgate_devnet.hosted.schemas import QuoteRequest
 from swapgate_devnet.hosted.service import Refused
-from swapgate_devnet.hosted.terms import Lie, Terms
+from swapgate_devnet.hosted.terms import Lie, StatedTerms
 
 _USDC = next(token.address for token in ETHEREUM.base_tokens if token.symbol == "USDC")
 _PROTOCOLS = {"dutch_v2": "UNISWAPX_V2", "dutch_v3": "UNISWAPX_V3", "priority": "UNISWAPX_V2"}
 
 
 class Quotes:
-    """What the API quotes. Each public attribute may be changed at any time; docs/devnet.md lists them."""
+    """The part of the Trading API's stand-in that quotes on one chain.
+
+    Each public attribute may be changed at any time.
+    """
 
     def __init__(self, devnet: Devnet, order_type: OrderType | None) -> None:
         self.pools: list[Pool] = list(devnet.pools)
@@ -64,7 +67,7 @@ class Quotes:
         return self._classic(asked, self._route(asked, pools), block, lie)
 
     def _classic(
-        self, asked: QuoteRequest, route: pricing.Route, block: NextBlock, lie: Lie | None
+        self, asked: QuoteRequest, route: pricing.PricedPath, block: NextBlock, lie: Lie | None
     ) -> dict[str, Any]:
         devnet, amount_in, amount_out = self.devnet, route.amounts[0], route.amounts[-1]
         terms = self._terms(asked, amount_in, amount_out, transactions.ROUTER).told(lie)
@@ -138,7 +141,7 @@ class Quotes:
         values["deadline"] = values["witness"]["info"]["deadline"] = deadline  # the SDK's one JSON number
         return {"routing": order_type.upper(), "quote": quote, "permitData": data}
 
-    def _route(self, asked: QuoteRequest, pools: list[Pool]) -> pricing.Route:
+    def _route(self, asked: QuoteRequest, pools: list[Pool]) -> pricing.PricedPath:
         exact_in = asked.type == "EXACT_INPUT"
         if route := pricing.best_route(
             self.devnet, pools, asked.token_in, asked.token_out, exact_in, asked.amount
@@ -146,14 +149,14 @@ class Quotes:
             return route
         raise Refused(404, "No quotes available", "NoRouteFoundError")
 
-    def _terms(self, asked: QuoteRequest, amount_in: int, amount_out: int, router: Address) -> Terms:
+    def _terms(self, asked: QuoteRequest, amount_in: int, amount_out: int, router: Address) -> StatedTerms:
         exact_in, bps = asked.type == "EXACT_INPUT", asked.slippage_bps
         limit = amount_out * (10_000 - bps) // 10_000 if exact_in else amount_in * (10_000 + bps) // 10_000
         parties = (self.devnet.chain_id, asked.swapper, asked.recipient or asked.swapper)
         tokens = (asked.token_in, asked.token_out)
-        return Terms(*parties, *tokens, exact_in, amount_in, amount_out, limit, router, router)
+        return StatedTerms(*parties, *tokens, exact_in, amount_in, amount_out, limit, router, router)
 
-    def _gas(self, gas: int, terms: Terms, block: NextBlock) -> dict[str, Any]:
+    def _gas(self, gas: int, terms: StatedTerms, block: NextBlock) -> dict[str, Any]:
         wei, quoted = transactions.fee(gas, block), terms.token_out if terms.exact_in else terms.token_in
         return transactions.prices(block) | {
             "gasUseEstimate": str(gas),
@@ -166,7 +169,7 @@ class Quotes:
         return pricing.worth(self.devnet, [*self.devnet.pools, *self.pools], units, token, unit) or 0
 
 
-def _sides(terms: Terms, asked: QuoteRequest) -> dict[str, Any]:
+def _sides(terms: StatedTerms, asked: QuoteRequest) -> dict[str, Any]:
     sold = {"token": checksummed(terms.token_in), "amount": str(terms.amount_in)}
     bought = {"token": checksummed(terms.token_out), "amount": str(terms.amount_out)}
     return {
@@ -178,7 +181,7 @@ def _sides(terms: Terms, asked: QuoteRequest) -> dict[str, Any]:
     }
 
 
-def _aggregated(terms: Terms) -> dict[str, Any]:
+def _aggregated(terms: StatedTerms) -> dict[str, Any]:
     output = {"token": checksummed(terms.token_out), "recipient": checksummed(terms.recipient), "bps": 10_000}
     amounts = {"amount": str(terms.amount_out), "minAmount": str(terms.least_out)}
     return {"quoteId": str(uuid.uuid4()), "aggregatedOutputs": [output | amounts]}

@@ -30,7 +30,9 @@ _MINT = Function("mint(address,uint256)")
 
 
 class Relayer:
-    """It fills at once each deposit that asks for no more than it gave, of the same token.
+    """A stand-in for Across's fillers and its refunds.
+
+    It fills at once each deposit that asks for no more than it gave, of the same token.
 
     It refunds any other `refund_seconds` after its deadline, by the destination's clock.
     """

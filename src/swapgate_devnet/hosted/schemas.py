@@ -35,6 +35,8 @@ class _Part(BaseModel):
 
 
 class _Request(_Part):
+    """A request's body or query, in which every field must be known."""
+
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="after")
@@ -46,6 +48,8 @@ class _Request(_Part):
 
 
 class ApprovalRequest(_Request):
+    """The body of `/check_approval`."""
+
     wallet_address: Account
     token: Account
     amount: Amount
@@ -57,6 +61,8 @@ class ApprovalRequest(_Request):
 
 
 class QuoteRequest(_Request):
+    """The body of `/quote`."""
+
     type: Literal["EXACT_INPUT", "EXACT_OUTPUT"]
     amount: Amount
     token_in: Account
@@ -95,12 +101,16 @@ class QuoteRequest(_Request):
 
 
 class Sold(_Part):
+    """A quote's input."""
+
     token: Account
     amount: Amount
     maximum_amount: Amount
 
 
 class Bought(_Part):
+    """A quote's output."""
+
     token: Account
     amount: Amount
     minimum_amount: Annotated[int, BeforeValidator(_digits)]
@@ -108,10 +118,14 @@ class Bought(_Part):
 
 
 class RoutePool(_Part):
+    """One pool of a quote's route."""
+
     address: Annotated[str, AfterValidator(str.lower)]
 
 
 class SwapQuote(_Part):
+    """A quote for a swap or a bridge, as it comes back to `/swap`."""
+
     chain_id: ChainId
     swapper: Account
     trade_type: Literal["EXACT_INPUT", "EXACT_OUTPUT"]
@@ -126,6 +140,8 @@ class SwapQuote(_Part):
 
 
 class SwapRequest(_Request):
+    """The body of `/swap`."""
+
     quote: SwapQuote
     signature: Hex | None = None
     permit_data: dict[str, Any] | None = None
@@ -144,6 +160,8 @@ class SwapRequest(_Request):
 
 
 class OrderQuote(_Part):
+    """A quote for an order, as it comes back to `/order`."""
+
     encoded_order: Hex
     order_id: Hash
     order_info: dict[str, Any]
@@ -151,12 +169,16 @@ class OrderQuote(_Part):
 
 
 class OrderRequest(_Request):
+    """The body of `/order`."""
+
     signature: Hex
     quote: OrderQuote
     routing: Literal["DUTCH_V2", "DUTCH_V3", "PRIORITY"]
 
 
 class PostedOrder(_Request):
+    """The body of the order service's `/dutch-auction/order`."""
+
     encoded_order: Hex
     signature: Hex
     chain_id: int
@@ -165,6 +187,8 @@ class PostedOrder(_Request):
 
 
 class OrdersQuery(_Request):
+    """The filters that both listings of orders take."""
+
     order_status: Status | None = None
     swapper: Account | None = None
     filler: Account | None = None
@@ -174,47 +198,65 @@ class OrdersQuery(_Request):
 
 
 class ApiOrdersQuery(OrdersQuery):
+    """The query of the Trading API's `/orders`."""
+
     order_id: Hash | None = None
     order_ids: Annotated[list[Hash], OneOrMore] = Field([], max_length=50)
     sort_key: Literal["createdAt"] = "createdAt"
 
 
 class ServiceOrdersQuery(OrdersQuery):
+    """The query of the order service's `/dutch-auction/orders`."""
+
     order_hash: Hash | None = None
     order_hashes: Annotated[list[Hash], OneOrMore] = Field([], max_length=50)
     chain_id: int | None = None
 
 
 class SwapsQuery(_Request):
+    """The query of `/swaps`."""
+
     tx_hashes: Annotated[list[Hash], OneOrMore]
     chain_id: int = 1
 
 
 class PlanRequest(_Request):
+    """The body that creates a plan."""
+
     routing: Literal["CHAINED"]
     quote: dict[str, Any]
     urgency: Urgency = "URGENT"
 
 
 class Proof(_Request):
+    """The hash or the signature which shows that a plan's step was taken."""
+
     tx_hash: Hash | None = None
     signature: Annotated[str, Field(pattern=r"^0x[0-9a-fA-F]{130}$")] | None = None
 
 
 class StepUpdate(_Request):
+    """A step's index with its proof."""
+
     step_index: int
     proof: Proof
 
 
 class PlanUpdate(_Request):
+    """The body that advances a plan."""
+
     steps: list[StepUpdate] = Field(min_length=1)
 
 
 class PlanQuery(_Request):
+    """The query that reads a plan."""
+
     force_refresh: bool = False
 
 
 class FeesQuery(_Request):
+    """The query of Across's `/suggested-fees`."""
+
     input_token: Account
     output_token: Account
     origin_chain_id: int
@@ -227,6 +269,8 @@ class FeesQuery(_Request):
 
 
 class RoutesQuery(_Request):
+    """The query of Across's `/available-routes`."""
+
     origin_chain_id: int | None = None
     destination_chain_id: int | None = None
     origin_token: Account | None = None

@@ -33,7 +33,7 @@ _CODES = {
 
 
 class Refused(Exception):
-    """Becomes an error reply. Without `code` it has the usual one for the status."""
+    """A refusal that becomes an error reply. Without `code` it has the usual one for the status."""
 
     def __init__(self, status: int, detail: str, code: str = "") -> None:
         super().__init__(detail)
@@ -42,8 +42,11 @@ class Refused(Exception):
 
 
 @dataclass
-class Recorded:
-    """`reply` is None until there is one, and holds even a reply that was then lost."""
+class RecordedRequest:
+    """A request in a stand-in's log, with its reply.
+
+    `reply` is None until there is one, and holds even a reply that was then lost.
+    """
 
     request: WebRequest
     reply: Reply | None = None
@@ -63,13 +66,17 @@ Handler = Callable[[WebRequest, Lie | None], Reply]
 
 @dataclass
 class _Rule:
+    """A fault, with the requests that it still applies to."""
+
     fault: Fault
     times: float
     path: str
 
 
 class HostedService(WebService):
-    """A fault holds for the next `times` requests to `path`, or to any path, or until `recover`.
+    """The base of the stand-ins for hosted APIs.
+
+    A fault holds for the next `times` requests to `path`, or to any path, or until `recover`.
 
     Faults take turns: a request meets only the first that has any times left.
     """
@@ -79,13 +86,13 @@ class HostedService(WebService):
     def __init__(self, handlers: Mapping[tuple[str, str], Handler], requests_per_second: int | None) -> None:
         super().__init__()
         self.requests_per_second: int | None = requests_per_second
-        self.log: list[Recorded] = []
+        self.log: list[RecordedRequest] = []
         self._handlers = handlers
         self._rules: list[_Rule] = []
         self._recent: deque[float] = deque()
         self._recovered = threading.Event()
 
-    def received(self, path: str) -> list[Recorded]:
+    def received(self, path: str) -> list[RecordedRequest]:
         return [each for each in self.log if self.route(each.request.path) == path]
 
     def route(self, path: str) -> str:
@@ -152,7 +159,7 @@ class HostedService(WebService):
         if not request.path.startswith(f"{self.prefix}/"):
             return self.error(404, "No such path")
         request = replace(request, path=request.path.removeprefix(self.prefix))
-        self.log.append(recorded := Recorded(request))
+        self.log.append(recorded := RecordedRequest(request))
 
         def serve(lie: Lie | None) -> Reply:
             recorded.reply = self._serve(request, lie)

@@ -47,8 +47,11 @@ def other_token(token: Address) -> Address:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
-    """`router` is the contract to call, or an order's reactor. `limit` is the least out or the most in."""
+class StatedTerms:
+    """A trade's terms as the Trading API states them, truly or not.
+
+    `router` is the contract to call, or an order's reactor. `limit` is the least out or the most in.
+    """
 
     chain_id: int
     swapper: Address

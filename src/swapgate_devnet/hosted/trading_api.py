@@ -14,11 +14,11 @@ from swapgate_devnet.contracts import CONTRACTS, SPOKE_POOL, WETH
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted import classic, orders, schemas, transactions
 from swapgate_devnet.hosted.book import OrderBook, next_block
-from swapgate_devnet.hosted.plans import Plans
-from swapgate_devnet.hosted.pricing import Path, pool_token
+from swapgate_devnet.hosted.plans import ChainedPlans
+from swapgate_devnet.hosted.pricing import PoolPath, pool_token
 from swapgate_devnet.hosted.quotes import Quotes
 from swapgate_devnet.hosted.service import ALWAYS, HostedService, Refused, body_of, query_of
-from swapgate_devnet.hosted.terms import BRIDGE_LIES, LIES, Lie, Terms
+from swapgate_devnet.hosted.terms import BRIDGE_LIES, LIES, Lie, StatedTerms
 from swapgate_devnet.web import Reply, WebRequest
 
 _JSON = "application/json"
@@ -26,8 +26,11 @@ _PLAN = "/plan/{planId}"
 _ROUTINGS = {order_type.upper(): order_type for order_type in uniswapx.SERVICE_NAMES}
 
 
-class TradingApi(HostedService):
-    """It has `plans`, and crosses chains, only once it is joined to a second devnet."""
+class TradingApiStandIn(HostedService):
+    """A stand-in for the Uniswap Trading API.
+
+    It has `plans`, and crosses chains, only once it is joined to a second devnet.
+    """
 
     prefix = "/v1"
 
@@ -46,7 +49,7 @@ class TradingApi(HostedService):
         super().__init__(handlers, requests_per_second=6)
         self.key = f"devnet-{secrets.token_hex(16)}"
         self.other_key = f"devnet-{secrets.token_hex(16)}"
-        self.plans: Plans | None = None
+        self.plans: ChainedPlans | None = None
         self._devnet, self._book, self._quotes = devnet, book, quotes
 
     def alter(self, lie: Lie, times: float = ALWAYS, path: str = "") -> None:
@@ -82,7 +85,9 @@ class TradingApi(HostedService):
         self._require_chain(asked.chain_id)
         answer: dict[str, Any] = {"approval": None, "cancel": None}
         if token != NATIVE and devnet.read(erc20.ALLOWANCE.read(token, owner, spender)) < asked.amount:
-            terms = Terms(asked.chain_id, owner, owner, token, token, True, 0, 0, 0, token, spender).told(lie)
+            terms = StatedTerms(
+                asked.chain_id, owner, owner, token, token, True, 0, 0, 0, token, spender
+            ).told(lie)
             steps = [("approval", "gasFee", MAX_UINT256)]
             if not transactions.estimate(devnet, owner, erc20.APPROVE.call(token, spender, MAX_UINT256)):
                 steps.append(("cancel", "cancelGasFee", 0))
@@ -171,7 +176,7 @@ class TradingApi(HostedService):
             swaps.append(swap)
         return _reply({"swaps": swaps})
 
-    def _path(self, quote: schemas.SwapQuote) -> Path | None:
+    def _path(self, quote: schemas.SwapQuote) -> PoolPath | None:
         """None for a wrap or an unwrap."""
         if {quote.input.token, quote.output.token} == {NATIVE, WETH.address}:
             return None
@@ -180,18 +185,18 @@ class TradingApi(HostedService):
         if not ids or not known.keys() >= set(ids):
             raise Refused(400, '"quote.route" is not a route that was quoted')
         pools = tuple(known[each] for each in ids)
-        return Path(pools, pool_token(quote.input.token, pools[0].version))
+        return PoolPath(pools, pool_token(quote.input.token, pools[0].version))
 
     def _require_chain(self, chain_id: object) -> None:
         if chain_id != self._devnet.chain_id:
             raise Refused(400, '"chainId" is not supported')
 
 
-def _terms(quote: schemas.SwapQuote, router: Address) -> Terms:
+def _terms(quote: schemas.SwapQuote, router: Address) -> StatedTerms:
     sold, bought, exact_in = quote.input, quote.output, quote.trade_type == "EXACT_INPUT"
     limit = bought.minimum_amount if exact_in else sold.maximum_amount
     parties = (quote.chain_id, quote.swapper, bought.recipient)
-    return Terms(
+    return StatedTerms(
         *parties, sold.token, bought.token, exact_in, sold.amount, bought.amount, limit, router, router
     )
 

@@ -11,8 +11,8 @@ from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hosted import classic
 from swapgate_devnet.hosted.book import NextBlock
-from swapgate_devnet.hosted.pricing import Path
-from swapgate_devnet.hosted.terms import Terms
+from swapgate_devnet.hosted.pricing import PoolPath
+from swapgate_devnet.hosted.terms import StatedTerms
 
 ROUTER = CONTRACTS.routers["2.1.2"]
 DEADLINE_SECONDS = 1800
@@ -22,12 +22,12 @@ WRAP_GAS = 50_000
 _TIP = 10**9
 
 
-def swap_gas(path: Path) -> int:
+def swap_gas(path: PoolPath) -> int:
     """A guess, for a swap that cannot be simulated yet."""
     return 150_000 + 100_000 * len(path.pools)
 
 
-def swap_call(terms: Terms, path: Path | None, permit: UsePermit | None, deadline: int) -> Call:
+def swap_call(terms: StatedTerms, path: PoolPath | None, permit: UsePermit | None, deadline: int) -> Call:
     """Without a path it wraps or unwraps."""
     value = terms.most_in if terms.token_in == NATIVE else 0
     if path is None:

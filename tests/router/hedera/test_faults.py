@@ -13,7 +13,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import NANOS, long_zero
 from swapgate.v1 import wallet_pb2
 from swapgate_devnet.hedera import BUSY, DOWN, Fault
-from swapgate_devnet.hedera.mirror import Mirror
+from swapgate_devnet.hedera.mirror import MirrorNodeStandIn
 from swapgate_devnet.web import Reply
 from swapgate_router.api.swaps import execute_swap
 from swapgate_router.hedera import api, delivery
@@ -28,7 +28,7 @@ USDC, WHBAR, WHBAR_CONTRACT = "0.0.456858", "0.0.1456986", "0.0.1456985"
 @pytest.fixture(scope="module")
 def running(hedera):  # noqa: F811
     """The router has two mirror nodes to itself, so that their faults reach no other service."""
-    first, second = mirrors = [Mirror(hedera, hedera.consensus.addresses) for _ in range(2)]
+    first, second = mirrors = [MirrorNodeStandIn(hedera, hedera.consensus.addresses) for _ in range(2)]
     with first.serving(), second.serving(), Desk(hedera, ("discovery", "signer")) as desk:
         desk.mirrors = mirrors
         yield desk

@@ -10,20 +10,22 @@ from swapgate.core.tokens import Token
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.hedera.market import unwrapped
-from swapgate_discovery.hedera.sources import Sources
-from swapgate_discovery.tokens.directory import Directory
+from swapgate_discovery.hedera.sources import PoolSources
+from swapgate_discovery.tokens.directory import TokenDirectory
 from swapgate_discovery.tokens.index import TokenIndex
-from swapgate_discovery.tokens.metadata import Metadata
+from swapgate_discovery.tokens.metadata import MetadataReader
 from swapgate_discovery.tokens.names import clean_token
 
 _ALTERNATIVES = 5
 _MEANT_AS_ID = re.compile(r"\d+\.\d+\.")
 
 
-class HederaDirectory(Directory):
+class HederaDirectory(TokenDirectory):
+    """The token directory of a Hedera network."""
+
     _IDENTIFIER = "id"
 
-    def __init__(self, mirror: MirrorNode, sources: Sources, cache: Cache) -> None:
+    def __init__(self, mirror: MirrorNode, sources: PoolSources, cache: Cache) -> None:
         super().__init__(mirror.chain.name, sources.built_in, _HtsMetadata(mirror, cache))
         self._chain = mirror.chain
         self._sources = sources
@@ -52,7 +54,9 @@ class HederaDirectory(Directory):
         return tuple(islice(ranked or self._built_in.tokens.values(), _ALTERNATIVES))
 
 
-class _HtsMetadata(Metadata):
+class _HtsMetadata(MetadataReader):
+    """Reads an HTS token's symbol, name and decimals from the mirror node."""
+
     def __init__(self, mirror: MirrorNode, cache: Cache) -> None:
         super().__init__(mirror.chain.chain_id, cache)
         self._mirror = mirror

@@ -15,7 +15,7 @@ from swapgate.protocols import erc20, saucerswap, v3_pool
 from swapgate.protocols.pools import Pool
 from swapgate.protocols.tick_math import Q96
 from swapgate_discovery.hedera.market import HederaMarket, HederaPool, unwrapped
-from swapgate_discovery.market.valuation import Holdings, unit_prices
+from swapgate_discovery.market.valuation import PoolDepth, unit_prices
 from swapgate_discovery.pools.pairs import Pair, wrapped
 
 # The mirror node throttles by the gas that calls ask for, which by default is 15 million.
@@ -26,7 +26,9 @@ _PERIODS_BETWEEN_PROBES = 20
 _Found = tuple[EntityId, Pool]
 
 
-class Factory:
+class FactoryReader:
+    """Finds SaucerSwap's pools by asking its factory, and reads their state."""
+
     def __init__(self, mirror: MirrorNode, built_in: Mapping[Address, Token]) -> None:
         self._mirror = mirror
         self._chain = chain = mirror.chain
@@ -41,7 +43,7 @@ class Factory:
         found = [each for pools in await all_of(*map(self._pools, pairs)) for each in pools]
         states = await all_of(*map(self._state, found))
         holdings = [
-            Holdings(pool, pool.fee, Fraction(state.sqrt_price_x96, Q96) ** 2, state.amounts)
+            PoolDepth(pool, pool.fee, Fraction(state.sqrt_price_x96, Q96) ** 2, state.amounts)
             for (_, pool), state in zip(found, states, strict=True)
             if state.liquidity
         ]

@@ -19,7 +19,10 @@ _VERSION: Final = 2
 
 @dataclass(frozen=True, slots=True)
 class HederaPool:
-    """`tokens` and `amounts` are in the contract's order. `liquidity` is that at the present price."""
+    """A SaucerSwap V2 pool, with its balances and price.
+
+    `tokens` and `amounts` are in the contract's order. `liquidity` is that at the present price.
+    """
 
     id: EntityId
     address: Address
@@ -45,7 +48,10 @@ def token_index(chain: HederaChain, listed: Iterable[Token] = ()) -> TokenIndex:
 
 
 class HederaMarket:
-    """`prices` are USD per base unit. `taxed` tokens take a fee on transfer."""
+    """A set of SaucerSwap's pools, with their tokens' prices and liquidity.
+
+    `prices` are USD per base unit. `taxed` tokens take a fee on transfer.
+    """
 
     def __init__(
         self,

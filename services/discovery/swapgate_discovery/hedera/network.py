@@ -11,33 +11,38 @@ from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.health import Health, check_health
+from swapgate_discovery.health import ChainHealth, check_health
 from swapgate_discovery.hedera.directory import HederaDirectory
 from swapgate_discovery.hedera.market import HederaMarket
-from swapgate_discovery.hedera.paths import Hop, find_paths
-from swapgate_discovery.hedera.sources import Sources
+from swapgate_discovery.hedera.paths import HederaHop, find_paths
+from swapgate_discovery.hedera.sources import PoolSources
 from swapgate_discovery.market.catalogue import Catalogue
 
 _COUNTERPARTS_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Paths:
-    """The prices are USD for one display unit."""
+class CandidatePaths:
+    """The paths that are worth quoting for a pair, with the prices needed to compare them.
 
-    paths: list[list[Hop]]
+    The prices are USD for one display unit.
+    """
+
+    paths: list[list[HederaHop]]
     price_in: Fraction | None
     price_out: Fraction | None
     native_price: Fraction | None
 
 
 class HederaNetwork:
+    """Discovery's parts for one Hedera network: its tokens, pools, paths and health."""
+
     venues = ("saucerswap-v2",)
 
     def __init__(self, chain: HederaChain, cache: Cache) -> None:
         self.chain = chain
         self._mirror = MirrorNode(chain)
-        self._sources = Sources(self._mirror, cache)
+        self._sources = PoolSources(self._mirror, cache)
         self.directory = HederaDirectory(self._mirror, self._sources, cache)
         self.catalogue = Catalogue(chain, self.directory, self._sources)
         self._heads: Memo[Head] = Memo(1, chain.poll_seconds)
@@ -50,7 +55,7 @@ class HederaNetwork:
     def warnings(self) -> list[SwapgateError]:
         return [problem] if (problem := self._sources.problem) else []
 
-    async def paths(self, query_in: str, query_out: str) -> Paths:
+    async def paths(self, query_in: str, query_out: str) -> CandidatePaths:
         token_in = await self.directory.resolve(query_in, "token_in")
         token_out = await self.directory.resolve(query_out, "token_out")
         if token_in.address == token_out.address:
@@ -59,21 +64,23 @@ class HederaNetwork:
         market = await self._sources.of([token_in, token_out])
         if not (paths := find_paths(market, token_in, token_out)):
             raise self._no_path(market, token_in, token_out)
-        return Paths(paths, market.price(token_in), market.price(token_out), market.price(self.chain.native))
+        return CandidatePaths(
+            paths, market.price(token_in), market.price(token_out), market.price(self.chain.native)
+        )
 
-    async def health(self) -> Health:
+    async def health(self) -> ChainHealth:
         """Only the mirror node is asked: a look at SaucerSwap's API would spend quota."""
         node, limit = f"The {self.chain.name} mirror node", self.chain.max_mirror_lag_seconds
 
-        async def look() -> Health:
+        async def look() -> ChainHealth:
             head = await self._heads.get("latest", self._mirror.head)
             if not 0 < limit < (lag := time.time() - head.timestamp):
-                return Health(head.number, head.timestamp)
+                return ChainHealth(head.number, head.timestamp)
             message = (
                 f"{node} is {lag:.0f} s behind; max_mirror_lag_seconds is {limit:g}. "
                 "Check mirror_urls, and this machine's clock."
             )
-            return Health(head.number, head.timestamp, SwapgateError(Code.STALE_MARKET_DATA, message))
+            return ChainHealth(head.number, head.timestamp, SwapgateError(Code.STALE_MARKET_DATA, message))
 
         return await check_health(node, look())
 

@@ -21,13 +21,15 @@ _SIZES_USD = (1000, 100_000, 10)
 
 
 @dataclass(frozen=True, slots=True)
-class Hop:
+class HederaHop:
+    """One pool of a path, with the direction in which it is crossed."""
+
     pool: HederaPool
     token_in: Token
     token_out: Token
 
 
-def find_paths(market: HederaMarket, token_in: Token, token_out: Token) -> list[list[Hop]]:
+def find_paths(market: HederaMarket, token_in: Token, token_out: Token) -> list[list[HederaHop]]:
     """Every pool of the pair, deepest first, then the most promising paths of two and three hops."""
     start, end = token_in.address, token_out.address
     direct = sorted(market.links(start).get(end, ()), key=lambda pool: not pool.liquidity)
@@ -35,11 +37,13 @@ def find_paths(market: HederaMarket, token_in: Token, token_out: Token) -> list[
     nominations = zip_longest(*(_ranked(market, routes, size) for size in _SIZES_USD))
     longer = list(dict.fromkeys(filter(None, chain.from_iterable(nominations))))[:_LONGER_PATHS]
 
-    def hops(pools: Sequence[HederaPool]) -> list[Hop]:
+    def hops(pools: Sequence[HederaPool]) -> list[HederaHop]:
         tokens = [token_in]
         for pool in pools[:-1]:
             tokens.append(market.tokens[pool.other(tokens[-1].address)].token)
-        return [Hop(pool, *ends) for pool, ends in zip(pools, pairwise([*tokens, token_out]), strict=True)]
+        return [
+            HederaHop(pool, *ends) for pool, ends in zip(pools, pairwise([*tokens, token_out]), strict=True)
+        ]
 
     return [*(hops([pool]) for pool in direct), *map(hops, longer)]
 

@@ -21,6 +21,8 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class PoolList:
+    """The tokens and the market that one reply of SaucerSwap's API describes."""
+
     index: TokenIndex
     market: HederaMarket
 
@@ -37,6 +39,8 @@ _Amount = Annotated[int, Field(gt=-(2**256), lt=2**256)]
 
 
 class _Token(BaseModel):
+    """A token as SaucerSwap's API gives it."""
+
     id: EntityIdField
     symbol: str | None = None
     name: str | None = None
@@ -48,6 +52,8 @@ class _Token(BaseModel):
 
 
 class _Row(BaseModel):
+    """A pool as SaucerSwap's API gives it."""
+
     id: EntityIdField = Field(alias="contractId")
     token_a: _Token = Field(alias="tokenA")
     token_b: _Token = Field(alias="tokenB")

@@ -24,7 +24,10 @@ _LONGEST_HOLD_SECONDS = 32 * 86_400
 
 
 class PoolsApi:
-    """At most one request in each `pools_cache_seconds`. The last good list is kept, across restarts."""
+    """The client of SaucerSwap's API.
+
+    At most one request in each `pools_cache_seconds`. The last good list is kept, across restarts.
+    """
 
     def __init__(self, chain: HederaChain, url: str, key: str, cache: Cache) -> None:
         self._chain = chain

@@ -6,18 +6,20 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.hedera.factory import Factory
+from swapgate_discovery.hedera.factory import FactoryReader
 from swapgate_discovery.hedera.market import HederaMarket, token_index
 from swapgate_discovery.hedera.pool_list import PoolList
 from swapgate_discovery.hedera.pools_api import PoolsApi
 from swapgate_discovery.tokens.index import TokenIndex
 
 
-class Sources:
+class PoolSources:
+    """Gives a Hedera network's market, from SaucerSwap's API or else from the factory."""
+
     def __init__(self, mirror: MirrorNode, cache: Cache) -> None:
         chain = mirror.chain
         self.built_in = token_index(chain)
-        self._factory = Factory(mirror, self.built_in.tokens)
+        self._factory = FactoryReader(mirror, self.built_in.tokens)
         url, key = chain.saucerswap_api_url, chain.saucerswap_api_key
         self._api = (
             PoolsApi(chain, url.get_secret_value(), key.get_secret_value(), cache) if url and key else None

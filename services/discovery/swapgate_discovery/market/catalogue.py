@@ -8,18 +8,20 @@ from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
-from swapgate_discovery.market.figures import PoolFigures, Survey, Surveys, TokenFigures
-from swapgate_discovery.market.paging import Page, Pager
-from swapgate_discovery.tokens.directory import Directory
-from swapgate_discovery.tokens.index import Tier
+from swapgate_discovery.market.figures import MarketSurvey, MarketSurveyor, PoolFigures, TokenFigures
+from swapgate_discovery.market.paging import Pager, RankingPage
+from swapgate_discovery.tokens.directory import TokenDirectory
+from swapgate_discovery.tokens.index import MatchTier
 from swapgate_discovery.tokens.names import fold
 
 _MOST_SHOWN = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    tier: Tier | None
+class TokenLookup:
+    """FindToken's answer: one token with its counterparts, or candidates, or suggestions."""
+
+    tier: MatchTier | None
     token: TokenFigures | None = None
     counterparts: Sequence[Token] = ()
     candidates: Sequence[TokenFigures] = ()
@@ -27,14 +29,18 @@ class Finding:
 
 
 class Catalogue:
-    def __init__(self, chain: Chain | HederaChain, directory: Directory, surveyor: Surveys) -> None:
+    """Ranks one chain's tokens and pools, and serves them in pages."""
+
+    def __init__(
+        self, chain: Chain | HederaChain, directory: TokenDirectory, surveyor: MarketSurveyor
+    ) -> None:
         self._bases = {base.address for base in chain.base_tokens}
         self._directory = directory
         self._surveyor = surveyor
         self._token_pages: Pager[TokenFigures] = Pager()
         self._pool_pages: Pager[PoolFigures] = Pager()
 
-    async def tokens(self, search: str, limit: int | None, page_token: str) -> Page[TokenFigures]:
+    async def tokens(self, search: str, limit: int | None, page_token: str) -> RankingPage[TokenFigures]:
         address = self._directory.identify(search, "search")
 
         async def rank() -> list[TokenFigures]:
@@ -47,7 +53,7 @@ class Catalogue:
 
     async def pools(
         self, token: Token | None, limit: int | None, page_token: str
-    ) -> tuple[Page[PoolFigures], list[Token]]:
+    ) -> tuple[RankingPage[PoolFigures], list[Token]]:
         """With a token, also what that swaps for."""
 
         async def rank() -> Sequence[PoolFigures]:
@@ -57,20 +63,20 @@ class Catalogue:
         page = await self._pool_pages.page(token, limit, page_token, rank)
         return page, (await self._market(token)).counterparts(token)[:_MOST_SHOWN] if token else []
 
-    async def find(self, query: str) -> Finding:
+    async def find(self, query: str) -> TokenLookup:
         match = await self._directory.find(query, "query")
         if not match.tokens:
-            return Finding(None, suggestions=match.suggestions)
+            return TokenLookup(None, suggestions=match.suggestions)
         if len(match.tokens) == 1:
             market = await self._market(token := match.tokens[0])
-            return Finding(match.tier, market.figures(token), market.counterparts(token)[:_MOST_SHOWN])
+            return TokenLookup(match.tier, market.figures(token), market.counterparts(token)[:_MOST_SHOWN])
         tokens = match.tokens[:_MOST_SHOWN]
         candidates = [TokenFigures(token) for token in tokens]
         with suppress(SwapgateError):  # figures help to choose, but the choice stands without them
             candidates = list(map((await self._surveyor.of(tokens)).figures, tokens))
-        return Finding(match.tier, candidates=candidates)
+        return TokenLookup(match.tier, candidates=candidates)
 
-    async def _market(self, token: Token | None) -> Survey:
+    async def _market(self, token: Token | None) -> MarketSurvey:
         """A base token has pools with every listed token. Another needs only a survey of its own."""
         if token and not token.is_native and token.address not in self._bases:
             return await self._surveyor.of([token])

@@ -13,6 +13,8 @@ from swapgate_discovery.tokens.index import TokenIndex
 
 @dataclass(frozen=True, slots=True)
 class PoolFigures:
+    """A pool with its tokens, its fee and its liquidity in USD."""
+
     pool: Pool
     tokens: tuple[Token, Token]
     fee: int
@@ -22,13 +24,15 @@ class PoolFigures:
 
 @dataclass(frozen=True, slots=True)
 class TokenFigures:
+    """A token with its price and liquidity in USD, which are None where they are unknown."""
+
     token: Token
     price_usd: Fraction | None = None
     liquidity_usd: Fraction | None = None
     pool_count: int = 0
 
 
-class Survey(Protocol):
+class MarketSurvey(Protocol):
     """Some tokens and their pools. Everything comes deepest first."""
 
     @property
@@ -44,9 +48,11 @@ class Survey(Protocol):
     def counterparts(self, token: Token) -> list[Token]: ...
 
 
-class Surveys(Protocol):
-    async def whole(self, index: TokenIndex) -> Survey:
+class MarketSurveyor(Protocol):
+    """Makes surveys of one chain's market."""
+
+    async def whole(self, index: TokenIndex) -> MarketSurvey:
         """Every token of the index."""
 
-    async def of(self, tokens: Iterable[Token]) -> Survey:
+    async def of(self, tokens: Iterable[Token]) -> MarketSurvey:
         """At least these tokens and the base tokens."""

@@ -17,19 +17,23 @@ _KEPT_SECONDS = 1800
 
 
 @dataclass(frozen=True, slots=True)
-class Page(Generic[T]):
+class RankingPage(Generic[T]):
+    """One page of a ranking. `total` counts the rows of all pages."""
+
     rows: Sequence[T]
     total: int
     next_token: str
 
 
 class Pager(Generic[T]):
+    """Cuts rankings into pages, and keeps each ranking for its later pages."""
+
     def __init__(self) -> None:
         self._rankings: Memo[Sequence[T]] = Memo(_KEPT, _KEPT_SECONDS)
 
     async def page(
         self, query: Hashable, limit: int | None, token: str, rank: Callable[[], Awaitable[Sequence[T]]]
-    ) -> Page[T]:
+    ) -> RankingPage[T]:
         limit = _DEFAULT_LIMIT if limit is None else limit
         if not 1 <= limit <= _MAX_LIMIT:
             message = f"limit must be from 1 to {_MAX_LIMIT}, not {limit}."
@@ -40,9 +44,9 @@ class Pager(Generic[T]):
             name, start, rows = secrets.token_hex(8), 0, await rank()
         end = start + limit
         if end >= len(rows):
-            return Page(rows[start:], len(rows), "")
+            return RankingPage(rows[start:], len(rows), "")
         self._rankings.put((name, query), rows)
-        return Page(rows[start:end], len(rows), f"{name}-{end}")
+        return RankingPage(rows[start:end], len(rows), f"{name}-{end}")
 
     def _resume(self, query: Hashable, token: str) -> tuple[str, int, Sequence[T]]:
         name, _, offset = token[:32].partition("-")

@@ -12,8 +12,8 @@ from swapgate.nodes.memo import Memo
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 from swapgate.protocols.tick_math import Q96, sqrt_price_at_tick
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.market.valuation import Holdings, Market
-from swapgate_discovery.mirror.heads import Heads
+from swapgate_discovery.market.valuation import EvmMarket, PoolDepth
+from swapgate_discovery.mirror.heads import HeadReader
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
 from swapgate_discovery.pools.pairs import Pair, is_tradable, pair_of, usual_pools
@@ -26,26 +26,28 @@ _SURVEYS_BETWEEN_PROBES = 12
 _MAX_FEE = 100_000
 
 
-class Surveyor:
+class EvmSurveyor:
+    """Surveys the Uniswap pools of an EVM chain, and keeps each survey for `survey_seconds`."""
+
     def __init__(self, node: EvmNode, known: KnownPools, cache: Cache) -> None:
         self._node = node
         self._chain = node.chain
         self._known = known
         self._cache = cache
-        self._heads = Heads(node)
+        self._heads = HeadReader(node)
         self._bases = {base.address: base.token for base in self._chain.base_tokens}
-        self._whole: Memo[Market] = Memo(1, self._chain.survey_seconds)
-        self._parts: Memo[Market] = Memo(128, self._chain.survey_seconds)
+        self._whole: Memo[EvmMarket] = Memo(1, self._chain.survey_seconds)
+        self._parts: Memo[EvmMarket] = Memo(128, self._chain.survey_seconds)
 
-    async def whole(self, index: TokenIndex) -> Market:
+    async def whole(self, index: TokenIndex) -> EvmMarket:
         return await self._whole.get(index, lambda: self._survey(index.tokens.values()))
 
-    async def of(self, tokens: Iterable[Token]) -> Market:
+    async def of(self, tokens: Iterable[Token]) -> EvmMarket:
         """A small survey: these tokens and the base tokens."""
         wanted = frozenset(tokens)
         return await self._parts.get(wanted, lambda: self._survey(wanted))
 
-    async def _survey(self, wanted: Iterable[Token]) -> Market:
+    async def _survey(self, wanted: Iterable[Token]) -> EvmMarket:
         tokens = {NATIVE: self._chain.native, **self._bases, **{token.address: token for token in wanted}}
         addresses = [address for address in tokens if address != NATIVE]
         await self._probe(addresses)
@@ -53,7 +55,7 @@ class Surveyor:
             pool for pool in await self._known.of(self._pairs(addresses)) if is_tradable(self._chain, pool)
         ]
         holdings = await self._holdings(pools, PoolReader(self._node, await self._heads.after(None)))
-        return await asyncio.to_thread(Market, self._chain, tokens, holdings)
+        return await asyncio.to_thread(EvmMarket, self._chain, tokens, holdings)
 
     async def _probe(self, tokens: Sequence[Address]) -> None:
         """Learn which of the usual pools exist. That is most of the cost, so long lists do it seldom."""
@@ -80,7 +82,7 @@ class Surveyor:
     def _candidates(self, tokens: Iterable[Address]) -> list[Pool]:
         return [pool for pair in self._pairs(tokens) for pool in usual_pools(self._chain, pair)]
 
-    async def _holdings(self, pools: Sequence[Pool], reader: PoolReader) -> list[Holdings]:
+    async def _holdings(self, pools: Sequence[Pool], reader: PoolReader) -> list[PoolDepth]:
         spots = [spot for spot in await reader.spots(pools) if _is_live(spot)]
         v3 = [(t, s.pool) for s in spots if s.pool.version == 3 for t in _tokens(s.pool) if t in self._bases]
         v4 = [
@@ -109,10 +111,10 @@ def _is_live(spot: PoolState) -> bool:
 
 def _holdings(
     spot: PoolState, held: Mapping[tuple[Address, Pool], int], edges: Mapping[Pool, list[int]]
-) -> Holdings:
+) -> PoolDepth:
     pool = spot.pool
     if isinstance(spot, Reserves):
-        return Holdings(
+        return PoolDepth(
             pool, pool.fee, Fraction(spot.reserve1, spot.reserve0), (spot.reserve0, spot.reserve1)
         )
     root, liquidity = spot.sqrt_price_x96, spot.liquidity
@@ -126,4 +128,4 @@ def _holdings(
         above = min(max(bisect_right(ticks, spot.tick), 1), len(ticks) - 1)
         amount0 -= liquidity * Q96 // sqrt_price_at_tick(ticks[above])
         amount1 -= liquidity * sqrt_price_at_tick(ticks[above - 1]) // Q96
-    return Holdings(pool, spot.lp_fee, Fraction(root * root, Q96 * Q96), (max(amount0, 0), max(amount1, 0)))
+    return PoolDepth(pool, spot.lp_fee, Fraction(root * root, Q96 * Q96), (max(amount0, 0), max(amount1, 0)))

@@ -21,8 +21,11 @@ _UNBOUNDED = Fraction(10**30)
 
 
 @dataclass(frozen=True, slots=True)
-class Holdings:
-    """`price` is base units of token1 for one of token0. `amounts` matter only for base tokens."""
+class PoolDepth:
+    """A pool's price, and the amounts that stand behind it.
+
+    `price` is base units of token1 for one of token0. `amounts` matter only for base tokens.
+    """
 
     pool: Pool
     fee: int
@@ -30,10 +33,10 @@ class Holdings:
     amounts: tuple[int, int]
 
 
-class Market:
+class EvmMarket:
     """Some tokens, and their pools with the base tokens, each deepest first."""
 
-    def __init__(self, chain: Chain, tokens: Mapping[Address, Token], holdings: Sequence[Holdings]) -> None:
+    def __init__(self, chain: Chain, tokens: Mapping[Address, Token], holdings: Sequence[PoolDepth]) -> None:
         self._chain = chain
         self._bases = {NATIVE, *(base.address for base in chain.base_tokens)}
         self._unit_prices = unit_prices(chain, holdings)
@@ -65,7 +68,7 @@ class Market:
             depths[other] = depths.get(other, 0) + each.liquidity_usd
         return sorted(depths, key=lambda other: -depths[other])
 
-    def _worth(self, holdings: Holdings) -> Fraction:
+    def _worth(self, holdings: PoolDepth) -> Fraction:
         """A side that is no priced base token is taken to be worth as much as the other."""
         sides = [
             amount * price
@@ -77,7 +80,7 @@ class Market:
         return sum(sides, Fraction(0)) * (2 if len(sides) == 1 else 1)
 
 
-def unit_prices(chain: Chain | HederaChain, holdings: Sequence[Holdings]) -> dict[Address, Fraction]:
+def unit_prices(chain: Chain | HederaChain, holdings: Sequence[PoolDepth]) -> dict[Address, Fraction]:
     """USD per base unit, along the path to a stablecoin whose shallowest pool is deepest."""
     bases = {base.address for base in chain.base_tokens}
     exits: dict[Address, list[tuple[Address, int, Fraction]]] = {}

@@ -16,7 +16,7 @@ _EVENTS = (
 TOPICS = [to_hex(event.topic) for event in _EVENTS]
 
 
-class Inconsistent(Exception):
+class InconsistentLogs(Exception):
     """The logs do not fit the state, so they are incomplete or from another fork."""
 
 
@@ -67,10 +67,10 @@ def _change_liquidity(state: Concentrated, block: int, lower: int, upper: int, d
             at = bisect_left(ticks, (index,))
             _, net, gross = ticks.pop(at) if at < len(ticks) and ticks[at][0] == index else (index, 0, 0)
             if gross + delta < 0:
-                raise Inconsistent("more liquidity left a tick than it had")
+                raise InconsistentLogs("more liquidity left a tick than it had")
             if gross + delta:
                 ticks.insert(at, (index, net + net_change, gross + delta))
     liquidity = state.liquidity + (delta if lower <= state.tick < upper else 0)
     if liquidity < 0:
-        raise Inconsistent("more liquidity left a pool than it had")
+        raise InconsistentLogs("more liquidity left a pool than it had")
     return replace(state, block=block, liquidity=liquidity, ticks=tuple(ticks))

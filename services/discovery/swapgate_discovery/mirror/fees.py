@@ -11,8 +11,11 @@ from swapgate.protocols import rollups
 _FRESH_SECONDS = 30
 
 
-class Fees:
-    """A value that cannot be read stays as it was: it only weighs one route against another."""
+class GasPrices:
+    """A chain's usual gas tip and, on a rollup, its data fee.
+
+    A value that cannot be read stays as it was: it only weighs one route against another.
+    """
 
     def __init__(self, node: EvmNode) -> None:
         self._node = node

@@ -8,10 +8,10 @@ from swapgate.protocols import v2_pair, v3_pool, v4_pool
 from swapgate.protocols.abi import Log
 from swapgate.protocols.pools import Reserves
 from swapgate_discovery.mirror.events import pool_id
-from swapgate_discovery.mirror.snapshot import Snapshot
+from swapgate_discovery.mirror.snapshot import PoolSnapshot
 
 
-class Flow(NamedTuple):
+class SwapVolume(NamedTuple):
     """The token0 that one block's swaps took out of a pool, and paid into it."""
 
     pool_id: str
@@ -19,9 +19,9 @@ class Flow(NamedTuple):
     sold: int
 
 
-def flows(contracts: Contracts, before: Snapshot, logs: Sequence[Log]) -> list[Flow]:
+def flows(contracts: Contracts, before: PoolSnapshot, logs: Sequence[Log]) -> list[SwapVolume]:
     """Oldest first."""
-    found: dict[tuple[int, str], Flow] = {}
+    found: dict[tuple[int, str], SwapVolume] = {}
     reserves: dict[str, tuple[int, ...]] = {}
     for log in logs:
         state = before.states.get(pool_id(contracts, log))
@@ -39,5 +39,7 @@ def flows(contracts: Contracts, before: Snapshot, logs: Sequence[Log]) -> list[F
             paid_in = -v4_pool.SWAPPED.values(log)[2]  # V4 signs amounts as the trader sees them
         if paid_in:
             _, bought, sold = found.get((log.block_number, pool), (pool, 0, 0))
-            found[log.block_number, pool] = Flow(pool, bought + max(-paid_in, 0), sold + max(paid_in, 0))
+            found[log.block_number, pool] = SwapVolume(
+                pool, bought + max(-paid_in, 0), sold + max(paid_in, 0)
+            )
     return list(found.values())

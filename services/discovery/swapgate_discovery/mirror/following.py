@@ -19,9 +19,9 @@ from swapgate.nodes.log_ranges import LogRanges, OutOfRequests
 from swapgate.protocols.abi import Log, MalformedData
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 from swapgate_discovery.mirror import events
-from swapgate_discovery.mirror.events import Inconsistent
-from swapgate_discovery.mirror.loading import Loader
-from swapgate_discovery.mirror.snapshot import Snapshot
+from swapgate_discovery.mirror.events import InconsistentLogs
+from swapgate_discovery.mirror.loading import PairLoader
+from swapgate_discovery.mirror.snapshot import PoolSnapshot
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
 from swapgate_discovery.pools.pairs import is_tradable, pool_pair
@@ -39,11 +39,11 @@ _LOOKS_AT_A_QUIET_HEAD = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Trail:
+class LogCoverage:
     """How far the logs behind a snapshot are known to be complete.
 
-    `marks` are block numbers. The first is proven or given up on; the others are later heads.
-    `looks` is how often to ask again while the head stands still. `logs` are those of the latest move.
+    `marks` are block numbers. The first is proven or given up on; the others are later heads. `looks` is
+    how often to ask again while the head stands still. `logs` are those of the latest move.
     """
 
     marks: tuple[int, ...]
@@ -53,12 +53,14 @@ class Trail:
     logs: Sequence[Log] = ()
 
     @classmethod
-    def fresh(cls, head: Header, *, reorged: bool = False) -> "Trail":
+    def fresh(cls, head: Header, *, reorged: bool = False) -> "LogCoverage":
         return cls((head.number,), time.monotonic(), reorged=reorged)
 
 
-class Follower:
-    def __init__(self, node: EvmNode, loader: Loader, known: KnownPools) -> None:
+class BlockFollower:
+    """Moves a snapshot of pools to a newer block."""
+
+    def __init__(self, node: EvmNode, loader: PairLoader, known: KnownPools) -> None:
         self._node = node
         self._chain = node.chain
         self._loader = loader
@@ -67,9 +69,11 @@ class Follower:
         self._refusals = 0
         self._no_logs_until = 0.0
 
-    async def advance(self, before: Snapshot, trail: Trail, head: Header) -> tuple[Snapshot, Trail]:
+    async def advance(
+        self, before: PoolSnapshot, trail: LogCoverage, head: Header
+    ) -> tuple[PoolSnapshot, LogCoverage]:
         if not before.pairs:
-            return Snapshot(head), Trail.fresh(head)
+            return PoolSnapshot(head), LogCoverage.fresh(head)
         # The audit also catches what no event tells of, such as a hook's change of fee.
         audit = time.monotonic() - trail.read_at > _AUDIT_SECONDS
         if head.hash == before.head.hash and not trail.looks and not audit:
@@ -79,21 +83,23 @@ class Follower:
             descends = await self._descends(head, before.head)
             if descends and logs and (found := await logs) is not None:
                 return await self._replay(before, trail, head, found)
-        except (Inconsistent, MalformedData) as error:
+        except (InconsistentLogs, MalformedData) as error:
             log.info("logs do not fit the chain's state", chain=self._chain.name, reason=str(error))
         finally:
             if logs:
                 logs.cancel()
         if not descends:
             log.info("chain reorganized", chain=self._chain.name, was=before.head.number, now=head.number)
-        return await self._loader.load(before.pairs, head, before), Trail.fresh(head, reorged=not descends)
+        return await self._loader.load(before.pairs, head, before), LogCoverage.fresh(
+            head, reorged=not descends
+        )
 
     async def _descends(self, head: Header, old: Header) -> bool:
         if head.number <= old.number + 1:
             return old.hash in (head.hash, head.parent_hash)
         return (await self._node.header(old.number)).hash == old.hash
 
-    async def _logs(self, before: Snapshot, first: int, head: Header) -> list[Log] | None:
+    async def _logs(self, before: PoolSnapshot, first: int, head: Header) -> list[Log] | None:
         """None where reading the state again is the only way, or the cheaper one."""
         if time.monotonic() < self._no_logs_until or head.number - first > _MAX_GAP_BLOCKS:
             return None
@@ -120,17 +126,17 @@ class Follower:
         return logs
 
     async def _replay(
-        self, before: Snapshot, trail: Trail, head: Header, logs: list[Log]
-    ) -> tuple[Snapshot, Trail]:
+        self, before: PoolSnapshot, trail: LogCoverage, head: Header, logs: list[Log]
+    ) -> tuple[PoolSnapshot, LogCoverage]:
         if any(e.block_number >= head.number and e.block_hash != head.hash for e in logs):
-            raise Inconsistent("a log is from another fork")
+            raise InconsistentLogs("a log is from another fork")
         after, created = self._apply(before, head, logs)
         proven = logs[-1].block_number if logs else trail.marks[0]
         moved, reader = head.hash != before.head.hash, PoolReader(self._node, head)
         if proven < head.number and moved:
             spots = await reader.spots([state.pool for state in after.states.values()])
             if list(map(_spot, spots)) != list(map(_spot, after.states.values())):
-                raise Inconsistent("a pool changed with no log")
+                raise InconsistentLogs("a pool changed with no log")
         drifted = [s for s in after.states.values() if isinstance(s, Concentrated) and _needs_ticks(s)]
         after = after.updated(
             await reader.with_windows([(s, windows.first(s, windows.loaded(s))) for s in drifted])
@@ -140,9 +146,9 @@ class Follower:
             after = await self._loader.find_new(gained, after)
         marks = sorted({proven, head.number, *(mark for mark in trail.marks if mark > proven)})
         looks = 0 if proven == head.number else _LOOKS_AT_A_QUIET_HEAD if moved else trail.looks - 1
-        return after, Trail(tuple(marks[-_HEADS_ASKED_AGAIN - 1 :]), trail.read_at, looks, logs=logs)
+        return after, LogCoverage(tuple(marks[-_HEADS_ASKED_AGAIN - 1 :]), trail.read_at, looks, logs=logs)
 
-    def _apply(self, before: Snapshot, head: Header, logs: list[Log]) -> tuple[Snapshot, list[Pool]]:
+    def _apply(self, before: PoolSnapshot, head: Header, logs: list[Log]) -> tuple[PoolSnapshot, list[Pool]]:
         contracts, states, created = self._chain.contracts, dict(before.states), []
         for entry in logs:
             if pool := events.created_pool(contracts, entry):
@@ -152,7 +158,7 @@ class Follower:
                 if entry.block_number > before.head.number:
                     states[state.pool.id] = events.apply(state, entry)
                 elif entry.block_number > state.block:
-                    raise Inconsistent("a log came late")
+                    raise InconsistentLogs("a log came late")
         return replace(before, head=head, states=states), created
 
 

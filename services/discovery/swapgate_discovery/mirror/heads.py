@@ -20,7 +20,9 @@ def too_old(chain: Chain, head: Header) -> SwapgateError | None:
     return SwapgateError(Code.STALE_MARKET_DATA, message)
 
 
-class Heads:
+class HeadReader:
+    """Reads a chain's latest block, allowing for nodes that lag or have stopped."""
+
     def __init__(self, node: EvmNode) -> None:
         self._node = node
         self._looks_behind = 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from swapgate.nodes.evm import EvmNode, Header
 from swapgate.protocols.pools import Concentrated, PoolState
-from swapgate_discovery.mirror.snapshot import Snapshot
+from swapgate_discovery.mirror.snapshot import PoolSnapshot
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
 from swapgate_discovery.pools.pairs import Pair, is_tradable, is_usual, pool_pair, usual_pools
@@ -14,20 +14,24 @@ from swapgate_discovery.pools.reading import PoolReader, has_price
 _MAX_UNUSUAL_POOLS = 8
 
 
-class Loader:
+class PairLoader:
+    """Finds the pools of token pairs, and reads their state at one block."""
+
     def __init__(self, node: EvmNode, known: KnownPools) -> None:
         self._node = node
         self._chain = node.chain
         self._known = known
 
-    async def load(self, pairs: Collection[Pair], head: Header, earlier: Snapshot | None = None) -> Snapshot:
+    async def load(
+        self, pairs: Collection[Pair], head: Header, earlier: PoolSnapshot | None = None
+    ) -> PoolSnapshot:
         """Read the pairs' pools afresh, keeping the width of the windows in an `earlier` snapshot."""
         states = earlier.states if earlier else {}
         spots = await self._probe(pairs, head)
         fresh = await self._with_ticks([spot for found in spots.values() for spot in found], head, states)
         return _snapshot(head, spots, {i: _unless_same(state, states.get(i)) for i, state in fresh.items()})
 
-    async def find_new(self, pairs: Collection[Pair], snapshot: Snapshot) -> Snapshot:
+    async def find_new(self, pairs: Collection[Pair], snapshot: PoolSnapshot) -> PoolSnapshot:
         """Add the pools that the pairs have gained. Those already followed are left as they are."""
         spots = await self._probe(pairs, snapshot.head)
         new = [spot for found in spots.values() for spot in found if spot.pool.id not in snapshot.states]
@@ -65,9 +69,9 @@ class Loader:
 
 def _snapshot(
     head: Header, spots: Mapping[Pair, list[PoolState]], states: Mapping[str, PoolState]
-) -> Snapshot:
+) -> PoolSnapshot:
     pairs = {pair: tuple(spot.pool.id for spot in found) for pair, found in spots.items()}
-    return Snapshot(head, pairs, {i: states[i] for ids in pairs.values() for i in ids})
+    return PoolSnapshot(head, pairs, {i: states[i] for ids in pairs.values() for i in ids})
 
 
 def _unless_same(state: PoolState, old: PoolState | None) -> PoolState:

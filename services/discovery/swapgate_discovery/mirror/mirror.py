@@ -13,18 +13,18 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode, Header
 from swapgate.protocols.pools import Concentrated
-from swapgate_discovery.mirror.fees import Fees
-from swapgate_discovery.mirror.flow import Flow, flows
-from swapgate_discovery.mirror.following import Follower, Trail
-from swapgate_discovery.mirror.heads import Heads
-from swapgate_discovery.mirror.loading import Loader
-from swapgate_discovery.mirror.scans import Scans
-from swapgate_discovery.mirror.snapshot import Snapshot
+from swapgate_discovery.mirror.fees import GasPrices
+from swapgate_discovery.mirror.flow import SwapVolume, flows
+from swapgate_discovery.mirror.following import BlockFollower, LogCoverage
+from swapgate_discovery.mirror.heads import HeadReader
+from swapgate_discovery.mirror.loading import PairLoader
+from swapgate_discovery.mirror.scans import BackgroundScans
+from swapgate_discovery.mirror.snapshot import PoolSnapshot
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
 from swapgate_discovery.pools.pairs import Pair, is_tradable, pool_pair, route_pairs
 from swapgate_discovery.pools.reading import PoolReader, has_price
-from swapgate_discovery.pools.scan import Scanner
+from swapgate_discovery.pools.scan import V4PoolScanner
 
 log = structlog.get_logger()
 
@@ -35,13 +35,15 @@ _MAX_SKIPPED_HOOKS = 8
 
 
 class Watcher(Protocol):
-    """`watched` maps each pair that it asked for to the pairs that its routes may use.
+    """A stream, as the mirror sees it.
+
+    `watched` maps each pair that it asked for to the pairs that its routes may use.
 
     `flows` is where it wants to be told of swaps, if it does.
     """
 
     @property
-    def flows(self) -> deque[Flow] | None: ...
+    def flows(self) -> deque[SwapVolume] | None: ...
 
     @property
     def watched(self) -> Mapping[Pair, Set[Pair]]: ...
@@ -50,22 +52,25 @@ class Watcher(Protocol):
     def wake(self) -> Callable[[], None]: ...
 
 
-class Mirror:
-    """`snapshot` is replaced whole, under a lock. While `stale` is set it must not be quoted from."""
+class ChainMirror:
+    """A live copy of the state of every watched pool on one chain.
 
-    def __init__(self, node: EvmNode, known: KnownPools, scanner: Scanner) -> None:
+    `snapshot` is replaced whole, under a lock. While `stale` is set it must not be quoted from.
+    """
+
+    def __init__(self, node: EvmNode, known: KnownPools, scanner: V4PoolScanner) -> None:
         self.chain = node.chain
-        self.heads = Heads(node)
-        self.fees = Fees(node)
+        self.heads = HeadReader(node)
+        self.fees = GasPrices(node)
         self.watchers: set[Watcher] = set()
-        self.snapshot: Snapshot | None = None
+        self.snapshot: PoolSnapshot | None = None
         self.stale: SwapgateError | None = None
         self._node = node
         self._known = known
-        self._loader = Loader(node, known)
-        self._follower = Follower(node, self._loader, known)
-        self._scans = Scans(self.chain, scanner)
-        self._trail = Trail((0,), 0)
+        self._loader = PairLoader(node, known)
+        self._follower = BlockFollower(node, self._loader, known)
+        self._scans = BackgroundScans(self.chain, scanner)
+        self._trail = LogCoverage((0,), 0)
         self._lock = asyncio.Lock()
         self._looked_at = 0.0  # when the last finished look began
         self._failure: SwapgateError | None = None  # of that look
@@ -143,8 +148,8 @@ class Mirror:
     def _wanted(self) -> set[Pair]:
         return {pair for watcher in self.watchers for pairs in watcher.watched.values() for pair in pairs}
 
-    async def _loaded(self, pairs: Set[Pair]) -> Snapshot:
-        def ready() -> Snapshot | None:
+    async def _loaded(self, pairs: Set[Pair]) -> PoolSnapshot:
+        def ready() -> PoolSnapshot | None:
             snapshot = self.snapshot
             return snapshot if snapshot and not self.stale and pairs <= snapshot.pairs.keys() else None
 
@@ -180,7 +185,7 @@ class Mirror:
                 self._set_stale(error.message)
             except Exception:
                 log.exception("mirror failed", chain=self.chain.name)
-                self._trail = Trail((0,), read_at=-math.inf)  # the next look reads everything again
+                self._trail = LogCoverage((0,), read_at=-math.inf)  # the next look reads everything again
                 self._set_stale("The mirror met a fault of its own. Discovery's log has more.")
             self._looked_at = began
 
@@ -192,7 +197,7 @@ class Mirror:
             await fees
         finally:
             fees.cancel()
-        before = self.snapshot or Snapshot(head)
+        before = self.snapshot or PoolSnapshot(head)
         loading = asyncio.create_task(self._load_new(self._wanted() - before.pairs.keys(), head))
         try:
             after, trail = await self._follower.advance(before, self._trail, head)
@@ -209,13 +214,13 @@ class Mirror:
                 tape.extend(swaps)
         self.snapshot, self._trail = after.only(self._wanted()), trail
 
-    async def _load_new(self, pairs: Set[Pair], head: Header) -> Snapshot:
+    async def _load_new(self, pairs: Set[Pair], head: Header) -> PoolSnapshot:
         """A failure here is the new pairs' alone."""
         try:
             return await self._loader.load(pairs, head)
         except SwapgateError as error:
             self._failure = error
-            return Snapshot(head)
+            return PoolSnapshot(head)
 
     def _rearm_watchdog(self) -> None:
         """A node that hangs takes several time-outs to fail. State must not pass for fresh so long."""

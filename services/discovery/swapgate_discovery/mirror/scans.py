@@ -9,7 +9,7 @@ import structlog
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate_discovery.pools.pairs import Pair, is_tradable, is_usual, pool_pair, with_bases
-from swapgate_discovery.pools.scan import Scanner
+from swapgate_discovery.pools.scan import V4PoolScanner
 
 log = structlog.get_logger()
 
@@ -18,10 +18,13 @@ _REPEAT_SECONDS = 3600
 Tokens = tuple[Address, ...]
 
 
-class Scans:
-    """`gained` collects the pairs for which a scan found pools, until the mirror has loaded them."""
+class BackgroundScans:
+    """The scans for V4 pools that are running or due.
 
-    def __init__(self, chain: Chain, scanner: Scanner) -> None:
+    `gained` collects the pairs for which a scan found pools, until the mirror has loaded them.
+    """
+
+    def __init__(self, chain: Chain, scanner: V4PoolScanner) -> None:
         self._chain = chain
         self._scanner = scanner
         self._turn = asyncio.Semaphore(2)

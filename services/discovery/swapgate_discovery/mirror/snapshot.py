@@ -10,8 +10,11 @@ from swapgate_discovery.pools.pairs import Pair
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
-    """`pairs` holds the ids of each loaded pair's pools, and `states` those pools."""
+class PoolSnapshot:
+    """The state of every followed pool at one block.
+
+    `pairs` holds the ids of each loaded pair's pools, and `states` those pools.
+    """
 
     head: Header
     pairs: Mapping[Pair, tuple[str, ...]] = field(default_factory=dict)
@@ -23,7 +26,7 @@ class Snapshot:
         pairs = {pair: ids for pair, ids in self.pairs.items() if pair in wanted}
         return replace(self, pairs=pairs, states={i: self.states[i] for ids in pairs.values() for i in ids})
 
-    def joined(self, other: "Snapshot") -> Self:
+    def joined(self, other: "PoolSnapshot") -> Self:
         """With the pairs of another snapshot of the same block, which take the place of its own."""
         if not other.pairs:
             return self

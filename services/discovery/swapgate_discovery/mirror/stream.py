@@ -21,11 +21,11 @@ from swapgate.protocols.pools import Concentrated, Pool, PoolState
 from swapgate.runtime.messages import token_message
 from swapgate.runtime.pool_messages import pool_update
 from swapgate.v1.mirror_pb2 import TokenPair, WatchPoolsRequest, WatchPoolsResponse, Widen
-from swapgate_discovery.mirror.flow import Flow
-from swapgate_discovery.mirror.mirror import Mirror
+from swapgate_discovery.mirror.flow import SwapVolume
+from swapgate_discovery.mirror.mirror import ChainMirror
 from swapgate_discovery.pools.pairs import Pair, pair_of, route_pairs, with_bases
 from swapgate_discovery.pools.reading import has_price
-from swapgate_discovery.tokens.directory import Directory
+from swapgate_discovery.tokens.directory import TokenDirectory
 
 log = structlog.get_logger()
 
@@ -36,8 +36,10 @@ _MAX_UNSENT_FLOWS = 4096
 _Loaded = tuple[Pair, Sequence[Token]]
 
 
-class Stream:
-    def __init__(self, mirror: Mirror, directory: Directory) -> None:
+class PoolStream:
+    """One caller's WatchPools stream: the pairs that it watches, and what it has been sent."""
+
+    def __init__(self, mirror: ChainMirror, directory: TokenDirectory) -> None:
         self._mirror = mirror
         self._directory = directory
         self._woken = asyncio.Event()
@@ -47,7 +49,7 @@ class Stream:
         self._shown: dict[Pair, Sequence[Token]] = {}  # the watched pairs whose request has been answered
         self._sent: dict[str, PoolState] = {}
         self.watched: dict[Pair, frozenset[Pair]] = {}
-        self.flows: deque[Flow] | None = None
+        self.flows: deque[SwapVolume] | None = None
 
     def wake(self) -> None:
         self._woken.set()

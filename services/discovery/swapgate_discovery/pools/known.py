@@ -13,6 +13,8 @@ _MAX_OF_A_KIND = 200
 
 
 class KnownPools:
+    """The pools that have been seen on one chain, kept in the cache by pair."""
+
     def __init__(self, chain: Chain, cache: Cache) -> None:
         self._chain = chain
         self._cache = cache

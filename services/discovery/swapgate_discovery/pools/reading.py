@@ -16,6 +16,8 @@ _NO_CODE = ()
 
 
 class PoolReader:
+    """Reads pools' prices, ticks and balances, all at one block."""
+
     def __init__(self, node: EvmNode, head: Header) -> None:
         self._node = node
         self._head = head

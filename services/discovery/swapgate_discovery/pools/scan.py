@@ -23,8 +23,11 @@ _REORG_MARGIN = 64
 _LEAST_USEFUL_SPAN = 50
 
 
-class Scanner:
-    """Each scan makes a few requests and notes how far it got: new blocks first, then back in time."""
+class V4PoolScanner:
+    """Searches a chain's logs for the creation of V4 pools.
+
+    Each scan makes a few requests and notes how far it got: new blocks first, then back in time.
+    """
 
     def __init__(self, node: EvmNode, known: KnownPools, cache: Cache) -> None:
         self._chain = node.chain

@@ -9,8 +9,8 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.text import printable, quoted
 from swapgate.core.tokens import Token
-from swapgate_discovery.tokens.index import Match, Tier, TokenIndex
-from swapgate_discovery.tokens.metadata import Metadata
+from swapgate_discovery.tokens.index import MatchTier, TokenIndex, TokenMatch
+from swapgate_discovery.tokens.metadata import MetadataReader
 from swapgate_discovery.tokens.names import fold
 
 _MAX_QUERY = 200
@@ -18,12 +18,15 @@ _MEANT_AS_ADDRESS = re.compile(r"0x\w{20,}|[0-9a-f]{32,}", re.I)
 _NATIVE_PLACEHOLDER = "0x" + "ee" * 20  # ERC-7528
 
 
-class Directory(ABC):
-    """The rules of resolution. Each kind of chain supplies its lists and its tokens' own metadata."""
+class TokenDirectory(ABC):
+    """Resolves names and addresses to the tokens of one chain.
+
+    Each kind of chain supplies its lists and its tokens' own metadata.
+    """
 
     _IDENTIFIER = "address"
 
-    def __init__(self, chain_name: str, built_in: TokenIndex, metadata: Metadata) -> None:
+    def __init__(self, chain_name: str, built_in: TokenIndex, metadata: MetadataReader) -> None:
         self._chain_name = chain_name
         self._built_in = built_in
         self._metadata = metadata
@@ -58,7 +61,7 @@ class Directory(ABC):
     async def resolve(self, query: str, field: str = "token") -> Token:
         """The token to trade, which a part of a symbol or name never gives."""
         match = await self.find(query, field)
-        if match.tier is Tier.SUBSTRING:
+        if match.tier is MatchTier.SUBSTRING:
             raise SubstringMatch(self._chain_name, query, match.tokens).refusal
         return self._only(query, match)
 
@@ -66,9 +69,9 @@ class Directory(ABC):
         """The token to show, and the match if the query is only a part of its symbol or name."""
         match = await self.find(query, field)
         partial = SubstringMatch(self._chain_name, query, match.tokens)
-        return self._only(query, match), partial if match.tier is Tier.SUBSTRING else None
+        return self._only(query, match), partial if match.tier is MatchTier.SUBSTRING else None
 
-    def _only(self, query: str, match: Match) -> Token:
+    def _only(self, query: str, match: TokenMatch) -> Token:
         if len(match.tokens) == 1:
             return match.tokens[0]
         if match.tokens:
@@ -84,14 +87,14 @@ class Directory(ABC):
         message = f"No token on {self._chain_name} matches {quoted(query)}. {advice} its {self._IDENTIFIER}."
         raise SwapgateError(Code.TOKEN_NOT_FOUND, match.reason or message, suggestions=match.suggestions)
 
-    async def find(self, query: str, field: str = "token") -> Match:
+    async def find(self, query: str, field: str = "token") -> TokenMatch:
         if address := self.identify(query, field):
             try:
-                return Match(Tier.IDENTIFIER, (await self.token(address),))
+                return TokenMatch(MatchTier.IDENTIFIER, (await self.token(address),))
             except SwapgateError as error:
                 if error.code is not Code.TOKEN_NOT_FOUND:
                     raise
-                return Match(None, suggestions=await self._alternatives(address), reason=error.message)
+                return TokenMatch(None, suggestions=await self._alternatives(address), reason=error.message)
         if not fold(query):
             message = f"{field} is empty. Send a symbol, name or {self._IDENTIFIER}."
             raise SwapgateError(Code.INVALID_ARGUMENT, message)
@@ -116,13 +119,15 @@ class Directory(ABC):
             return replace(listed, decimals=own.decimals)
         return replace(own, lookalike=index.imitates(own))
 
-    async def _match_text(self, query: str) -> Match:
+    async def _match_text(self, query: str) -> TokenMatch:
         built_in = self._built_in.match(query)
-        if built_in.tier is Tier.NATIVE_ALIAS:
+        if built_in.tier is MatchTier.NATIVE_ALIAS:
             return built_in
         # A missing list can make a built-in token's symbol ambiguous, but never give it to another token.
         # The same holds for a name with a space in it, which no symbol has.
-        certain = built_in.tier is Tier.SYMBOL or (built_in.tier is Tier.NAME and " " in fold(query))
+        certain = built_in.tier is MatchTier.SYMBOL or (
+            built_in.tier is MatchTier.NAME and " " in fold(query)
+        )
         index = await self.index(patient=not certain)
         if not certain and (problems := self.problems):
             advice = f"Without it, {quoted(query)} could mean the wrong token."

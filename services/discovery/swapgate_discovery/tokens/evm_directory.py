@@ -6,14 +6,16 @@ from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_discovery.tokens.aliases import aliases_on
-from swapgate_discovery.tokens.directory import Directory
+from swapgate_discovery.tokens.directory import TokenDirectory
 from swapgate_discovery.tokens.index import TokenIndex
 from swapgate_discovery.tokens.lists import TokenList
-from swapgate_discovery.tokens.metadata import Metadata
+from swapgate_discovery.tokens.metadata import MetadataReader
 
 
-class EvmDirectory(Directory):
-    def __init__(self, chain: Chain, lists: Sequence[TokenList], metadata: Metadata) -> None:
+class EvmDirectory(TokenDirectory):
+    """The token directory of an EVM chain."""
+
+    def __init__(self, chain: Chain, lists: Sequence[TokenList], metadata: MetadataReader) -> None:
         super().__init__(chain.name, _index(chain, ()), metadata)
         self._chain = chain
         self._lists = lists

@@ -13,7 +13,9 @@ from swapgate_discovery.tokens.names import fold, look
 _SUGGESTIONS = 5
 
 
-class Tier(Enum):
+class MatchTier(Enum):
+    """The way in which a query matched a token, from the most exact to the least."""
+
     IDENTIFIER = auto()
     NATIVE_ALIAS = auto()
     SYMBOL = auto()
@@ -22,17 +24,19 @@ class Tier(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
-    """The tokens of the first tier that has any or, with no tier, suggestions and the reason."""
+class TokenMatch:
+    """What a query matches: the tokens of the first tier that has any, or suggestions and the reason."""
 
-    tier: Tier | None
+    tier: MatchTier | None
     tokens: tuple[Token, ...] = ()
     suggestions: tuple[Token, ...] = ()
     reason: str = ""
 
 
 class TokenIndex:
-    """Where sources disagree on one address, the first describes it, and it answers to all their names.
+    """One chain's built-in and listed tokens, searchable by address, symbol and name.
+
+    Where sources disagree on one address, the first describes it, and it answers to all their names.
 
     An alias is one more symbol of its token, so another token with that symbol makes it ambiguous.
     """
@@ -60,16 +64,16 @@ class TokenIndex:
                 self._symbols[fold(alias)][address] = None
         self._flag_lookalikes(built_in)
 
-    def match(self, query: str) -> Match:
+    def match(self, query: str) -> TokenMatch:
         text = fold(query)
         if text in self._native_aliases:
-            return Match(Tier.NATIVE_ALIAS, (self.tokens[NATIVE],))
-        for tier, table in ((Tier.SYMBOL, self._symbols), (Tier.NAME, self._names)):
+            return TokenMatch(MatchTier.NATIVE_ALIAS, (self.tokens[NATIVE],))
+        for tier, table in ((MatchTier.SYMBOL, self._symbols), (MatchTier.NAME, self._names)):
             if text in table:
-                return Match(tier, tuple(self.tokens[address] for address in table[text]))
+                return TokenMatch(tier, tuple(self.tokens[address] for address in table[text]))
         if tokens := self.containing(query):
-            return Match(Tier.SUBSTRING, tokens)
-        return Match(None, suggestions=self._similar(text))
+            return TokenMatch(MatchTier.SUBSTRING, tokens)
+        return TokenMatch(None, suggestions=self._similar(text))
 
     def containing(self, query: str) -> tuple[Token, ...]:
         text = fold(query)

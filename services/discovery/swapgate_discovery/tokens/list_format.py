@@ -26,12 +26,16 @@ def _not_a_flag(value: object) -> object:
 
 
 class _AnyEntry(BaseModel):
+    """A list's entry, read only as far as its chain."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
 
     chain_id: Annotated[int, BeforeValidator(_not_a_flag)] = Field(alias="chainId")
 
 
 class _Entry(_AnyEntry):
+    """A list's entry for a configured chain."""
+
     address: AddressField
     symbol: str
     name: str | None = None
@@ -39,10 +43,14 @@ class _Entry(_AnyEntry):
 
 
 class _AnyChain(BaseModel):
+    """A token list, before its entries are checked."""
+
     tokens: list[_AnyEntry]
 
 
 class _OurChains(BaseModel):
+    """A token list's entries for the configured chains."""
+
     tokens: dict[int, _Entry]
 
 

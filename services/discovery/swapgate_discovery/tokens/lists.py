@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 2
 
 
 class FileList:
-    """Has a `listing` or a `problem`."""
+    """A token list in a file. It has a `listing` or a `problem`."""
 
     def __init__(self, path: Path, chain_ids: Collection[int]) -> None:
         self._path = path
@@ -58,7 +58,10 @@ class FileList:
 
 
 class RemoteList:
-    """The last good copy serves for as long as the host is down, across restarts too."""
+    """A token list at a URL.
+
+    The last good copy serves for as long as the host is down, across restarts too.
+    """
 
     def __init__(self, url: str, chain_ids: Collection[int], cache: Cache) -> None:
         self._url = url

@@ -25,7 +25,9 @@ _IN_MEMORY = 4096
 _CONTRACT_FAILED = re.compile(r"out ?of ?gas|invalid ?(fe)?(opcode|jump)|stack|overflow|evm error", re.I)
 
 
-class Metadata(ABC):
+class MetadataReader(ABC):
+    """Reads tokens' symbols, names and decimals from the chain, and caches them."""
+
     def __init__(self, chain_id: int, cache: Cache) -> None:
         self._chain_id = chain_id
         self._cache = cache
@@ -53,7 +55,9 @@ class Metadata(ABC):
         """From the chain, cleaned."""
 
 
-class Erc20Metadata(Metadata):
+class Erc20Metadata(MetadataReader):
+    """Reads an ERC-20's metadata from its contract."""
+
     def __init__(self, node: EvmNode, cache: Cache) -> None:
         super().__init__(node.chain.chain_id, cache)
         self._node = node

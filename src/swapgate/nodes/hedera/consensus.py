@@ -16,9 +16,9 @@ from swapgate.core.hedera import NOT_THE_OUTCOME, EntityId, Status, TransactionI
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.hedera.port import (
     Approval,
-    Backend,
     ContractCall,
     Envelope,
+    HederaSdk,
     Outcome,
     Payload,
     Submission,
@@ -44,7 +44,9 @@ _PENDING = (Status.OK, Status.UNKNOWN, Status.BUSY, Status.RECEIPT_NOT_FOUND, *N
 
 
 class Consensus:
-    """The SDK loads on first use, and all of its work is done off the event loop.
+    """The client of a Hedera network's consensus nodes.
+
+    The SDK loads on first use, and all of its work is done off the event loop.
 
     `mirror` is asked only for the address book, and only where the chain lists no consensus_nodes.
     """
@@ -53,7 +55,7 @@ class Consensus:
         self.chain = chain
         self._mirror = mirror
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hedera")
-        self._backend: Backend | None = None
+        self._backend: HederaSdk | None = None
         self._loading = asyncio.Lock()
         self._book = dict(chain.consensus_nodes)
         self._book_read_at = 0.0
@@ -64,7 +66,7 @@ class Consensus:
             await self._run(lambda sdk: sdk.close())
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    async def load(self) -> Backend:
+    async def load(self) -> HederaSdk:
         """Load the SDK now rather than at the first trade. Raises INVALID_CONFIG where it cannot run."""
         async with self._loading:
             if self._backend is None:
@@ -179,11 +181,11 @@ class Consensus:
         now = time.monotonic()
         return sorted(nodes, key=lambda node: max(self._rest_until.get(node, 0), now))
 
-    async def _run(self, work: Callable[[Backend], T]) -> T:
+    async def _run(self, work: Callable[[HederaSdk], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work, await self.load()))
 
 
-def _load(chain: HederaChain) -> Backend:
+def _load(chain: HederaChain) -> HederaSdk:
     if chain.sdk == "hiero":
         from swapgate.nodes.hedera.hiero import Hiero
 

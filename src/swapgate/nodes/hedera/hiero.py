@@ -34,6 +34,8 @@ _OPTIONS = (("grpc.initial_reconnect_backoff_ms", 200), ("grpc.max_reconnect_bac
 
 
 class Hiero:
+    """The Hedera SDK that is written in Python, and the default."""
+
     def __init__(self) -> None:
         self._channels: dict[str, grpc.Channel] = {}
         self._lock = threading.Lock()

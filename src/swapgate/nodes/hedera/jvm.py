@@ -41,6 +41,8 @@ _turn = threading.RLock()
 
 
 class Jvm:
+    """Hedera's Java SDK, as an alternative to the Python one."""
+
     def __init__(self) -> None:
         self._channels: dict[str, Any] = {}
 

@@ -10,6 +10,8 @@ from swapgate.core.hedera import NANOS, EntityId, TransactionId, status_name
 
 @dataclass(frozen=True, slots=True)
 class ContractCall:
+    """A Hedera transaction's call of a contract, with its gas limit and the HBAR that it pays in."""
+
     contract: EntityId
     data: bytes
     gas: int
@@ -18,14 +20,17 @@ class ContractCall:
 
 @dataclass(frozen=True, slots=True)
 class Association:
-    """The payer associates these tokens."""
+    """A Hedera transaction's association of its payer with these tokens."""
 
     tokens: tuple[EntityId, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """The payer's allowance, which replaces any earlier one. Zero revokes."""
+    """A Hedera transaction's grant of an allowance by its payer.
+
+    It replaces any earlier one; zero revokes.
+    """
 
     token: EntityId
     spender: EntityId
@@ -34,7 +39,7 @@ class Approval:
 
 @dataclass(frozen=True, slots=True)
 class Transfer:
-    """From the payer. With no token, the amount is in tinybars."""
+    """A Hedera transaction's transfer from its payer. With no token, the amount is in tinybars."""
 
     token: EntityId | None
     recipient: EntityId
@@ -46,7 +51,7 @@ Payload = ContractCall | Association | Approval | Transfer
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """What a body says of itself. `max_fee` is in tinybars."""
+    """The part of a Hedera transaction's body that every kind has. `max_fee` is in tinybars."""
 
     transaction_id: TransactionId
     node: EntityId
@@ -60,6 +65,8 @@ class Envelope:
 
 
 class Outcome(Enum):
+    """How a consensus node took a submitted transaction."""
+
     ACCEPTED = "the node passed it on, which does not yet mean consensus"
     DUPLICATE = "the network has this id already"
     BUSY = "this node did not take it; another may, or this one later"
@@ -80,8 +87,11 @@ class Submission:
         return "" if self.status is None else status_name(self.status)
 
 
-class Backend(Protocol):
-    """Every method may block. The two that reach a node try once, and give None for no answer."""
+class HederaSdk(Protocol):
+    """The calls that Swapgate makes of a Hedera SDK.
+
+    Every method may block. The two that reach a node try once, and give None for no answer.
+    """
 
     def build(self, payload: Payload, envelopes: Sequence[Envelope]) -> list[bytes]:
         """A TransactionBody for each of the envelopes, which differ only in their node."""
