@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 GENERATORS := stubs client_code api_reference error_table
 
-.PHONY: demo test test-postgres lint generated bench crashes differential fuzz check-install
+.PHONY: demo test test-quick test-postgres lint generated bench crashes differential fuzz check-install
 
 demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 	@$(BIN)/swapgate demo
@@ -12,7 +12,10 @@ demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 test: $(READY) ## The test suite. What needs PostgreSQL, root or a missing program skips, and says so
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-test-postgres: ## The same, beside a throwaway PostgreSQL server
+test-quick: $(READY) ## Under two minutes: the tests that start no process, and a few files for each service
+	$(BIN)/pytest -p tests.harness.quick -n 2 --dist loadfile -q -rfE
+
+test-postgres: ## The whole suite, beside a throwaway PostgreSQL server
 	tools/with_postgres.sh $(MAKE) test
 
 lint: $(READY) ## Style, types, import rules, proto rules and stale generated files

@@ -1,6 +1,10 @@
 import re
 
+import pytest
+
 from tests.harness.stack import run_cli
+
+pytestmark = pytest.mark.quick
 
 
 def test_the_demo_quotes_swaps_and_is_refused(tmp_path):

@@ -12,6 +12,8 @@ from swapgate_devnet.compiler import compile_solidity
 from tests.harness.proxy import RpcError
 from tests.harness.stack import refused
 
+pytestmark = pytest.mark.quick
+
 USDC = "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"
 
 

@@ -19,6 +19,8 @@ from swapgate_signer.effects.limits import MAX_CALLDATA_BYTES
 from tests.harness.signer_desk import GWEI, STRANGER
 from tests.harness.stack import Stack, refused
 
+pytestmark = pytest.mark.quick
+
 PAYLOAD = "SAFETY_PAYLOAD_NOT_ALLOWED"
 
 

@@ -27,6 +27,8 @@ from tests.harness.trading import (
     swap,
 )
 
+pytestmark = pytest.mark.quick
+
 FRIEND = "0x3c44cdddb6a900fa2b585dd299e03d12fa4293bc"
 STRANGER = "0x90f79bf6eb2c4f870365e785982e1f101e93b906"
 
