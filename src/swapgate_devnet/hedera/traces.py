@@ -1,5 +1,9 @@
 # mypy: disable-error-code="import-untyped"
-"""Retells anvil's call traces as Hedera would, where SaucerSwap's contracts differ from Uniswap's."""
+"""Retells anvil's call traces as Hedera would, where SaucerSwap's contracts differ from Uniswap's.
+
+A token's refusal leaves the router as RespCode and a pool as TransferFail. `multicall` erases both, and the
+mirror node's `actions` keep them.
+"""
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field

@@ -1,5 +1,9 @@
 # mypy: disable-error-code="import-untyped"
-"""What Hedera checks of a transaction when a node receives it, and what it does with it at consensus."""
+"""What Hedera checks of a transaction when a node receives it, and what it does with it at consensus.
+
+A node checks size, node id, time window, duplicates, signature, fee cap and the payer's balance. An ECDSA
+signature passes with either a high or a low S.
+"""
 
 import hashlib
 import time

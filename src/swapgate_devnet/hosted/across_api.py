@@ -1,4 +1,8 @@
-"""Stands in for the fee endpoint of Across's legacy API."""
+"""Stands in for the fee endpoint of Across's legacy API.
+
+It wants `key` as a bearer token, and `integrator_id`. Across's spec gives no answer to a wrong key or id,
+so the 401 and the 403 are guesses.
+"""
 
 import re
 import secrets

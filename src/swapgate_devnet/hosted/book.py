@@ -1,4 +1,8 @@
-"""The orders that the Trading API and the order service have taken. Their status is read from the chain."""
+"""The orders that the Trading API and the order service have taken. Their status is read from the chain.
+
+An order is taken only with the right reactor, cosigner and signature, a deadline within 24 hours, and a
+fill that passes in simulation. A swapper may have five live orders.
+"""
 
 import threading
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The Trading API's BRIDGE and CHAINED quotes, and the transaction of a BRIDGE quote."""
+"""The Trading API's BRIDGE and CHAINED quotes, and the transaction of a BRIDGE quote.
+
+The same asset on both chains gets a BRIDGE quote, whose `/swap` is a `depositV3`. Anything else gets a
+CHAINED quote, which needs the header `x-chained-actions-enabled: true`.
+"""
 
 import uuid
 from collections.abc import Sequence

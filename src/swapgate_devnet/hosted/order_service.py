@@ -1,4 +1,7 @@
-"""Stands in for UniswapX's order service, which needs no key."""
+"""Stands in for UniswapX's order service, which needs no key.
+
+It cosigns Priority orders. Dutch V2 and V3 orders must arrive cosigned.
+"""
 
 from swapgate.protocols import uniswapx
 from swapgate.protocols.abi import MalformedData, from_hex

@@ -1,4 +1,13 @@
-"""The Trading API's plans. Each request first brings the plan up to date with the chains."""
+"""The Trading API's plans. Each request first brings the plan up to date with the chains.
+
+A plan's steps are the approvals that the wallet lacks, which are unlimited, then each swap or deposit. Only
+active and finished steps have a payload. After each step the rest are quoted again from what really
+arrived, so their number may change.
+
+A proof that is not the active step's gets 400, `api.other_key` gets 403, and a change to a finished plan
+gets 422. A reverted step stays as STEP_ERROR until `forceRefresh` adds a new one. An expired deposit makes
+the plan FAILED.
+"""
 
 import threading
 import uuid

@@ -1,4 +1,8 @@
-"""The Trading API's answers to /quote."""
+"""The Trading API's answers to /quote.
+
+A quote is the best single path of up to three pools of one version, priced by the on-chain quoters and V2's
+reserves. There are no splits and no fees.
+"""
 
 import uuid
 from dataclasses import replace

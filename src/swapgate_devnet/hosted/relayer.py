@@ -1,4 +1,8 @@
-"""Stands in for Across's fillers, and for the settlement that refunds what none of them filled."""
+"""Stands in for Across's fillers, and for the settlement that refunds what none of them filled.
+
+A refund goes through the real SpokePool and leaves its real logs. There is no HubPool, so the pool's owner
+relays a bundle with that one refund in it.
+"""
 
 import threading
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Stands in for the Uniswap Trading API."""
+"""Stands in for the Uniswap Trading API.
+
+It wants its key and exact JSON headers, and refuses unknown fields, nulls and router versions other than
+2.1.2. Its approvals are unlimited, and its permits last 30 days.
+"""
 
 import secrets
 import uuid

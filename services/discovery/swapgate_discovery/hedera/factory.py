@@ -1,4 +1,8 @@
-"""Finds pools with no API: the factory is asked for each pair and fee tier, through the mirror node."""
+"""Finds pools with no API: the factory is asked for each pair and fee tier, through the mirror node.
+
+A pool's price and balances are read at most once in `pools_cache_seconds`. USD prices come from the paths
+to a stablecoin, as on EVM chains.
+"""
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction

@@ -1,4 +1,8 @@
-"""SaucerSwap's pools, valued and ranked. HBAR stands in them for the WHBAR token."""
+"""SaucerSwap's pools, valued and ranked. HBAR stands in them for the WHBAR token.
+
+A pool's liquidity is the value of both its sides, and a token's is the sum of its own sides. Counterparts
+rank by their deepest pool.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

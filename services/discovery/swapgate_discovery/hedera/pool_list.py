@@ -1,4 +1,7 @@
-"""The reply of SaucerSwap's `/v2/pools`."""
+"""The reply of SaucerSwap's `/v2/pools`.
+
+Prices are the API's own. Empty pools, V1 pools and malformed rows are left out.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction

@@ -2,6 +2,12 @@
 
 A pool's weight is the base tokens that really stand behind its price. Its other token counts for
 nothing, since its maker can mint it, and neither does a large liquidity figure over a narrow range.
+
+A pool counts for the base tokens that stand behind its price, doubled where its other token is not a base
+token. For V2 that is the reserve, and for V3 the pool's balance. V4 pools share one balance, so only the
+liquidity between the initialized ticks nearest the price counts.
+
+A token's price comes from the path to a stablecoin whose shallowest pool is deepest.
 """
 
 from collections.abc import Mapping, Sequence
