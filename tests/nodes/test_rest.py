@@ -4,17 +4,24 @@ import asyncio
 import gc
 import gzip
 import logging
+import ssl
 import subprocess
 import sys
 import traceback
 import tracemalloc
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from swapgate.nodes.rest import NoReply, RestClient, TimedOut
+from swapgate.nodes.rest import NoReply, RestClient, TimedOut, _system_trust
 
 SECRET = "sEcReTaPiKeY0123456789"
 
@@ -24,15 +31,17 @@ async def serve():
     """Gives a handler's URL, with a key in it, and the list of the requests that reach it."""
     async with AsyncExitStack() as stack:
 
-        async def start(handler):
+        async def start(handler, **options):
             asked = []
 
             async def handle(request):
                 asked.append(request)
                 return await handler(request)
 
-            server = await stack.enter_async_context(RawTestServer(handle, host="127.0.0.1"))
-            return f"http://127.0.0.1:{server.port}/{SECRET}", asked
+            server = RawTestServer(handle, host="127.0.0.1")
+            await server.start_server(**options)
+            stack.push_async_callback(server.close)
+            return f"{server.scheme}://127.0.0.1:{server.port}/{SECRET}", asked
 
         yield start
 
@@ -166,6 +175,31 @@ async def test_a_proxy_in_the_environment_is_ignored(serve, monkeypatch):
     monkeypatch.setenv("http_proxy", proxy)
     await fetch(url)
     assert (len(asked_proxy), len(asked)) == (0, 1)
+
+
+def self_signed(path):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=test"), timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    path.write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+async def test_a_certificate_is_trusted_only_if_the_system_trusts_it(serve, tmp_path, monkeypatch, request):
+    url, _ = await serve(answering(text="list"), ssl=self_signed(tmp_path / "server.pem"))
+    with pytest.raises(NoReply, match="ConnectError"):
+        await fetch(url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "server.pem"))
+    _system_trust.cache_clear()
+    request.addfinalizer(_system_trust.cache_clear)
+    assert (await fetch(url)).body == b"list"
 
 
 async def test_neither_an_error_nor_the_log_holds_the_url(serve, caplog):
