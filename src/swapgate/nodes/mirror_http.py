@@ -5,26 +5,31 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import aiohttp
 from pydantic import SecretStr
 from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
-from swapgate.nodes.failover import Endpoint, Failover, NoAnswer
+from swapgate.nodes.failover import Failover, NoAnswer, NodeEndpoint
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.rest import NoReply, RestClient, TimedOut
 from swapgate.protocols.abi import from_hex
 
 T = TypeVar("T")
 
 _ROOT = "/api/v1"
 _MAX_PAGES = 100
+_MAX_REPLY_BYTES = 20 << 20
+_ANSWERS, _REFUSALS = (200, 206), (400, 404)
 _AT_ONCE = 8  # the public mirror node allows an address 50 requests a second
 _MALFORMED = (ValueError, KeyError, IndexError, TypeError, AttributeError, ArithmeticError)
 
 
 class MirrorRefusal(NodeError):
-    """HTTP 400, which is also how a revert arrives. `statuses` has the call's status, then its children's."""
+    """A mirror node's HTTP 400, which is also how a revert arrives.
+
+    `statuses` has the call's status, then its children's.
+    """
 
     def __init__(self, chain: str, what: str, reason: str, statuses: Sequence[str], data: bytes) -> None:
         super().__init__(f"{chain} mirror", what, 400, reason, data)
@@ -36,8 +41,8 @@ class MirrorRefusal(NodeError):
         return self.reverted or "INSUFFICIENT_GAS" in self.statuses
 
 
-class Link(Endpoint):
-    """One mirror node. Requests whose answers must agree go through the same link."""
+class MirrorEndpoint(NodeEndpoint):
+    """One mirror node's URL. Requests whose answers must agree go to the same one."""
 
     def __init__(self, http: "MirrorHttp", url: SecretStr) -> None:
         super().__init__(url)
@@ -74,21 +79,20 @@ class Link(Endpoint):
         http = self._http
         activity(http.chain).requests += 1
         try:
-            async with (
-                http.slots,
-                http.session().request(method, url, json=body, allow_redirects=False) as got,
-            ):
-                text = await got.read()
-        except TimeoutError:
+            async with http.slots:
+                got = await http.client.request(method, url, body=body, read_if=_ANSWERS + _REFUSALS)
+        except TimedOut:
             raise NoAnswer(f"no reply in {http.timeout:g} s") from None
-        except (aiohttp.ClientError, ValueError) as error:
-            raise NoAnswer(f"connection failed, {type(error).__name__}") from None
-        if got.status in (200, 206):
-            return dict(from_json(text))
-        if got.status not in (400, 404):
+        except NoReply as error:
+            raise NoAnswer(f"connection failed, {error}") from None
+        if got.body is None:
+            raise NoAnswer(f"it sent more than {_MAX_REPLY_BYTES >> 20} MB")
+        if got.status in _ANSWERS:
+            return dict(from_json(got.body))
+        if got.status not in _REFUSALS:
             raise NoAnswer.from_status(got.status, got.headers)
         try:
-            messages = from_json(text)["_status"]["messages"]
+            messages = from_json(got.body)["_status"]["messages"]
         except _MALFORMED:
             # A proxy's 404 must never be taken to mean that a transaction did not happen.
             raise NoAnswer(f"HTTP {got.status} from something that is no mirror node") from None
@@ -100,28 +104,24 @@ class Link(Endpoint):
 
 
 class MirrorHttp:
+    """The REST client that fails over among one network's mirror nodes."""
+
     def __init__(self, chain: str, urls: Sequence[SecretStr], timeout: float) -> None:
         self.chain = chain
         self.timeout = timeout
         self.slots = asyncio.Semaphore(_AT_ONCE)
-        self.links = [Link(self, url) for url in urls]
+        self.links = [MirrorEndpoint(self, url) for url in urls]
         self._failover = Failover(chain, self.links, timeout)
         self.pass_over = self._failover.pass_over
-        self._session: aiohttp.ClientSession | None = None
-
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=self.timeout))
-        return self._session
+        self.client = RestClient(timeout, _MAX_REPLY_BYTES)
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self.client.close()
 
-    async def ask(self, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def ask(self, work: Callable[[MirrorEndpoint], Awaitable[T]]) -> T:
         """Run `work` on one link after another. Raises MirrorRefusal or UPSTREAM_UNAVAILABLE."""
 
-        async def checked(link: Link) -> T:
+        async def checked(link: MirrorEndpoint) -> T:
             try:
                 return await work(link)
             except _MALFORMED:

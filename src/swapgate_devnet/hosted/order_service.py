@@ -1,4 +1,7 @@
-"""Stands in for UniswapX's order service, which needs no key."""
+"""Stands in for UniswapX's order service, which needs no key.
+
+It cosigns Priority orders. Dutch V2 and V3 orders must arrive cosigned.
+"""
 
 from swapgate.protocols import uniswapx
 from swapgate.protocols.abi import MalformedData, from_hex
@@ -14,7 +17,9 @@ from swapgate_devnet.web import Reply, WebRequest
 _TYPES = {name: order_type for order_type, name in uniswapx.SERVICE_NAMES.items()}
 
 
-class OrderService(HostedService):
+class OrderServiceStandIn(HostedService):
+    """A stand-in for UniswapX's order service."""
+
     def __init__(self, devnet: Devnet, book: OrderBook) -> None:
         handlers = {
             ("POST", "/dutch-auction/order"): self._post,

@@ -1,4 +1,8 @@
-"""Stands in for Across's fillers, and for the settlement that refunds what none of them filled."""
+"""Stands in for Across's fillers, and for the settlement that refunds what none of them filled.
+
+A refund goes through the real SpokePool and leaves its real logs. There is no HubPool, so the pool's owner
+relays a bundle with that one refund in it.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -30,7 +34,9 @@ _MINT = Function("mint(address,uint256)")
 
 
 class Relayer:
-    """It fills at once each deposit that asks for no more than it gave, of the same token.
+    """A stand-in for Across's fillers and its refunds.
+
+    It fills at once each deposit that asks for no more than it gave, of the same token.
 
     It refunds any other `refund_seconds` after its deadline, by the destination's clock.
     """

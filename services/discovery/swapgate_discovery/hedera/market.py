@@ -1,4 +1,8 @@
-"""SaucerSwap's pools, valued and ranked. HBAR stands in them for the WHBAR token."""
+"""SaucerSwap's pools, valued and ranked. HBAR stands in them for the WHBAR token.
+
+A pool's liquidity is the value of both its sides, and a token's is the sum of its own sides. Counterparts
+rank by their deepest pool.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +23,10 @@ _VERSION: Final = 2
 
 @dataclass(frozen=True, slots=True)
 class HederaPool:
-    """`tokens` and `amounts` are in the contract's order. `liquidity` is that at the present price."""
+    """A SaucerSwap V2 pool, with its balances and price.
+
+    `tokens` and `amounts` are in the contract's order. `liquidity` is that at the present price.
+    """
 
     id: EntityId
     address: Address
@@ -45,7 +52,10 @@ def token_index(chain: HederaChain, listed: Iterable[Token] = ()) -> TokenIndex:
 
 
 class HederaMarket:
-    """`prices` are USD per base unit. `taxed` tokens take a fee on transfer."""
+    """A set of SaucerSwap's pools, with their tokens' prices and liquidity.
+
+    `prices` are USD per base unit. `taxed` tokens take a fee on transfer.
+    """
 
     def __init__(
         self,

@@ -9,12 +9,12 @@ from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.log_ranges import LogRanges
 from swapgate.protocols import v4_pool
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.pools import Pool
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.pools.known import KnownPools
-from swapgate_discovery.pools.log_ranges import LogRanges
 
 log = structlog.get_logger()
 
@@ -23,8 +23,11 @@ _REORG_MARGIN = 64
 _LEAST_USEFUL_SPAN = 50
 
 
-class Scanner:
-    """Each scan makes a few requests and notes how far it got: new blocks first, then back in time."""
+class V4PoolScanner:
+    """Searches a chain's logs for the creation of V4 pools.
+
+    Each scan makes a few requests and notes how far it got: new blocks first, then back in time.
+    """
 
     def __init__(self, node: EvmNode, known: KnownPools, cache: Cache) -> None:
         self._chain = node.chain

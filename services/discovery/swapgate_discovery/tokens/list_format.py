@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
 
 from swapgate.core.addresses import AddressField
+from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.runtime.files import config_error, validate
 from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
@@ -25,12 +26,16 @@ def _not_a_flag(value: object) -> object:
 
 
 class _AnyEntry(BaseModel):
+    """A list's entry, read only as far as its chain."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
 
     chain_id: Annotated[int, BeforeValidator(_not_a_flag)] = Field(alias="chainId")
 
 
 class _Entry(_AnyEntry):
+    """A list's entry for a configured chain."""
+
     address: AddressField
     symbol: str
     name: str | None = None
@@ -38,11 +43,19 @@ class _Entry(_AnyEntry):
 
 
 class _AnyChain(BaseModel):
+    """A token list, before its entries are checked."""
+
     tokens: list[_AnyEntry]
 
 
 class _OurChains(BaseModel):
+    """A token list's entries for the configured chains."""
+
     tokens: dict[int, _Entry]
+
+
+def too_large(source: str) -> SwapgateError:
+    return config_error(source, f"is larger than {MAX_LIST_BYTES >> 20} MB.")
 
 
 def parse_list(data: bytes, source: str, chain_ids: Collection[int]) -> Listing:
@@ -51,7 +64,7 @@ def parse_list(data: bytes, source: str, chain_ids: Collection[int]) -> Listing:
     Entries of other chains are not checked. Uniswap's list has Solana's addresses, for one.
     """
     if len(data) > MAX_LIST_BYTES:
-        raise config_error(source, f"is larger than {MAX_LIST_BYTES >> 20} MB.")
+        raise too_large(source)
     try:
         # Unlike json.loads, this has a depth limit of its own, which no library can raise.
         document: Any = from_json(data.decode(json.detect_encoding(data)))

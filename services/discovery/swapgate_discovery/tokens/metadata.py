@@ -10,10 +10,10 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.memo import Memo
 from swapgate.protocols import token_metadata
 from swapgate.protocols.abi import Read
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.memo import Memo
 from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
 
 T = TypeVar("T")
@@ -25,7 +25,9 @@ _IN_MEMORY = 4096
 _CONTRACT_FAILED = re.compile(r"out ?of ?gas|invalid ?(fe)?(opcode|jump)|stack|overflow|evm error", re.I)
 
 
-class Metadata(ABC):
+class MetadataReader(ABC):
+    """Reads tokens' symbols, names and decimals from the chain, and caches them."""
+
     def __init__(self, chain_id: int, cache: Cache) -> None:
         self._chain_id = chain_id
         self._cache = cache
@@ -53,7 +55,9 @@ class Metadata(ABC):
         """From the chain, cleaned."""
 
 
-class Erc20Metadata(Metadata):
+class Erc20Metadata(MetadataReader):
+    """Reads an ERC-20's metadata from its contract."""
+
     def __init__(self, node: EvmNode, cache: Cache) -> None:
         super().__init__(node.chain.chain_id, cache)
         self._node = node
