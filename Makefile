@@ -32,7 +32,7 @@ bench: $(READY) ## The figures of docs/performance.md
 	$(BIN)/python -m benchmarks
 
 crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each service, three times
-	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/execution/test_driver.py
+	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/pipeline/test_driver.py
 
 differential: $(READY) ## 100,000 generated router calls, against the real contracts
 	DIFFERENTIAL_CASES=100000 DIFFERENTIAL_SEED=long \

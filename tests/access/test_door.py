@@ -28,8 +28,8 @@ from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1 import discovery_pb2 as pb
 from swapgate.v1 import discovery_pb2_grpc as rpc
 from swapgate.v1 import mirror_pb2, signer_pb2, signer_pb2_grpc
-from swapgate_router.execution import signer_client
-from swapgate_router.execution.signer_client import SignerClient
+from swapgate_router import signer_client
+from swapgate_router.signer_client import SignerClient
 from tests.access.site import issue
 from tests.harness.commands import invoke
 from tests.harness.processes import free_addresses

@@ -13,7 +13,7 @@ from swapgate.runtime.config import SETTINGS_FILE, load_settings
 from swapgate.runtime.database import Database
 from swapgate.runtime.store_moves import choose_place
 from swapgate.v1 import signer_admin_pb2 as pb
-from swapgate_router.execution.journal import journal_store
+from swapgate_router.pipeline.journal import journal_store
 from swapgate_signer.ledger.ledger import ledger_path, ledger_store
 from tests.harness.commands import invoke
 from tests.harness.postgres import postgres_database, session

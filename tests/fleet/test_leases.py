@@ -9,12 +9,12 @@ import pytest
 from pydantic import SecretStr
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_router.execution.journal import Journal, Taken
-from swapgate_router.execution.operation import State
 from swapgate_router.fleet import claims, handovers
 from swapgate_router.fleet.leases import LaneKey, Lease, LeaseLost, take
+from swapgate_router.model.operation import State
+from swapgate_router.pipeline.journal import Journal, RequestIdTaken
 from tests.harness.postgres import postgres_database
-from tests.router.execution import test_journal
+from tests.router.pipeline import test_journal
 
 
 def stored(name, request_id=""):
@@ -92,7 +92,7 @@ async def test_an_operation_is_journalled_only_while_its_claim_stands(journal):
     await claims.claim(database, "r", second.id, 600)
     third = asyncio.ensure_future(claims.claim(database, "r", "third", 600))
     for write in (holder.add(ousted), handovers.send(database, ousted, 0)):
-        with pytest.raises(Taken):
+        with pytest.raises(RequestIdTaken):
             await write
     assert not third.done()
     await holder.add(second)

@@ -25,8 +25,8 @@ from tests.harness.trading import (
     swap,
     swap_request,
 )
-from tests.router.hosted import trades as orders
-from tests.router.intents import crossings
+from tests.router.venues.cross_chain import crossings
+from tests.router.venues.trading_api import trades as orders
 
 
 @pytest.fixture(scope="module")

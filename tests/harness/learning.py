@@ -9,7 +9,7 @@ from swapgate.core.learning_settings import LearningSettings
 from swapgate_devnet import WALLET
 from swapgate_router.memory.folder import FOLDER, clear
 from swapgate_router.memory.model import Episode
-from swapgate_router.memory.store import Store
+from swapgate_router.memory.store import MemoryStore
 from tests.harness.stack import wait_for
 
 PATIENT = {"patience_seconds": 10}
@@ -71,7 +71,7 @@ def episode(**fields):
 def fill(folder, episodes, taught=5000):
     """Leave them all in LanceDB. The last few go the way that a router's do, and so make insights."""
     episodes = list(episodes)
-    with closing(Store(folder, LearningSettings())) as store:
+    with closing(MemoryStore(folder, LearningSettings())) as store:
         if earlier := episodes[:-taught]:
             store.tend(time.time())
             for start in range(0, len(earlier), 10_000):

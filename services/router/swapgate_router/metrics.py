@@ -6,9 +6,9 @@ from collections.abc import Callable
 from swapgate.core.errors import Code
 from swapgate.core.settings import Settings
 from swapgate.runtime.metric_readings import Reading
-from swapgate_router.execution.alerts import is_stuck
-from swapgate_router.execution.dispatcher import Dispatcher
-from swapgate_router.execution.operation import Operation, State
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.alerts import is_stuck
+from swapgate_router.pipeline.dispatcher import Dispatcher
 
 # Prometheus sees no increase in a counter's first value, so the usual outcomes start at 0.
 _EXPECTED = (

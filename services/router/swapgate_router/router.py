@@ -10,36 +10,36 @@ from typing import Any, Protocol, TypeVar
 from swapgate.core.settings import Settings
 from swapgate.runtime.channels import open_channel, router_endpoint
 from swapgate.runtime.store_moves import choose_place
-from swapgate_router.execution.alerts import send_alerts
-from swapgate_router.execution.dispatcher import Dispatcher
-from swapgate_router.execution.evm_executor import EvmExecutor
-from swapgate_router.execution.executor import Executor
-from swapgate_router.execution.journal import Journal, journal_store
-from swapgate_router.execution.networks import Networks
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.pipeline import Pipeline
-from swapgate_router.execution.plan import EVM
-from swapgate_router.execution.signer_client import SignerClient
+from swapgate_router.chains.hedera import Markets
+from swapgate_router.evm.executor import EvmExecutor
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.fleet.dispatcher import FleetDispatcher
 from swapgate_router.hedera.executor import HederaExecutor
-from swapgate_router.hedera.markets import Markets
-from swapgate_router.hedera.network import HederaNetwork
-from swapgate_router.hedera.venue import HEDERA, SaucerSwapVenue
-from swapgate_router.hosted.broker import Broker
-from swapgate_router.hosted.services import OrderService, TradingApi
-from swapgate_router.intents.across_api import AcrossApi
-from swapgate_router.intents.executor import IntentExecutor
-from swapgate_router.intents.refunds import Refunds
-from swapgate_router.intents.stages import INTENTS
-from swapgate_router.intents.trading_api import CrossChainApi
-from swapgate_router.intents.venue import IntentVenue
+from swapgate_router.hedera.network import HederaClient
 from swapgate_router.memory.folder import FOLDER
-from swapgate_router.memory.memory import Memory
-from swapgate_router.orders.executor import OrderExecutor
-from swapgate_router.orders.venue import ORDERS, OrderVenue
-from swapgate_router.venues.best import BestVenue
-from swapgate_router.venues.lp_fees import LpFeeVenue
-from swapgate_router.venues.venue import Venue
+from swapgate_router.memory.memory import TradeMemory
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import EVM
+from swapgate_router.pipeline.alerts import send_alerts
+from swapgate_router.pipeline.dispatcher import Dispatcher
+from swapgate_router.pipeline.executor import Executor
+from swapgate_router.pipeline.journal import Journal, journal_store
+from swapgate_router.pipeline.pipeline import Pipeline
+from swapgate_router.selection import SwapSelector
+from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.cross_chain.across_api import AcrossClient
+from swapgate_router.venues.cross_chain.executor import IntentExecutor
+from swapgate_router.venues.cross_chain.refunds import Refunds
+from swapgate_router.venues.cross_chain.stages import INTENTS
+from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
+from swapgate_router.venues.cross_chain.venue import IntentVenue
+from swapgate_router.venues.lp_fees.venue import LpFeeVenue
+from swapgate_router.venues.saucerswap.venue import HEDERA, SaucerSwapVenue
+from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
+from swapgate_router.venues.trading_api.comparer import QuoteComparer
+from swapgate_router.venues.uniswapx.executor import OrderExecutor
+from swapgate_router.venues.uniswapx.venue import ORDERS, OrderVenue
 
 
 class _Closable(Protocol):
@@ -54,20 +54,20 @@ class Router:
     settings: Settings
     quoter: Markets
     signer: SignerClient
-    networks: Networks
+    networks: EvmNetworks
     journal: Journal
     dispatcher: Dispatcher
     pipeline: Pipeline
-    pools: BestVenue
+    pools: SwapSelector
     lp_fees: LpFeeVenue
-    hedera: Mapping[str, HederaNetwork]
+    hedera: Mapping[str, HederaClient]
     saucerswap: SaucerSwapVenue
     orders: OrderVenue
-    trading_api: TradingApi
-    order_service: OrderService
+    trading_api: TradingApiClient
+    order_service: OrderServiceClient
     intents: IntentVenue
     refunds: Refunds
-    memory: Memory | None
+    memory: TradeMemory | None
 
 
 @asynccontextmanager
@@ -79,23 +79,23 @@ async def open_router(settings: Settings) -> AsyncIterator[Router]:
             stack.push_async_callback(part.close)
             return part
 
-        hedera = {name: closed_later(HederaNetwork(chain)) for name, chain in settings.hedera.items()}
+        hedera = {name: closed_later(HederaClient(chain)) for name, chain in settings.hedera.items()}
         quoter = closed_later(Markets(settings, hedera))
         channel = await stack.enter_async_context(open_channel(router_endpoint(settings, "signer")))
-        signer, networks = SignerClient(channel), closed_later(Networks(settings))
+        signer, networks = SignerClient(channel), closed_later(EvmNetworks(settings))
         journal = Journal.open(choose_place(journal_store(settings.home), settings.router.database_url))
         stack.callback(journal.close)
 
-        api, order_service = TradingApi(settings.router), OrderService(settings.router)
+        api, order_service = TradingApiClient(settings.router), OrderServiceClient(settings.router)
         closed_later(api.http)
         closed_later(order_service.http)
-        broker = Broker(api, quoter, signer, settings.router.trading_api_patience_seconds)
+        broker = QuoteComparer(api, quoter, signer, settings.router.trading_api_patience_seconds)
         orders = OrderVenue(quoter, broker, networks.node)
-        pools = BestVenue(quoter, broker, orders, signer, networks.lane)
-        lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), Venue()
+        pools = SwapSelector(quoter, broker, orders, signer, networks.lane)
+        lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
         venues = {"swap": pools, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
         saucerswap = SaucerSwapVenue(quoter, settings.hedera)
-        across = closed_later(AcrossApi(settings.router))
+        across = closed_later(AcrossClient(settings.router))
         intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
         executors: dict[str, Executor[Any, Any]] = {
             EVM: EvmExecutor(networks, signer, venues),
@@ -105,7 +105,7 @@ async def open_router(settings: Settings) -> AsyncIterator[Router]:
         }
         memory = None
         if "learning" in settings.profiles:
-            memory = closed_later(Memory(settings.path(FOLDER), settings.learning))
+            memory = closed_later(TradeMemory(settings.path(FOLDER), settings.learning))
         dispatcher = await stack.enter_async_context(
             _dispatching(settings, journal, executors, signer, memory)
         )
@@ -136,7 +136,7 @@ async def _dispatching(
     journal: Journal,
     executors: Mapping[str, Executor[Any, Any]],
     signer: SignerClient,
-    memory: Memory | None,
+    memory: TradeMemory | None,
 ) -> AsyncIterator[Dispatcher]:
     """The observers come first, since an operation may end as soon as it is resumed."""
     is_fleet = journal.database.is_shared

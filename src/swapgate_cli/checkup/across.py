@@ -4,8 +4,8 @@ from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate_cli.checkup.findings import Finding, ok, warning
-from swapgate_router.hosted.broker import ANYONE
-from swapgate_router.intents.across_api import AcrossApi, Span
+from swapgate_router.venues.cross_chain.across_api import AcrossClient, BridgeRoute
+from swapgate_router.venues.trading_api.comparer import ANYONE
 
 _CHECK = "Across"
 _PAIR = "Set router.across_api_key and router.across_integrator_id to a pair that Across has issued"
@@ -22,7 +22,7 @@ async def check_across(settings: Settings) -> list[Finding]:
     if not pairs:
         detail = "The key was not tried, since no two chains with a SpokePool are configured."
         return [warning(_CHECK, detail, "Add the other chain to swapgate.toml and to the policy.")]
-    api = AcrossApi(router)
+    api = AcrossClient(router)
     try:
         return [await _try(api, *pairs[0])]
     except SwapgateError as error:
@@ -34,12 +34,12 @@ async def check_across(settings: Settings) -> list[Finding]:
         await api.close()
 
 
-async def _try(api: AcrossApi, source: Chain, destination: Chain) -> Finding:
+async def _try(api: AcrossClient, source: Chain, destination: Chain) -> Finding:
     way = f"from {source.name} to {destination.name}"
     here, there = ({base.address: base for base in chain.base_tokens} for chain in (source, destination))
     for sold, bought in await api.routes(source, destination):
         if sold in here and bought in there:
-            span = Span(source, destination, here[sold].token, there[bought].token)
+            span = BridgeRoute(source, destination, here[sold].token, there[bought].token)
             await api.fare(span, (100 if here[sold].stable else 1) * 10**span.sold.decimals, ANYONE)
             return ok(_CHECK, f"It takes the key and the integrator id, and quotes {span.sold.symbol} {way}.")
     return warning(

@@ -14,8 +14,8 @@ from swapgate.protocols import saucerswap
 from swapgate_cli.checkup.chain import allowed_tokens, check_prices
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
 from swapgate_cli.checkup.hedera_endpoints import check_consensus, check_mirror, check_pools_api
-from swapgate_router.hedera.costs import Tariff
-from swapgate_router.safety.balance import RESERVE_SWAPS
+from swapgate_router.hedera.costs import HederaFees
+from swapgate_router.pipeline.balance import RESERVE_SWAPS
 from swapgate_signer.accounts import key_problem
 from swapgate_signer.key_file import KeyFile
 from swapgate_signer.keys import KeyType
@@ -131,7 +131,7 @@ async def _wallet(mirror: MirrorNode, policy: ChainPolicy | None, name: str, key
     amounts = ", ".join(format_amount(units, token) for token, units in held.items())
     findings = [ok(check, f"It is {linked.id}, and holds {amounts}.")]
     rate = (await mirror.exchange_rate()).at(time.time())
-    needed = (RESERVE_SWAPS + 1) * Tariff(await mirror.gas_price(), rate.usd_per_hbar).way_out
+    needed = (RESERVE_SWAPS + 1) * HederaFees(await mirror.gas_price(), rate.usd_per_hbar).way_out
     if account.balance <= needed:
         detail = (
             f"A swap and the fee reserve need about {format_amount(needed, chain.native)}, and it has less."

@@ -5,17 +5,17 @@ from pydantic import SecretStr
 from swapgate.core.chains import Chain
 from swapgate.core.settings import Settings
 from swapgate_cli.checkup.findings import Finding, ok, warning
-from swapgate_router.hosted.broker import ANYONE
-from swapgate_router.hosted.http import JsonService, ServiceError
-from swapgate_router.hosted.services import OrderService, TradingApi
 from swapgate_router.routing.route import Trade
+from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
+from swapgate_router.venues.trading_api.comparer import ANYONE
+from swapgate_router.venues.trading_api.http import JsonService, ServiceError
 
 _NO_ORDER = "0x" + "00" * 32
 
 
 async def check_hosted(settings: Settings) -> dict[str, list[Finding]]:
     """By chain. One client asks for them all, which keeps to each service's rate limit."""
-    api, orders = TradingApi(settings.router), OrderService(settings.router).http
+    api, orders = TradingApiClient(settings.router), OrderServiceClient(settings.router).http
     findings: dict[str, list[Finding]] = {name: [] for name in settings.chains}
     try:
         for name, chain in settings.chains.items():
@@ -29,7 +29,7 @@ async def check_hosted(settings: Settings) -> dict[str, list[Finding]]:
     return findings
 
 
-async def _trading_api(api: TradingApi, chain: Chain) -> Finding:
+async def _trading_api(api: TradingApiClient, chain: Chain) -> Finding:
     check = "Trading API"
     try:
         reply = await api.check_approval(

@@ -16,7 +16,7 @@ from swapgate.runtime.config import load_settings
 from swapgate_cli.options import AsJson, Home, hand_down
 from swapgate_cli.output import print_fields, print_json, print_table, say
 from swapgate_router.memory import folder as files
-from swapgate_router.memory.notes import FILE, Notes, Page
+from swapgate_router.memory.notes import FILE, CellNotes, Notes
 
 memory = typer.Typer()
 
@@ -64,7 +64,7 @@ def clear(home: Home = None, as_json: AsJson = False) -> None:
         say("Memory is cleared." if cleared else "There was nothing to clear.")
 
 
-def _read(folder: Path) -> tuple[int, list[Page]]:
+def _read(folder: Path) -> tuple[int, list[CellNotes]]:
     try:
         if not (folder / FILE).exists():
             return 0, []
@@ -77,7 +77,7 @@ def _read(folder: Path) -> tuple[int, list[Page]]:
         raise SwapgateError(Code.STORAGE_UNAVAILABLE, message) from None
 
 
-def _insights(page: Page, settings: LearningSettings) -> list[dict[str, Any]]:
+def _insights(page: CellNotes, settings: LearningSettings) -> list[dict[str, Any]]:
     def shown(address: str) -> str:
         return checksummed(Address(address)) if is_address(address) else ""
 

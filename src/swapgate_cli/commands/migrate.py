@@ -15,7 +15,7 @@ from swapgate.runtime.locks import exclusive, service_lock
 from swapgate.runtime.store_moves import Store, move
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import print_json, say
-from swapgate_router.execution.journal import journal_store
+from swapgate_router.pipeline.journal import journal_store
 from swapgate_signer.ledger.audit import BrokenChain
 from swapgate_signer.ledger.ledger import ledger_store
 

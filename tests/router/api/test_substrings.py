@@ -10,7 +10,7 @@ from tests.harness.mcp_host import connected
 from tests.harness.new_owner import new_owner
 from tests.harness.real_token_list import real_token_list
 from tests.harness.stack import refused
-from tests.router.intents import crossings
+from tests.router.venues.cross_chain import crossings
 
 ELON = Address("0x761d38e5ddf6ccf6cf7c55759d5210750b5d60f3")
 BUY = {"chain": "ethereum", "amount": "100", "token_in": "USDC", "token_out": "DOGE"}

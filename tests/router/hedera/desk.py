@@ -10,7 +10,7 @@ import grpc
 from swapgate.v1 import trade_pb2
 from swapgate_devnet.hedera import DROPPED, Fault
 from swapgate_router.api.writes import answer
-from swapgate_router.execution.pipeline import Call
+from swapgate_router.pipeline.pipeline import WriteCall
 from tests.harness import trading
 from tests.harness.hedera import HederaStack
 from tests.harness.signer_tap import SignerTap
@@ -22,7 +22,7 @@ ASSOCIATE, ALLOW, CALL = "tokenAssociate", "cryptoApproveAllowance", "contractCa
 
 def write(handler, router, request):
     """As RouterService calls a write's handler, for a router in the test's own process."""
-    call = Call("", "", frozenset())
+    call = WriteCall("", "", frozenset())
     return answer(router, call, handler(router, request, call))
 
 

@@ -16,8 +16,9 @@ from swapgate_devnet.hedera import BUSY, DOWN, Fault
 from swapgate_devnet.hedera.mirror import Mirror
 from swapgate_devnet.web import Reply
 from swapgate_router.api.swaps import execute_swap
-from swapgate_router.hedera import api, delivery
+from swapgate_router.hedera import sender
 from swapgate_router.router import open_router
+from swapgate_router.venues.allowances import hedera as allowances
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import wait_for
 from tests.router.hedera.desk import ALLOW, CALL, CHAIN, Desk, write
@@ -56,12 +57,12 @@ def swap(router, desk, *trade, **fields):
 
 def approve(router, amount, token=USDC, **fields):
     request = wallet_pb2.ApproveTokenRequest(chain=CHAIN, token=token, amount=amount, wallet="dev", **fields)
-    return write(api.approve_token, router, request)
+    return write(allowances.approve_token, router, request)
 
 
 async def allowance(router, token=USDC, **fields):
     request = wallet_pb2.CheckAllowanceRequest(chain=CHAIN, token=token, owner="dev", **fields)
-    return int((await api.check_allowance(router, request)).allowance)
+    return int((await allowances.check_allowance(router, request)).allowance)
 
 
 def answer(path, reply, *mirrors):
@@ -86,13 +87,13 @@ async def expire_once(router, condition):
 
 @pytest.mark.parametrize("late", [False, True], ids=["no node says so", "the receipt is gone"])
 async def test_a_swap_that_the_mirror_misses_is_not_made_again(desk, router, monkeypatch, late):
-    monkeypatch.setattr(delivery, "_LOST_RECORD_NS", NANOS // 2)
+    monkeypatch.setattr(sender, "_LOST_RECORD_NS", NANOS // 2)
     shift_head(0, *desk.mirrors)
     for mirror in desk.mirrors:
         mirror.fail(404, path="/transactions/")
     consensus = desk.hedera.consensus
     if late:
-        monkeypatch.setattr(delivery, "_RECEIPT_LIFE_NS", 0)
+        monkeypatch.setattr(sender, "_RECEIPT_LIFE_NS", 0)
         consensus.receipt_seconds = 0
     else:
         faults = dict(zip(consensus.addresses, (DOWN, BUSY, Fault(status="UNKNOWN")), strict=True))

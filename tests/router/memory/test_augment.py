@@ -18,14 +18,14 @@ from swapgate.core.learning_settings import LearningSettings
 from swapgate.core.settings import Settings
 from swapgate.protocols.pools import Pool
 from swapgate.protocols.universal_router import decode_execute
-from swapgate_router.execution.plan import Advice
 from swapgate_router.memory.augment import advise
 from swapgate_router.memory.model import Belief, Recall
-from swapgate_router.memory.notes import FILE, Page
-from swapgate_router.memory.store import Store
-from swapgate_router.routing.plan import Step, Swap
-from swapgate_router.routing.route import Hop, Leg, Quote, Routing, Trade
-from swapgate_router.venues.pools import PoolVenue, SwapOrder
+from swapgate_router.memory.notes import FILE, CellNotes
+from swapgate_router.memory.store import MemoryStore
+from swapgate_router.model.plan import Advice
+from swapgate_router.routing.messages import PoolSwap, RouteStep
+from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
+from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec
 from tests.harness.learning import episode
 
 CHAIN = Settings(home="/", chains={"ethereum": {"rpc_urls": ["http://127.0.0.1:1"]}}).chains["ethereum"]
@@ -53,12 +53,12 @@ def swaps(draw):
     paid, received = (draw(st.integers(1, 10**24)) for _ in range(2))
     bps = 50 if is_default else draw(st.integers(0, 9999))
     trade = Trade(CHAIN, USDC, WETH, paid if exact_in else received, exact_in, bps)
-    limit, legs = trade.limit(paid, received), (Leg((Hop(POOL, USDC, WETH),), paid, received),)
-    step = Step((Swap(POOL, POOL.token0 == USDC.address),), paid, received)
+    limit, legs = trade.limit(paid, received), (RouteLeg((RouteHop(POOL, USDC, WETH),), paid, received),)
+    step = RouteStep((PoolSwap(POOL, POOL.token0 == USDC.address),), paid, received)
     prices = Fraction(1), Fraction(1, 1000), 130_000, 0, {USDC.address: Fraction(1)}
-    quote = Quote("id", trade, Routing.CLASSIC, legs, paid, received, limit, *prices, 1, 0, 30, (step,))
+    quote = Quote("id", trade, RouteType.CLASSIC, legs, paid, received, limit, *prices, 1, 0, 30, (step,))
     held = draw(st.none() | st.integers(max(1, limit * 99 // 100), limit * 101 // 100))
-    return SwapOrder(trade, WALLET, WALLET, 300, draw(st.booleans()), held), quote, is_default
+    return SwapSpec(trade, WALLET, WALLET, 300, draw(st.booleans()), held), quote, is_default
 
 
 def check_only_stricter(order, quote, advice):
@@ -113,7 +113,7 @@ def test_no_content_of_either_store_does_more_than_tighten():
     beliefs = st.fixed_dictionaries(
         {"kind": st.just("slippage"), "at": st.just(CALM.at), "pro": st.just(100)},
     ) | st.fixed_dictionaries({name: st.just(value) | anything for name, value in SURE.model_dump().items()})
-    page = Page(cell=CALM.cell, chain="c", symbol_in="a", symbol_out="b", beliefs=(SURE,))
+    page = CellNotes(cell=CALM.cell, chain="c", symbol_in="a", symbol_out="b", beliefs=(SURE,))
     pages = st.lists(beliefs, min_size=1, max_size=2).map(
         lambda some: json.dumps(page.model_dump(mode="json") | {"beliefs": some})
     )
@@ -131,7 +131,7 @@ def test_no_content_of_either_store_does_more_than_tighten():
     def check(swap, learning, calm, archived, waiting, insights):
         with tempfile.TemporaryDirectory() as home:
             folder = Path(home) / "memory"
-            with closing(Store(folder, learning)) as store:
+            with closing(MemoryStore(folder, learning)) as store:
                 store.tend(time.time())
                 table, key = store.archive._table, CALM.cell.market.key
                 row = CALM.model_dump() | {"market": key, "vector": CALM.vector}

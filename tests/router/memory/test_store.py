@@ -16,7 +16,7 @@ from swapgate_router.memory import archive
 from swapgate_router.memory.augment import advise
 from swapgate_router.memory.folder import FOLDER, NewerFormat, clear
 from swapgate_router.memory.notes import FILE
-from swapgate_router.memory.store import Store
+from swapgate_router.memory.store import MemoryStore
 from tests.harness.commands import invoke
 from tests.harness.learning import episode, fill
 
@@ -34,7 +34,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def store(folder):
-    with closing(Store(folder, SETTINGS)) as opened:
+    with closing(MemoryStore(folder, SETTINGS)) as opened:
         opened.tend(time.time())
         yield opened
 

@@ -9,8 +9,8 @@ from tests.harness.hosted import hosted  # noqa: F401
 from tests.harness.learning import PATIENT, forget, learning, wait_until_ready
 from tests.harness.stack import Stack, wait_for
 from tests.harness.trading import quote, swap
-from tests.router.hosted.trades import API, UNISWAPX, let_api_win
 from tests.router.memory.records import changes, stored, teach
+from tests.router.venues.trading_api.trades import API, UNISWAPX, let_api_win
 
 
 def test_orders_and_the_trading_apis_routes_keep_their_slippage(devnet, hosted):  # noqa: F811

@@ -9,8 +9,8 @@ from swapgate.core.addresses import NATIVE
 from swapgate.protocols.pool_ids import TICK_SPACINGS
 from swapgate.protocols.pools import MAX_TICK, MIN_TICK, Concentrated, Pool, Reserves
 from swapgate.protocols.tick_math import tick_at_sqrt_price
-from swapgate_router.routing.market import Bases, Market
-from swapgate_router.routing.plan import Request
+from swapgate_router.routing.market import Bases, PoolMarket
+from swapgate_router.routing.messages import RouteQuery
 
 # Symbol: decimals, USD.
 TOKENS = {
@@ -123,7 +123,7 @@ def state(design, pool_id):
 
 def market_of(states):
     dollars = {address(symbol): 10.0 ** -TOKENS[symbol][0] for symbol in STABLES}
-    market = Market(Bases(tuple(map(address, BASES)), dollars))
+    market = PoolMarket(Bases(tuple(map(address, BASES)), dollars))
     market.apply(states)
     return market
 
@@ -152,7 +152,7 @@ def request(sold, bought, usd, exact_in=True, *, versions=(2, 3, 4), gas_price=1
     amount = units(sold if exact_in else bought, usd)
     margin = 0 if exact_in else 25
     terms = (amount, exact_in, frozenset(versions), margin, gas_price, data_fee, {})
-    return Request(address(sold), address(bought), *terms)
+    return RouteQuery(address(sold), address(bought), *terms)
 
 
 def random_trades(seed, count, digits=(2, 6.8)):

@@ -20,10 +20,10 @@ from swapgate_router.routing import pricing
 from swapgate_router.routing.calldata import swap_call, swap_commands
 from swapgate_router.routing.discovery_link import DiscoveryLink
 from swapgate_router.routing.graph import HEAD, TAIL
-from swapgate_router.routing.market import Market
+from swapgate_router.routing.market import PoolMarket
+from swapgate_router.routing.messages import PoolSwap, RouteQuery, RouteStep
 from swapgate_router.routing.mirror import outcome
-from swapgate_router.routing.plan import Request, Step, Swap
-from swapgate_router.routing.route import Leg, Quote, Routing
+from swapgate_router.routing.route import Quote, RouteLeg, RouteType
 from tests.harness.shared_data import load_json
 from tests.harness.stack import Stack
 from tests.router.routing import chains, markets
@@ -53,7 +53,7 @@ def quote_of(trade, steps, amount_in=1, amount_out=1, legs=()):
     limit = amount_out * 995 // 1000 if trade.exact_in else amount_in * 1005 // 1000
     prices = (Fraction(1), Fraction(0), 0, 0, {})
     return Quote(
-        "", trade, Routing.CLASSIC, legs, amount_in, amount_out, limit, *prices, 0, 0, 0, tuple(steps)
+        "", trade, RouteType.CLASSIC, legs, amount_in, amount_out, limit, *prices, 0, 0, 0, tuple(steps)
     )
 
 
@@ -91,7 +91,7 @@ async def test_any_route_runs_as_priced_and_reverts_one_unit_past_it(devnet, set
         with mirror.watching(NATIVE, tokens["USDC"].address) as loaded:
             await outcome(loaded)
             changes = mirror.changes_for(link)
-            market = Market(changes.bases)
+            market = PoolMarket(changes.bases)
             market.apply(changes.changed)
     finally:
         await link.close()
@@ -102,9 +102,9 @@ async def test_any_route_runs_as_priced_and_reverts_one_unit_past_it(devnet, set
         ends = [tokens[sold].address, tokens[bought].address]
         flows = random_flows(rng, market, *map(market.asset, ends[:: 1 if exact_in else -1]), exact_in)
         plan = pricing.price(
-            market, Request(*ends, amount, exact_in, chains.ALL_VERSIONS, 25, 0, 0, {}), flows
+            market, RouteQuery(*ends, amount, exact_in, chains.ALL_VERSIONS, 25, 0, 0, {}), flows
         )
-        legs = tuple(Leg((), path.amount_in, path.amount_out) for path in plan.paths)
+        legs = tuple(RouteLeg((), path.amount_in, path.amount_out) for path in plan.paths)
         trade = chains.trade(chain, tokens[sold], tokens[bought], amount, exact_in)
         quote = quote_of(trade, plan.steps, plan.amount_in, plan.amount_out, legs)
         recipient = rng.choice((ur.SENDER, ur.SENDER, TRADER))
@@ -135,13 +135,13 @@ def shallow(devnet, settings):
         )
         tick = devnet.slot0(pool)[1]
         devnet.add_liquidity(pool, int((markets.units(symbol, 1000) * 10**21) ** 0.5), tick - 600, tick + 600)
-        pools[version, symbol] = Swap(pool, pool.token1 == thin.address)
+        pools[version, symbol] = PoolSwap(pool, pool.token1 == thin.address)
     return thin, pools
 
 
 def selling(devnet, version, sold, bought):
     pool = devnet.pool(version, sold, bought)
-    return Swap(pool, pool.token0 == devnet.tokens[sold].address)
+    return PoolSwap(pool, pool.token0 == devnet.tokens[sold].address)
 
 
 @pytest.mark.parametrize(
@@ -159,12 +159,12 @@ def test_what_v3_leaves_unspent_returns_to_the_wallet(
     thin, pools = shallow
     amount, last = markets.units(sold, 1000), pools[3, paid]
     if before is None:
-        steps = [Step((last,), amount, 1)]
+        steps = [RouteStep((last,), amount, 1)]
     elif before == 3:
-        steps = [Step((selling(devnet, 3, sold, paid), last), amount, 1)]
+        steps = [RouteStep((selling(devnet, 3, sold, paid), last), amount, 1)]
     else:
         first = selling(devnet, before, sold, "ETH" if before == 4 else paid)
-        steps = [Step((first,), amount, 1), Step((last,), 1, 1, rest=True)]
+        steps = [RouteStep((first,), amount, 1), RouteStep((last,), 1, 1, rest=True)]
     quote = quote_of(chains.trade(settings.chain("devnet"), devnet.tokens[sold], thin, amount), steps)
     snapshot = devnet.snapshot()
     _, changes = chains.execute(devnet, quote, limit=1, recipient=TRADER)
@@ -190,7 +190,7 @@ def test_a_short_fill_on_v4_reverts(devnet, settings, shallow, sold, paid, exact
         amount_in, amount_out = markets.units(sold, usd), usd * 10**18
         trade = chains.trade(settings.chain("devnet"), devnet.tokens[sold], thin, amount_in, exact_in)
         trade = trade if exact_in else replace(trade, amount=amount_out)
-        quote = quote_of(trade, [Step(swaps, amount_in, amount_out)])
+        quote = quote_of(trade, [RouteStep(swaps, amount_in, amount_out)])
         return reverts(devnet, quote, 1 if exact_in else 2 * amount_in)
 
     assert (fails(10), fails(1000)) == (False, True)
@@ -218,7 +218,7 @@ def sdk_swaps(command):
         tokens, version = command.tokens, 2 if isinstance(command, ur.V2Swap) else 3
         terms = [(fee, 0) for fee in getattr(command, "fees", [3000] * (len(tokens) - 1))]
     pairs = zip(pairwise(tokens), terms, strict=True)
-    return tuple(Swap(Pool("", version, *sorted(pair), *term), pair[0] < pair[1]) for pair, term in pairs)
+    return tuple(PoolSwap(Pool("", version, *sorted(pair), *term), pair[0] < pair[1]) for pair, term in pairs)
 
 
 @pytest.mark.parametrize("version", ["2.0", "2.1.2"])
@@ -247,7 +247,7 @@ def test_swaps_are_laid_out_as_the_sdk_lays_them_out(devnet, name, version):
     ]
     chain = devnet.chain.model_copy(update={"router_version": version})
     trade = chains.trade(chain, *ends, terms.amount, terms.exact_in)
-    step = Step(sdk_swaps(command), *(terms.amount, 1)[:: 1 if terms.exact_in else -1])
+    step = RouteStep(sdk_swaps(command), *(terms.amount, 1)[:: 1 if terms.exact_in else -1])
 
     call = swap_call(quote_of(trade, [step]), terms.limit, getattr(command, "recipient", WALLET), deadline)
     assert call.to == vector["to"].lower()

@@ -17,7 +17,7 @@ from swapgate.protocols.pools import MAX_TICK
 from swapgate.runtime import relay
 from swapgate_router.routing import discovery_link, mirror
 from swapgate_router.routing import quoter as quoter_module
-from swapgate_router.routing.route import Routing
+from swapgate_router.routing.route import RouteType
 from tests.harness.pool_watcher import PoolWatcher
 from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.stack import Stack, wait_for
@@ -134,7 +134,7 @@ async def test_limits_prices_and_recall(devnet, quoter, trade, monkeypatch):
 
 
 async def test_wrapping_is_one_for_one(quoter, trade):
-    for sold, bought, routing in (("ETH", "WETH", Routing.WRAP), ("WETH", "ETH", Routing.UNWRAP)):
+    for sold, bought, routing in (("ETH", "WETH", RouteType.WRAP), ("WETH", "ETH", RouteType.UNWRAP)):
         quote = await quoter.quote(trade(sold, bought, 7))
         assert (quote.routing, quote.legs, quote.amount_out, quote.limit) == (routing, (), 7, 7)
         assert float(quote.usd_prices[NATIVE]) == pytest.approx(3000, rel=0.02)

@@ -9,8 +9,8 @@ import pytest
 from swapgate.core.amounts import MAX_AMOUNT
 from swapgate.protocols import swap_math
 from swapgate.protocols.pools import Concentrated
-from swapgate_router.routing.curves import Curve
-from swapgate_router.routing.plan import apportion
+from swapgate_router.routing.curves import PoolCurve
+from swapgate_router.routing.messages import apportion
 from swapgate_router.routing.search import Search
 from tests.router.routing import markets, reference
 from tests.router.routing.markets import Design, address, request, units
@@ -94,7 +94,7 @@ def test_curves_follow_the_exact_maths():
     for state in markets.rough_market(5).states.values():
         for _ in range(20 * isinstance(state, Concentrated)):
             down, exact_in, amount = rng.random() < 0.5, rng.random() < 0.5, int(10 ** rng.uniform(9, 26))
-            exact, curve = swap_math.swap(state, down, exact_in, amount), Curve(state, down)
+            exact, curve = swap_math.swap(state, down, exact_in, amount), PoolCurve(state, down)
             got = curve.sell(amount)[0] if exact_in else curve.buy(-amount)[0]
             if exact[not exact_in] < amount:
                 assert got == -math.inf

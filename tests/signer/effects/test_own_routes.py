@@ -10,8 +10,8 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.pool_ids import v2_pair
 from swapgate.protocols.pools import Pool
 from swapgate_router.routing.calldata import swap_call
-from swapgate_router.routing.plan import Step, Swap
-from swapgate_router.routing.route import Quote, Routing, Trade
+from swapgate_router.routing.messages import PoolSwap, RouteStep
+from swapgate_router.routing.route import Quote, RouteType, Trade
 from tests.harness.judging import bounds, read
 from tests.harness.router_calls import CHAIN, DEADLINE, WALLET, WETH, transaction
 
@@ -25,7 +25,7 @@ def hop(random, sold, bought):
     if version == 4 and random.random() < 0.6:
         sold, bought = (NATIVE if token == WETH else token for token in (sold, bought))
     pair = v2_pair(CHAIN.contracts.v2_factory, sold, bought)
-    return Swap(Pool(pair, version, *sorted((sold, bought)), 3000, 60), sold < bought)
+    return PoolSwap(Pool(pair, version, *sorted((sold, bought)), 3000, 60), sold < bought)
 
 
 def leg(random, sold, bought, exact_in):
@@ -37,7 +37,7 @@ def leg(random, sold, bought, exact_in):
             runs[-1].append(swap)
         else:
             runs.append([swap])
-    return [Step(tuple(run), LEG, LEG, rest=exact_in and run is not runs[0]) for run in runs]
+    return [RouteStep(tuple(run), LEG, LEG, rest=exact_in and run is not runs[0]) for run in runs]
 
 
 @pytest.mark.parametrize("version", ["2.0", "2.1.2"])
@@ -52,7 +52,7 @@ def test_routes_of_up_to_eight_legs_of_four_hops(exact_in, version):
         amount, steps = LEG * len(legs), tuple(step for steps in legs for step in steps)
         limit = amount - 777 if exact_in else amount + 777
         trade = Trade(chain, Token(sold, "IN", 18), Token(bought, "OUT", 18), amount, exact_in, 50)
-        quote = Quote("", trade, Routing.CLASSIC, (), amount, amount, limit, 1, 0, 0, 0, {}, 0, 0, 0, steps)
+        quote = Quote("", trade, RouteType.CLASSIC, (), amount, amount, limit, 1, 0, 0, 0, {}, 0, 0, 0, steps)
 
         call = swap_call(quote, limit, WALLET, DEADLINE)
         tx = transaction(call.data, call.value, call.to)

@@ -9,18 +9,18 @@ from swapgate.runtime.messages import amount_message
 from swapgate.v1 import wallet_pb2 as pb
 from swapgate_router.api.records import transaction_fields
 from swapgate_router.api.writes import submit_on_chain
-from swapgate_router.execution.lane import Lane
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.execution.plan import ClaimTerms, Plan, Position
+from swapgate_router.model.plan import ClaimTerms, LpPosition, Plan
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.lp_fees import claim_plan
+from swapgate_router.venues.lp_fees.venue import claim_plan
 
 _VERSIONS: dict[str, Version] = {"": 3, "3": 3, "4": 4}
 _MAX_ID_DIGITS = 76
 
 
 async def claim_lp_rewards(
-    router: Router, request: pb.ClaimLpRewardsRequest, call: Call
+    router: Router, request: pb.ClaimLpRewardsRequest, call: WriteCall
 ) -> pb.ClaimLpRewardsResponse:
     version = _VERSIONS.get(request.version.strip().lower().removeprefix("v"))
     if version is None:
@@ -39,7 +39,7 @@ async def claim_lp_rewards(
         )
         return pb.ClaimLpRewardsResponse(positions=[_fees(position, position.accrued) for position in found])
 
-    async def make_plan(lane: Lane) -> Plan:
+    async def make_plan(lane: EvmLane) -> Plan:
         return claim_plan(
             lane.chain, lane.wallet, await router.lp_fees.accrued(lane.node, lane.wallet, version, token_id)
         )
@@ -55,7 +55,7 @@ async def claim_lp_rewards(
     )
 
 
-def _fees(position: Position, amounts: Sequence[int]) -> pb.PositionFees:
+def _fees(position: LpPosition, amounts: Sequence[int]) -> pb.PositionFees:
     return pb.PositionFees(
         position_id=str(position.id),
         version=f"V{position.version}",

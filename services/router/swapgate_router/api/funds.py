@@ -3,16 +3,16 @@
 from swapgate.core.addresses import Address, checksummed
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import operation_pb2 as pb
-from swapgate_router.execution.intent import Holding, Intent
-from swapgate_router.execution.operation import Operation
-from swapgate_router.intents.standing import whereabouts
+from swapgate_router.model.operation import Operation
+from swapgate_router.venues.cross_chain.records import ChainAmount, Intent
+from swapgate_router.venues.cross_chain.status import whereabouts
 
 
 def funds_message(operation: Operation, intent: Intent) -> pb.IntentFunds:
     return holding_message(*whereabouts(operation, intent))
 
 
-def holding_message(held: Holding, place: str, holder: Address | None) -> pb.IntentFunds:
+def holding_message(held: ChainAmount, place: str, holder: Address | None) -> pb.IntentFunds:
     return pb.IntentFunds(
         chain=held.chain,
         token=amount_message(held.token, held.amount),

@@ -19,20 +19,20 @@ from swapgate_router.api.records import checks_message, operation_message, outco
 from swapgate_router.api.swaps import wallet_balance
 from swapgate_router.api.trades import read_query, read_slippage, tradable
 from swapgate_router.api.writes import submit, usd_price
-from swapgate_router.execution.intent import Intent, Path
-from swapgate_router.execution.lane import Lane
-from swapgate_router.execution.operation import Operation, State
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.execution.plan import Plan
-from swapgate_router.intents import standing
-from swapgate_router.intents.wish import Wish
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.model.plan import Plan
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
+from swapgate_router.venues.cross_chain import status
+from swapgate_router.venues.cross_chain.records import Intent, IntentPath
+from swapgate_router.venues.cross_chain.request import IntentRequest
 
 
 async def submit_intent(
-    router: Router, request: pb.SubmitCrossChainIntentRequest, call: Call
+    router: Router, request: pb.SubmitCrossChainIntentRequest, call: WriteCall
 ) -> pb.SubmitCrossChainIntentResponse:
-    async def prepare() -> tuple[Lane, Plan]:
+    async def prepare() -> tuple[EvmLane, Plan]:
         wish = await _wish(router, request)
         source, destination = wish.source, wish.destination
         priced = (source, wish.token_in), (source, source.native), (destination, destination.native)
@@ -73,7 +73,7 @@ async def get_intent_status(
     operation, note = await router.journal.get(intent_id), ""
     if operation is None or operation.plan.intent is None or not await may_see(router, operation.wallet):
         raise SwapgateError(Code.NOT_FOUND, f"No intent has the id {quoted(intent_id)}.")
-    if standing.status_of(operation, _intent(operation)) == "EXPIRED":
+    if status.status_of(operation, _intent(operation)) == "EXPIRED":
         try:
             operation, is_current = await router.refunds.look(operation)
             note = (
@@ -86,7 +86,7 @@ async def get_intent_status(
     intent, record = _intent(operation), operation_message(operation)
     reply = pb.GetCrossChainIntentStatusResponse(
         **_shared_fields(operation, intent),
-        status=pb.IntentStatus.Value(f"INTENT_STATUS_{standing.status_of(operation, intent)}"),
+        status=pb.IntentStatus.Value(f"INTENT_STATUS_{status.status_of(operation, intent)}"),
         operation_status=record.status,
         steps=record.steps,
         error_code=record.error_code,
@@ -105,7 +105,7 @@ async def get_intent_status(
     return reply
 
 
-async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> Wish:
+async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> IntentRequest:
     source = _chain(router, request.source_chain, "source_chain")
     destination = _chain(router, request.destination_chain, "destination_chain")
     if source.name == destination.name:
@@ -132,8 +132,8 @@ async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> Wi
         amount = tradable(await wallet_balance(router, wallet, source, token_in, ""), token_in)
     else:
         amount = parse_amount(request.amount, token_in)
-    path = Path(pb.IntentPath.Name(request.path).removeprefix("INTENT_PATH_")) if request.path else None
-    return Wish(
+    path = IntentPath(pb.IntentPath.Name(request.path).removeprefix("INTENT_PATH_")) if request.path else None
+    return IntentRequest(
         source,
         destination,
         token_in,
@@ -193,11 +193,11 @@ def _shared_fields(operation: Operation, intent: Intent) -> dict[str, Any]:
         "destination_chain": intent.wanted.chain,
         "token_in": amount_message(intent.paid.token, intent.paid.amount),
         "minimum_received": format_units(intent.minimum, intent.wanted.token.decimals),
-        "fill_deadline": standing.fill_deadline(operation, intent),
-        "order_type": standing.order_type(intent),
+        "fill_deadline": status.fill_deadline(operation, intent),
+        "order_type": status.order_type(intent),
         "origin_tx_hash": intent.crossing.tx_hash if intent.crossing else "",
         "path": f"INTENT_PATH_{intent.path}",
         "recipient": checksummed(intent.recipient),
         "funds": funds_message(operation, intent),
-        "message": standing.describe(operation, intent),
+        "message": status.describe(operation, intent),
     }

@@ -1,8 +1,8 @@
 """Memory's part of a quote and of a swap, as the messages of memory.proto."""
 
 from swapgate.v1 import memory_pb2
-from swapgate_router.execution.plan import Insight, Plan
 from swapgate_router.memory.memory import Hints
+from swapgate_router.model.plan import Insight, Plan
 
 
 def hints_message(hints: Hints, vpin: float | None, vpin_threshold: float) -> memory_pb2.MemoryHints:

@@ -10,8 +10,8 @@ from swapgate.runtime.guard import current_caller
 from swapgate.v1 import operation_pb2 as pb
 from swapgate_router.api.bounds import may_see
 from swapgate_router.api.records import operation_message
-from swapgate_router.execution.journal import Filter
-from swapgate_router.execution.operation import Operation, State
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.journal import JournalFilter
 from swapgate_router.router import Router
 
 _DEFAULT_LIMIT = 50
@@ -69,7 +69,7 @@ async def list_operations(router: Router, request: pb.ListOperationsRequest) -> 
         wallets = await router.signer.all_addresses()
         if not wallets:  # to the journal, no wallet means any
             return pb.ListOperationsResponse()
-    only = Filter(
+    only = JournalFilter(
         since=float(request.since),
         until=float(request.until),
         agent=request.agent.strip(),

@@ -16,22 +16,22 @@ from swapgate_router.api.bounds import may_see
 from swapgate_router.api.records import checks_message, outcome_fields
 from swapgate_router.api.swaps import resolve_trade
 from swapgate_router.api.writes import read_seconds, require_placed, submit
-from swapgate_router.execution.lane import Lane
-from swapgate_router.execution.operation import Auction, Operation
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.execution.plan import DEFAULT_SECONDS, OrderWish, Plan, SwapTerms
-from swapgate_router.orders.status import listed_standing, main_output, own_standing
+from swapgate_router.model.operation import Auction, Operation
+from swapgate_router.model.plan import DEFAULT_SECONDS, OrderOptions, Plan, SwapTerms
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.pools import SwapOrder
+from swapgate_router.venues.pools.venue import SwapSpec
+from swapgate_router.venues.uniswapx.status import listed_report, main_output, own_report
 
 _PUBLIC_ORDERS = "https://api.uniswap.org/v2/orders?orderHash="
 _ORDER_ID = re.compile(r"(?:0x)?([0-9a-f]{64})")
 
 
 async def submit_order(
-    router: Router, request: pb.SubmitUniswapXOrderRequest, call: Call
+    router: Router, request: pb.SubmitUniswapXOrderRequest, call: WriteCall
 ) -> pb.SubmitUniswapXOrderResponse:
-    async def prepare() -> tuple[Lane, Plan]:
+    async def prepare() -> tuple[EvmLane, Plan]:
         wish, seconds = _wish(request)
         asked = trade_pb2.GetQuoteRequest(
             token_in=request.token_in,
@@ -43,7 +43,7 @@ async def submit_order(
             wallet=request.wallet,
         )
         trade, wallet = await resolve_trade(router, asked), await router.signer.wallet(request.wallet)
-        plan = await router.orders.plan(SwapOrder(trade, wallet, wallet, seconds), wish)
+        plan = await router.orders.plan(SwapSpec(trade, wallet, wallet, seconds), wish)
         return router.networks.lane(trade.chain.name, wallet), plan
 
     def is_answered(operation: Operation) -> bool:
@@ -64,13 +64,13 @@ async def get_order_status(
     if operation:
         await _require_visible(router, operation.wallet)
         flight = router.dispatcher.flights.get(operation.id)
-        standing = await own_standing(
+        standing = await own_report(
             node, flight.operation if flight and flight.operation.live_order else operation
         )
     else:
         services: list[Any] = [router.trading_api] * router.trading_api.has_key
         services += [router.order_service] * bool(chain.order_service_url)
-        standing = await listed_standing(node, services, order_id)
+        standing = await listed_report(node, services, order_id)
         await _require_visible(router, standing.order.info.swapper)
     order = standing.order
     reply = pb.GetUniswapXOrderStatusResponse(
@@ -105,7 +105,7 @@ async def _require_visible(router: Router, swapper: Address) -> None:
         raise SwapgateError(Code.NOT_FOUND, "No wallet of this token's has such an order.")
 
 
-def _wish(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderWish, int]:
+def _wish(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderOptions, int]:
     """And the seconds that the order may last."""
     if request.order_type not in pb.OrderType.values():
         message = f"order_type is {request.order_type}. Use one of {', '.join(pb.OrderType.keys()[1:])}."
@@ -121,7 +121,7 @@ def _wish(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderWish, int]:
     elif timed and order_type in ("dutch_v2", "dutch_v3"):
         message = f"A cosigner sets the decay of {name}. Leave the times out, or use ORDER_TYPE_DUTCH."
     else:
-        return OrderWish(order_type, (start, end) if timed else None), end
+        return OrderOptions(order_type, (start, end) if timed else None), end
     raise SwapgateError(Code.INVALID_ARGUMENT, message)
 
 

@@ -11,8 +11,8 @@ from swapgate.protocols.pools import NO_HOOKS
 from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import trade_pb2
 from swapgate_router.api.trades import VERSIONS
-from swapgate_router.routing.plan import apportion
-from swapgate_router.routing.route import Hop, Leg, Quote
+from swapgate_router.routing.messages import apportion
+from swapgate_router.routing.route import Quote, RouteHop, RouteLeg
 
 _PREFERENCES = {versions: number for number, versions in VERSIONS.items()}
 
@@ -52,7 +52,7 @@ def quote_message(quote: Quote) -> trade_pb2.GetQuoteResponse:
     )
 
 
-def route_messages(legs: Sequence[Leg], exact_in: bool) -> list[trade_pb2.RouteLeg]:
+def route_messages(legs: Sequence[RouteLeg], exact_in: bool) -> list[trade_pb2.RouteLeg]:
     """The percentages have two decimals, and add up to 100."""
     if not legs:
         return []
@@ -64,7 +64,7 @@ def route_messages(legs: Sequence[Leg], exact_in: bool) -> list[trade_pb2.RouteL
 
 
 @lru_cache(maxsize=4096)
-def _pool_message(hop: Hop) -> trade_pb2.RoutePool:
+def _pool_message(hop: RouteHop) -> trade_pb2.RoutePool:
     pool = hop.pool
     return trade_pb2.RoutePool(
         version=f"V{pool.version}",

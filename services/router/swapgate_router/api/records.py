@@ -11,9 +11,9 @@ from swapgate.runtime.messages import amount_message
 from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
 from swapgate_router.api.funds import funds_message
 from swapgate_router.api.quotes import route_messages
-from swapgate_router.execution.operation import Operation, Step
-from swapgate_router.execution.plan import SwapTerms
-from swapgate_router.intents.standing import as_a_whole, gas_usd, main_tx_hash
+from swapgate_router.model.operation import Operation, Step
+from swapgate_router.model.plan import SwapTerms
+from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash
 
 _USD_PLACES = 6
 _PERCENT_PLACES = 4

@@ -9,12 +9,12 @@ from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
-from swapgate_router.api import claims, grants, holdings, intents, operations, orders, swaps
+from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps
 from swapgate_router.api.bounds import bounded
 from swapgate_router.api.writes import answer
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.hedera import api as hedera
+from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
+from swapgate_router.venues.allowances import hedera
 
 _LONGEST_PROGRAM = 32
 
@@ -46,12 +46,12 @@ def _stream(handler: Callable[..., AsyncIterator[Any]], looks_up: bool = False) 
     return method
 
 
-def _write(handler: Callable[[Router, Any, Call], Awaitable[Any]]) -> Callable[..., Any]:
+def _write(handler: Callable[[Router, Any, WriteCall], Awaitable[Any]]) -> Callable[..., Any]:
     async def method(self: "RouterService", request: Any, context: Context) -> Any:
         beside = frozenset(_header(context, BESIDE_KEY).split(","))
         router, call = (
             await bounded(self.router, request),
-            Call(current_cause().agent, _asker(context), beside),
+            WriteCall(current_cause().agent, _asker(context), beside),
         )
         return await answer(router, call, handler(router, request, call))
 
@@ -71,7 +71,7 @@ def _by_chain(
 ) -> Callable[..., Awaitable[Any]]:
     """A text in a handler's place says why Hedera has none."""
 
-    async def handler(router: Router, request: Any, *call: Call) -> Any:
+    async def handler(router: Router, request: Any, *call: WriteCall) -> Any:
         if not hedera.is_hedera(router.settings, request.chain):
             return await evm(router, request, *call)
         if isinstance(on_hedera, str):
@@ -94,13 +94,13 @@ class RouterService(RouterServiceServicer):
     SubmitCrossChainIntent = _write(intents.submit_intent)
     GetCrossChainIntentStatus = _look_up(intents.get_intent_status)
 
-    CheckAllowance = _read(_by_chain(grants.check_allowance, hedera.check_allowance))
-    ApproveToken = _write(_by_chain(grants.approve_token, hedera.approve_token))
-    SignPermit2 = _write(_by_chain(grants.sign_permit, hedera.NO_PERMIT2))
-    BatchPermit2 = _write(_by_chain(grants.batch_permit, hedera.NO_PERMIT2))
+    CheckAllowance = _read(_by_chain(allowances.check_allowance, hedera.check_allowance))
+    ApproveToken = _write(_by_chain(allowances.approve_token, hedera.approve_token))
+    SignPermit2 = _write(_by_chain(allowances.sign_permit, hedera.NO_PERMIT2))
+    BatchPermit2 = _write(_by_chain(allowances.batch_permit, hedera.NO_PERMIT2))
     ClaimLpRewards = _write(_by_chain(claims.claim_lp_rewards, hedera.NO_POSITIONS))
-    GetBalances = _read(holdings.get_balances)
-    GetLimits = _read(holdings.get_limits)
+    GetBalances = _read(balances.get_balances)
+    GetLimits = _read(balances.get_limits)
 
     GetOperation = _look_up(operations.get_operation)
     WatchOperation = _stream(operations.watch_operation, looks_up=True)

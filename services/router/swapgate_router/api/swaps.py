@@ -20,16 +20,16 @@ from swapgate_router.api.records import swap_reply
 from swapgate_router.api.trades import read_trade
 from swapgate_router.api.typed_data import read_signed_permit, typed_data_message
 from swapgate_router.api.writes import read_seconds, require_placed, submit
-from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.execution.plan import DEFAULT_SECONDS, Plan, Spend, SwapTerms
-from swapgate_router.hedera import api as hedera
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, Spend, SwapTerms
+from swapgate_router.pipeline.balance import whole_balance
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
 from swapgate_router.routing.route import Quote, Trade
-from swapgate_router.safety.balance import whole_balance
-from swapgate_router.venues.pools import SwapOrder
-from swapgate_router.venues.unsigned import build_unsigned
+from swapgate_router.venues.allowances import hedera
+from swapgate_router.venues.pools.unsigned import build_unsigned
+from swapgate_router.venues.pools.venue import SwapSpec
 
 _TRADE_FIELDS = (
     "token_in",
@@ -61,9 +61,9 @@ async def watch_quote(
 
 
 async def execute_swap(
-    router: Router, request: swap_pb2.ExecuteSwapRequest, call: Call
+    router: Router, request: swap_pb2.ExecuteSwapRequest, call: WriteCall
 ) -> swap_pb2.ExecuteSwapResponse:
-    async def prepare() -> tuple[BaseLane, Plan]:
+    async def prepare() -> tuple[Lane, Plan]:
         order = await _order(router, request, sender=None)
         if router.memory:
             is_default = not request.HasField("slippage_bps") and not request.quote_id.strip()
@@ -158,7 +158,7 @@ async def wallet_balance(
     return whole_balance(token, funds, lane.operations(since=funds.read_at))
 
 
-async def _order(router: Router, request: SwapRequest, sender: Address | None) -> SwapOrder:
+async def _order(router: Router, request: SwapRequest, sender: Address | None) -> SwapSpec:
     seconds = read_seconds(request, "deadline_seconds", DEFAULT_SECONDS)
     quote: Quote | None
     if quote_id := request.quote_id.strip():
@@ -173,13 +173,13 @@ async def _order(router: Router, request: SwapRequest, sender: Address | None) -
         if isinstance(request, swap_pb2.BuildSwapRequest):
             raise hedera.lacks(hedera.NO_UNSIGNED)
         payer, payee = await hedera.parties(router, network, request.wallet, request.recipient)
-        return SwapOrder(trade, payer, payee, seconds, request.skip_simulation, limit)
+        return SwapSpec(trade, payer, payee, seconds, request.skip_simulation, limit)
     recipient = parse_address(request.recipient, "recipient") if request.recipient.strip() else None
     if recipient in (NATIVE, SENDER, ROUTER, *trade.chain.contracts.routers.values()):
         message = "recipient: tokens sent to that address are lost. Leave it empty to pay the wallet."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)
     wallet = sender or await router.signer.wallet(request.wallet)
-    order = SwapOrder(trade, wallet, recipient or wallet, seconds, request.skip_simulation, limit, quote)
+    order = SwapSpec(trade, wallet, recipient or wallet, seconds, request.skip_simulation, limit, quote)
     return replace(order, deadline_given=request.HasField("deadline_seconds"))
 
 

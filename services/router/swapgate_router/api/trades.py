@@ -10,7 +10,7 @@ from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Version
 from swapgate.v1 import trade_pb2
-from swapgate_router.hedera.markets import as_traded
+from swapgate_router.chains.hedera import as_traded
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
 from swapgate_router.routing.discovery_link import Resolved
 from swapgate_router.routing.quoter import Quoter

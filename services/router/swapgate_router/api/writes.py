@@ -20,18 +20,18 @@ from swapgate.runtime.guard import current_caller
 from swapgate.v1.operation_pb2 import OPERATION_STATUS_AWAITING_APPROVAL
 from swapgate_router.api.bounds import may_see
 from swapgate_router.api.content import identify
-from swapgate_router.execution.lane import BaseLane, Lane
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.pipeline import Call
-from swapgate_router.execution.plan import Plan
-from swapgate_router.execution.write import Write
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
+from swapgate_router.pipeline.lane import EvmLane, Lane
+from swapgate_router.pipeline.pipeline import WriteCall
+from swapgate_router.pipeline.write import WriteRequest
 from swapgate_router.router import Router
 
 MAX_SECONDS = 30 * 24 * 3600
 _PRICE_PATIENCE_SECONDS = 5
 
 
-async def answer(router: Router, call: Call, handling: Awaitable[Any]) -> Any:
+async def answer(router: Router, call: WriteCall, handling: Awaitable[Any]) -> Any:
     """The handler's reply or error, marked if it is a replay. A final one ends the time for retries.
 
     AWAITING_APPROVAL is not final, and nor is an error while the operation goes on. A reply can be lost
@@ -62,8 +62,8 @@ async def answer(router: Router, call: Call, handling: Awaitable[Any]) -> Any:
 async def submit(
     router: Router,
     request: Any,
-    call: Call,
-    prepare: Callable[[], Awaitable[tuple[BaseLane, Plan]]],
+    call: WriteCall,
+    prepare: Callable[[], Awaitable[tuple[Lane, Plan]]],
     is_answered: Callable[[Operation], bool] | None = None,
 ) -> Operation:
     request_id = request.request_id.strip()
@@ -74,11 +74,11 @@ async def submit(
     fingerprint, likeness = identify(router, request, holder)
     wallets = None if current_caller().wallets is None else await router.signer.all_addresses()
 
-    async def admit() -> tuple[BaseLane, Plan]:
+    async def admit() -> tuple[Lane, Plan]:
         prolong_call()  # the checks go on when a caller hangs up
         return await prepare()
 
-    write = Write(
+    write = WriteRequest(
         request_id, fingerprint, likeness, call.agent, call.asker, call.beside, wallets, admit, is_answered
     )
     try:
@@ -94,7 +94,7 @@ async def submit(
     return operation
 
 
-async def _require_own(router: Router, operation: Operation, request_id: str, call: Call) -> None:
+async def _require_own(router: Router, operation: Operation, request_id: str, call: WriteCall) -> None:
     """The wallet counts too, since a name that was issued again may have lost it."""
     if operation.agent != current_caller().name or not await may_see(router, operation.wallet):
         call.is_replay = call.has_failed = False
@@ -117,11 +117,11 @@ def require_placed(operation: Operation) -> Operation:
 
 
 async def submit_on_chain(
-    router: Router, request: Any, call: Call, make_plan: Callable[[Lane], Awaitable[Plan]]
+    router: Router, request: Any, call: WriteCall, make_plan: Callable[[EvmLane], Awaitable[Plan]]
 ) -> Operation:
     """For a write that names its chain, and whose plan knows no prices."""
 
-    async def prepare() -> tuple[Lane, Plan]:
+    async def prepare() -> tuple[EvmLane, Plan]:
         chain = router.settings.chain(request.chain)
         lane = router.networks.lane(chain.name, await router.signer.wallet(request.wallet))
         plan = await make_plan(lane)

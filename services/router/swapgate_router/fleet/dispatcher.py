@@ -15,17 +15,26 @@ import structlog
 
 from swapgate.core.errors import Code, SwapgateError, own_fault
 from swapgate.core.settings import Settings
-from swapgate_router.execution.dispatcher import Dispatcher
-from swapgate_router.execution.executor import Executor
-from swapgate_router.execution.flight import Flight
-from swapgate_router.execution.journal import IS_OPEN, UPDATE, Filter, Journal, Taken, Writer, decode, encode
-from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.waits import Wait
 from swapgate_router.fleet import claims, handovers, leases
 from swapgate_router.fleet.leases import LaneKey, Lease, LeaseLost
-from swapgate_router.fleet.survey import Lookout, Survey
+from swapgate_router.fleet.snapshot import FleetSnapshot, FleetWatcher
 from swapgate_router.fleet.waits import FleetWaits
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.dispatcher import Dispatcher
+from swapgate_router.pipeline.executor import Executor
+from swapgate_router.pipeline.journal import (
+    IS_OPEN,
+    UPDATE,
+    Journal,
+    JournalFilter,
+    JournalWriter,
+    RequestIdTaken,
+    decode,
+    encode,
+)
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.pipeline.running import RunningOperation
+from swapgate_router.pipeline.waits import Wait
 
 log = structlog.get_logger()
 
@@ -52,7 +61,7 @@ class FleetDispatcher(Dispatcher):
         self._leases: dict[LaneKey, Lease] = {}
         self._taking = asyncio.Lock()
         self._is_closing = False
-        self._lookout = Lookout(journal.database, self._name)
+        self._lookout = FleetWatcher(journal.database, self._name)
         self._shunned_until: dict[LaneKey, float] = {}
         self._own_context = contextvars.copy_context()
 
@@ -128,7 +137,7 @@ class FleetDispatcher(Dispatcher):
         return operation
 
     async def _begin(
-        self, writer: Writer, operation: Operation, lane: BaseLane, clearance: Any = None
+        self, writer: JournalWriter, operation: Operation, lane: Lane, clearance: Any = None
     ) -> Operation:
         if isinstance(writer, Lease) and writer.is_lost:  # the lane may be a later lease's by now
             raise LeaseLost
@@ -149,7 +158,7 @@ class FleetDispatcher(Dispatcher):
             if lane not in self._leases and (fence := await self._database.write(take)):
                 log.info("lease taken", **lane._asdict(), fence=fence, holder=self._name)
                 lease = Lease(self._database, lane, fence, self._drop, self._let_go)
-                await self._recall(Filter(wallets=(lane.wallet,)))
+                await self._recall(JournalFilter(wallets=(lane.wallet,)))
                 await self._adopt(lease)  # before any new write, so that their nonces are held
                 self._leases[lane] = lease
                 self.spawn(self._keep(lease))
@@ -198,10 +207,10 @@ class FleetDispatcher(Dispatcher):
         if (flight := self.flights.get(operation.id)) and flight.operation is operation:
             self._abandon(flight)
 
-    def _flights_of(self, lease: Lease) -> list[Flight]:
+    def _flights_of(self, lease: Lease) -> list[RunningOperation]:
         return [flight for flight in self.flights.values() if flight.writer is lease]
 
-    async def _tend(self, survey: Survey) -> None:
+    async def _tend(self, survey: FleetSnapshot) -> None:
         for operation_id, row in survey.operations.items():
             flight = self.flights.get(operation_id)
             if row.cancel_requested and flight and not flight.operation.cancel_requested:
@@ -226,7 +235,7 @@ class FleetDispatcher(Dispatcher):
             if received := await handovers.receive(lease, handover_id):
                 structlog.contextvars.bind_contextvars(request_id=received[0].request_id)
                 await self._clear_under(lease, *received)
-        except (LeaseLost, Taken):
+        except (LeaseLost, RequestIdTaken):
             pass  # its sender sees that it has gone
         except Exception as cause:
             error = cause if isinstance(cause, SwapgateError) else own_fault()

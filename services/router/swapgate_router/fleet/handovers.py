@@ -10,11 +10,11 @@ import sqlalchemy as sa
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database
-from swapgate_router.execution import journal
-from swapgate_router.execution.journal import Taken
-from swapgate_router.execution.operation import Operation
 from swapgate_router.fleet import claims
 from swapgate_router.fleet.leases import HANDOVERS, LEASES, LaneKey, Lease, doubtful
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline import journal
+from swapgate_router.pipeline.journal import RequestIdTaken
 
 
 async def send(database: Database, operation: Operation, asked_at: float) -> bool:
@@ -24,7 +24,7 @@ async def send(database: Database, operation: Operation, asked_at: float) -> boo
 
     def insert(connection: sa.Connection) -> bool:
         if operation.was_asked_for and not claims.stands(connection, operation.id):
-            raise Taken
+            raise RequestIdTaken
         now = database.now(connection)
         running = sa.select(LEASES.c.fence).where(lane.within(LEASES), LEASES.c.expires_at > now)
         if connection.execute(running).first() is None:

@@ -15,11 +15,11 @@ import sqlalchemy as sa
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database
-from swapgate_router.execution import journal
-from swapgate_router.execution.journal import IS_OPEN, OPERATIONS, Taken
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.outage import Outage
 from swapgate_router.fleet import claims
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline import journal
+from swapgate_router.pipeline.journal import IS_OPEN, OPERATIONS, RequestIdTaken
+from swapgate_router.pipeline.outage import Outage
 
 LEASES = sa.table("leases", *map(sa.column, ("wallet", "chain_id", "holder", "fence", "expires_at")))
 HANDOVERS = sa.table(
@@ -85,7 +85,7 @@ class Lease:
         if added is None:
             raise self._lost()
         if not added:
-            raise Taken
+            raise RequestIdTaken
 
     async def save(self, operation: Operation) -> None:
         row = journal.changed_row(operation)

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 
 from swapgate.core.errors import SwapgateError
 from swapgate.runtime.database import Database
-from swapgate_router.execution import unanswered
-from swapgate_router.execution.journal import Taken
-from swapgate_router.execution.waits import HANG_UP_SECONDS, Wait, Waits
 from swapgate_router.fleet import claims
+from swapgate_router.pipeline import unanswered
+from swapgate_router.pipeline.journal import RequestIdTaken
+from swapgate_router.pipeline.waits import HANG_UP_SECONDS, Wait, Waits
 
 _WAITS = sa.table(
     "waits",
@@ -108,7 +108,7 @@ class FleetWaits(Waits):
     def _awaited(self, connection: sa.Connection, wait: Wait) -> Collection[str]:
         """A twin whose wait has expired loses its claim, or a router could still journal it after this."""
         if not claims.stands(connection, wait.operation_id):
-            raise Taken
+            raise RequestIdTaken
         now = self._database.now(connection)
         for twin in connection.execute(_TWINS, unanswered.content_of(wait.write)).all():
             if twin.expires_at <= now and twin.id != wait.id:

@@ -1,1 +1,1 @@
-"""SaucerSwap V2 on Hedera: its quotes, plans and evidence for the checks, and native transactions."""
+"""Accounts, fees, sending and following on Hedera."""

@@ -8,8 +8,8 @@ from swapgate.core.hedera import EntityId, is_entity_id, long_zero
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account
-from swapgate_router.execution.signer_client import SignerClient, choose_wallet
-from swapgate_router.hedera.network import HederaNetwork
+from swapgate_router.hedera.network import HederaClient
+from swapgate_router.signer_client import SignerClient, choose_wallet
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +35,14 @@ async def wallet(signer: SignerClient, chain: HederaChain, text: str) -> Party:
     return parties[choose_wallet(chain.parse_id(text, "wallet") if is_entity_id(text) else text, labels)]
 
 
-async def owner(signer: SignerClient, network: HederaNetwork, text: str, field: str) -> Party:
+async def owner(signer: SignerClient, network: HederaClient, text: str, field: str) -> Party:
     """For reads, which need no key: any account, or else a wallet."""
     if is_entity_id(text) or text.strip().lower().startswith("0x"):
         return await anyone(network, text, field)
     return await wallet(signer, network.chain, text)
 
 
-async def anyone(network: HederaNetwork, text: str, field: str) -> Party:
+async def anyone(network: HederaClient, text: str, field: str) -> Party:
     is_address = text.strip().lower().startswith("0x")
     found = await existing(
         network.mirror,
@@ -52,7 +52,7 @@ async def anyone(network: HederaNetwork, text: str, field: str) -> Party:
     return Party(found.id, found.address)
 
 
-async def recipient(network: HederaNetwork, text: str) -> Party:
+async def recipient(network: HederaClient, text: str) -> Party:
     chain = network.chain
     lost = {NATIVE, *map(long_zero, chain.contracts.model_dump().values())}
     named = long_zero(chain.parse_id(text, "recipient")) if is_entity_id(text) else text.strip().lower()

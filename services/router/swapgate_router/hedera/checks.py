@@ -5,33 +5,41 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swapgate.v1 import signer_pb2
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.plan import Plan, SwapTerms
-from swapgate_router.execution.signer_client import Approval, Judgement, SignerClient
+from swapgate_router.chains.hedera import as_traded
+from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.hedera import accounts
-from swapgate_router.hedera.markets import as_traded
+from swapgate_router.hedera.account_state import AccountState, read_account
 from swapgate_router.hedera.network import HederaLane
-from swapgate_router.hedera.simulation import Trial, try_out
-from swapgate_router.hedera.standing import Standing, read_standing
-from swapgate_router.hedera.transactions import Need, build, main_need, needs, signing_request
-from swapgate_router.hedera.venue import SaucerSwapVenue
-from swapgate_router.safety.balance import check_purse
-from swapgate_router.safety.checks import Checks, Evidence
-from swapgate_router.venues.venue import Venue
+from swapgate_router.hedera.transactions import (
+    RequiredTransaction,
+    build,
+    main_transaction,
+    required_transactions,
+    signing_request,
+)
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.pipeline.balance import check_balances
+from swapgate_router.pipeline.checks import Checks, Evidence
+from swapgate_router.signer_client import Judgement, OperatorApproval, SignerClient
+from swapgate_router.venues.saucerswap.simulation import Simulation, simulate_swap
+from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 
 
 @dataclass(frozen=True)
 class HederaEvidence(Evidence):
-    standing: Standing
-    needs: Sequence[Need]
-    trial: Trial
+    standing: AccountState
+    required: Sequence[RequiredTransaction]
+    trial: Simulation
 
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
         plan, standing = operation.plan, self.standing
         if not standing.current:
             return  # a node turns down, free of charge, a revocation that the wallet cannot pay for
         purse = standing.purse(plan.spend.token if plan.spend else operation.native, in_flight)
-        check_purse(plan, operation.native, purse, sum(standing.tariff.fee_cap(n.gas) for n in self.needs))
+        check_balances(
+            plan, operation.native, purse, sum(standing.tariff.fee_cap(n.gas) for n in self.required)
+        )
 
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         return self.trial.check(plan, tolerance_bps)
@@ -42,29 +50,31 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         self._signer = signer
         self._venue = venue
 
-    async def approval_of(self, operation: Operation, lane: HederaLane) -> Approval | None:
-        return (await self._ask_signer(operation, lane, [main_need(operation.plan)], on_record=True)).approval
+    async def approval_of(self, operation: Operation, lane: HederaLane) -> OperatorApproval | None:
+        return (
+            await self._ask_signer(operation, lane, [main_transaction(operation.plan)], on_record=True)
+        ).approval
 
-    async def renew(self, operation: Operation, lane: HederaLane, approval: Approval) -> Plan:
-        venue = self._venue if isinstance(operation.plan.terms, SwapTerms) else Venue()
+    async def renew(self, operation: Operation, lane: HederaLane, approval: OperatorApproval) -> Plan:
+        venue = self._venue if isinstance(operation.plan.terms, SwapTerms) else EvmVenue()
         return await venue.renew(operation, as_traded(lane.chain), approval)
 
     async def _gather(self, operation: Operation, lane: HederaLane) -> HederaEvidence:
         plan = operation.plan
-        standing = await standing_for(self._signer, lane, plan)
-        wanted = needs(lane.chain, plan, standing)
+        standing = await account_for(self._signer, lane, plan)
+        wanted = required_transactions(lane.chain, plan, standing)
         judgement, trial = await asyncio.gather(
-            self._ask_signer(operation, lane, wanted, on_record=False), try_out(lane, plan, standing)
+            self._ask_signer(operation, lane, wanted, on_record=False), simulate_swap(lane, plan, standing)
         )
         return HederaEvidence(judgement, standing.read_at, standing, wanted, trial)
 
     async def _put_on_record(
         self, operation: Operation, lane: HederaLane, evidence: HederaEvidence
     ) -> Judgement:
-        return await self._ask_signer(operation, lane, evidence.needs, on_record=True)
+        return await self._ask_signer(operation, lane, evidence.required, on_record=True)
 
     async def _ask_signer(
-        self, operation: Operation, lane: HederaLane, wanted: Sequence[Need], on_record: bool
+        self, operation: Operation, lane: HederaLane, wanted: Sequence[RequiredTransaction], on_record: bool
     ) -> Judgement:
         network, deadline = lane.network, operation.plan.deadline
         wallet, tariff = await accounts.wallet(self._signer, lane.chain, lane.wallet), await network.tariff()
@@ -80,8 +90,8 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         return await self._signer.check_policy(request)
 
 
-async def standing_for(signer: SignerClient, lane: HederaLane, plan: Plan) -> Standing:
+async def account_for(signer: SignerClient, lane: HederaLane, plan: Plan) -> AccountState:
     wallet = await accounts.wallet(signer, lane.chain, lane.wallet)
-    return await read_standing(
+    return await read_account(
         lane.network, wallet, plan.spend.token if plan.spend else lane.chain.native, plan
     )

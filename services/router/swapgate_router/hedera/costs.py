@@ -25,7 +25,7 @@ _FEE_CAP_FACTOR = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
+class HederaFees:
     """`gas_price` is in tinybars."""
 
     gas_price: int

@@ -8,19 +8,19 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import Status, TransactionId
 from swapgate.nodes.mirror_records import ContractResult, Transaction
 from swapgate.protocols import saucerswap
-from swapgate_router.execution.driver import PASSING, Driver
-from swapgate_router.execution.operation import HederaTransaction, Mined, State, Step, StepState
-from swapgate_router.execution.plan import StepName, SwapTerms
-from swapgate_router.execution.sender import FRESH_SECONDS
-from swapgate_router.execution.signer_client import SignerClient
-from swapgate_router.hedera.checks import HederaEvidence, standing_for
-from swapgate_router.hedera.delivery import LAST_MOMENT_NS, Absence, Delivery
+from swapgate_router.evm.sender import FRESH_SECONDS
+from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.allowance_queue import next_transaction
+from swapgate_router.hedera.checks import HederaEvidence, account_for
 from swapgate_router.hedera.network import HederaLane
-from swapgate_router.hedera.simulation import try_out
-from swapgate_router.hedera.standing import Standing
-from swapgate_router.hedera.transactions import Need, build, signing_request
-from swapgate_router.hedera.turns import next_need
-from swapgate_router.safety.checks import CHECKS
+from swapgate_router.hedera.sender import LAST_MOMENT_NS, HederaSender, NoRecord
+from swapgate_router.hedera.transactions import RequiredTransaction, build, signing_request
+from swapgate_router.model.operation import HederaTransaction, Mined, State, Step, StepState
+from swapgate_router.model.plan import StepName, SwapTerms
+from swapgate_router.pipeline.checks import CHECKS
+from swapgate_router.pipeline.driver import PASSING, Driver
+from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.saucerswap.simulation import simulate_swap
 
 _TURN_SECONDS = 5
 _CLOCK_FAULTS = (Status.INVALID_TRANSACTION_START.name, Status.TRANSACTION_EXPIRED.name)
@@ -35,7 +35,7 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         if clearance and (operation.steps or time.monotonic() - clearance.read_at > FRESH_SECONDS):
             clearance = None
         freed = lane.freed.upcoming()
-        standing = clearance.standing if clearance else await standing_for(self.signer, lane, operation.plan)
+        standing = clearance.standing if clearance else await account_for(self.signer, lane, operation.plan)
         if (need := self._next_need(standing)) is None:
             if not freed.is_set():
                 await lane.freed.wait(_TURN_SECONDS)
@@ -55,8 +55,8 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             is_new = not transaction.signatures
             if is_new and not await self._sign(step, transaction):
                 return
-            outcome = await Delivery(self.lane.network, self.flight, transaction).follow(is_new)
-            if isinstance(outcome, Absence):
+            outcome = await HederaSender(self.lane.network, self.flight, transaction).follow(is_new)
+            if isinstance(outcome, NoRecord):
                 self._lapse(step, transaction, outcome)
             else:
                 await self._settle(step, transaction, outcome)
@@ -65,13 +65,15 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             if step.state is not StepState.PENDING:
                 self.lane.freed.fire()
 
-    def _next_need(self, standing: Standing) -> Need | None:
-        return next_need(self.lane.chain, self._operation, standing, self.lane.operations(standing.read_at))
+    def _next_need(self, standing: AccountState) -> RequiredTransaction | None:
+        return next_transaction(
+            self.lane.chain, self._operation, standing, self.lane.operations(standing.read_at)
+        )
 
-    async def _simulate_again(self, standing: Standing) -> None:
+    async def _simulate_again(self, standing: AccountState) -> None:
         """The swap itself is sent only straight after a simulation of that very call."""
         operation = self._operation
-        trial = await try_out(self.lane, operation.plan, standing)
+        trial = await simulate_swap(self.lane, operation.plan, standing)
         limits = (await self.signer.budget(standing.account.id, operation.chain_id)).limits
         try:
             if trial.check(operation.plan, limits.simulation_divergence_bps):
@@ -112,16 +114,16 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         first_try = all(s.state is StepState.DONE for s in earlier)
         return step.name is StepName.APPROVAL and not step.planned and first_try
 
-    def _lapse(self, step: Step, transaction: HederaTransaction, absence: Absence) -> None:
+    def _lapse(self, step: Step, transaction: HederaTransaction, absence: NoRecord) -> None:
         """Only a transaction that was certainly lost on its way is made again, under a new id."""
         step.state = StepState.DROPPED
-        transaction.is_in_doubt = bool(transaction.receipt) or absence is Absence.DOUBTFUL
+        transaction.is_in_doubt = bool(transaction.receipt) or absence is NoRecord.DOUBTFUL
         if transaction.receipt:
             message = (
                 f"A node reported {transaction.receipt} for {transaction.id}, but the mirror node has no "
                 "record of it. Look it up before you try again."
             )
-        elif absence is Absence.DOUBTFUL:
+        elif absence is NoRecord.DOUBTFUL:
             refusal = f" A node last answered it with {transaction.refusal}." if transaction.refusal else ""
             message = (
                 f"The mirror node has no record of the {step.name} {transaction.id}, but no consensus node "

@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_router.execution.executor import Begin, Executor
-from swapgate_router.execution.flight import Flight
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.signer_client import SignerClient
 from swapgate_router.hedera.checks import HederaChecks, HederaEvidence
 from swapgate_router.hedera.driver import HederaDriver
-from swapgate_router.hedera.network import HederaLane, HederaNetwork
-from swapgate_router.hedera.venue import SaucerSwapVenue
+from swapgate_router.hedera.network import HederaClient, HederaLane
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.executor import Begin, Executor
+from swapgate_router.pipeline.running import RunningOperation
+from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 
 
 class HederaExecutor(Executor[HederaLane, HederaEvidence]):
     def __init__(
-        self, networks: Mapping[str, HederaNetwork], signer: SignerClient, venue: SaucerSwapVenue
+        self, networks: Mapping[str, HederaClient], signer: SignerClient, venue: SaucerSwapVenue
     ) -> None:
         self._networks = {network.chain.chain_id: network for network in networks.values()}
         self._signer = signer
@@ -34,7 +34,7 @@ class HederaExecutor(Executor[HederaLane, HederaEvidence]):
         self.recall(operation, self.lane(operation))
 
     def driver(
-        self, flight: Flight, lane: HederaLane, clearance: HederaEvidence | None, begin: Begin
+        self, flight: RunningOperation, lane: HederaLane, clearance: HederaEvidence | None, begin: Begin
     ) -> HederaDriver:
         return HederaDriver(flight, lane, self.checks, clearance, self._signer)
 

@@ -14,11 +14,11 @@ from swapgate.core.tokens import Token
 from swapgate.nodes.hedera.consensus import Consensus
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head, TokenInfo
-from swapgate_router.execution.lane import BaseLane
-from swapgate_router.execution.operation import Operation
-from swapgate_router.hedera.costs import Tariff
-from swapgate_router.hedera.pace import Pace
+from swapgate_router.hedera.costs import HederaFees
+from swapgate_router.hedera.rate_limiter import RateLimiter
 from swapgate_router.hedera.recent import Recent
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.lane import Lane
 
 T = TypeVar("T")
 
@@ -30,18 +30,18 @@ _TARIFF_SECONDS = 60
 _RULES_SECONDS = 10
 
 
-class HederaNetwork:
+class HederaClient:
     def __init__(self, chain: HederaChain) -> None:
         self.chain = chain
         self.mirror = MirrorNode(chain)
         self.consensus = Consensus(chain, self.mirror)
-        self.pace = Pace()
+        self.pace = RateLimiter()
         self.own_until_ns = 0
         """When the last of this router's transactions reached consensus."""
         self._last_start_ns = 0
         self._lanes: dict[Address, HederaLane] = {}
         self._heads = Recent[Head]()
-        self._tariff = Recent[Tariff](_TARIFF_SECONDS)
+        self._tariff = Recent[HederaFees](_TARIFF_SECONDS)
         self._rules = Recent[TokenInfo | None](_RULES_SECONDS)
 
     async def close(self) -> None:
@@ -94,10 +94,10 @@ class HederaNetwork:
                     raise
             await asyncio.sleep(self.chain.poll_seconds)
 
-    async def tariff(self) -> Tariff:
-        async def read() -> Tariff:
+    async def tariff(self) -> HederaFees:
+        async def read() -> HederaFees:
             gas_price, rates = await asyncio.gather(self.mirror.gas_price(), self.mirror.exchange_rate())
-            return Tariff(gas_price, rates.at(time.time()).usd_per_hbar)
+            return HederaFees(gas_price, rates.at(time.time()).usd_per_hbar)
 
         return await self._tariff.get(None, read)
 
@@ -109,10 +109,10 @@ class HederaNetwork:
         return f"is {lag:.0f} s behind" if 0 < self.chain.max_mirror_lag_seconds < lag else ""
 
 
-class HederaLane(BaseLane):
+class HederaLane(Lane):
     """`wallet` is the address by which contracts name the account."""
 
-    def __init__(self, network: HederaNetwork, wallet: Address) -> None:
+    def __init__(self, network: HederaClient, wallet: Address) -> None:
         super().__init__(wallet)
         self.network = network
 

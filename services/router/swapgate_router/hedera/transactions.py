@@ -7,11 +7,11 @@ from swapgate.core.hedera import NANOS, EntityId, entity_at
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.hedera.port import Approval, Association, ContractCall
 from swapgate.v1 import signer_pb2
-from swapgate_router.execution.operation import HederaTransaction
-from swapgate_router.execution.plan import ApprovalTerms, Plan, Spend, StepName
 from swapgate_router.hedera import costs
-from swapgate_router.hedera.network import BACKDATE_SECONDS, HederaNetwork
-from swapgate_router.hedera.standing import Standing
+from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.network import BACKDATE_SECONDS, HederaClient
+from swapgate_router.model.operation import HederaTransaction
+from swapgate_router.model.plan import ApprovalTerms, Plan, Spend, StepName
 
 VALID_SECONDS = 60
 """Half the usual time: a transaction that is lost can be made again only once it has expired."""
@@ -20,7 +20,7 @@ _MIN_VALID_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True)
-class Need:
+class RequiredTransaction:
     """`planned` tells the plan's own transaction from those that prepare for it."""
 
     name: StepName
@@ -38,34 +38,40 @@ class Need:
         return self.payload.token if isinstance(self.payload, Approval) else ""
 
 
-def needs(chain: HederaChain, plan: Plan, standing: Standing) -> list[Need]:
+def required_transactions(
+    chain: HederaChain, plan: Plan, standing: AccountState
+) -> list[RequiredTransaction]:
     """In order, were this the wallet's only operation."""
     found, spend = [], plan.spend
     if token := standing.welcome.associate:
-        found.append(Need(StepName.ASSOCIATION, Association((EntityId(token.hedera_id),))))
+        found.append(RequiredTransaction(StepName.ASSOCIATION, Association((EntityId(token.hedera_id),))))
     if spend and spend.spender and standing.allowance < spend.amount:
         found.append(allowance(chain, spend, spend.amount))
-    return [*found, main_need(plan, standing.welcome.automatic)]
+    return [*found, main_transaction(plan, standing.welcome.automatic)]
 
 
-def allowance(chain: HederaChain, spend: Spend, amount: int) -> Need:
-    return Need(StepName.APPROVAL, Approval(EntityId(spend.token.hedera_id), chain.contracts.router, amount))
+def allowance(chain: HederaChain, spend: Spend, amount: int) -> RequiredTransaction:
+    return RequiredTransaction(
+        StepName.APPROVAL, Approval(EntityId(spend.token.hedera_id), chain.contracts.router, amount)
+    )
 
 
-def main_need(plan: Plan, associates: bool = False) -> Need:
+def main_transaction(plan: Plan, associates: bool = False) -> RequiredTransaction:
     if isinstance(terms := plan.terms, ApprovalTerms):
         spender = entity_at(terms.spender)
         assert spender is not None
-        return Need(StepName.APPROVAL, Approval(EntityId(terms.token.hedera_id), spender, terms.amount), True)
+        return RequiredTransaction(
+            StepName.APPROVAL, Approval(EntityId(terms.token.hedera_id), spender, terms.amount), True
+        )
     (swap,) = plan.calls
     router = entity_at(swap.call.to)
     assert router is not None
     gas = costs.gas_limit(swap.gas + costs.AUTOMATIC_ASSOCIATION_GAS * associates)
-    return Need(swap.name, ContractCall(router, swap.call.data, gas, swap.call.value), True)
+    return RequiredTransaction(swap.name, ContractCall(router, swap.call.data, gas, swap.call.value), True)
 
 
 async def build(
-    network: HederaNetwork, payer: EntityId, need: Need, tariff: costs.Tariff, deadline: int
+    network: HederaClient, payer: EntityId, need: RequiredTransaction, tariff: costs.HederaFees, deadline: int
 ) -> HederaTransaction:
     nodes = await network.consensus.choose_nodes()
     await network.consensus.load()  # it can take seconds, which must not come out of the id's life

@@ -1,8 +1,8 @@
 """The one way from memory to a swap. Whatever the stores say, it yields a slippage within fixed bounds."""
 
 from swapgate.core.learning_settings import LearningSettings
-from swapgate_router.execution.plan import Advice, Insight
 from swapgate_router.memory.model import Recall
+from swapgate_router.model.plan import Advice, Insight
 
 _SAME_SIZE = 0.01  # in octaves
 

@@ -18,7 +18,7 @@ _LEAST_SQUEEZE_RISK = 0.1
 _NUISANCE_BPS = 25  # what a failed swap costs its caller beyond the gas
 
 
-class _Evidence(NamedTuple):
+class _Observation(NamedTuple):
     """`strength` is below 0 for evidence against."""
 
     kind: Kind
@@ -41,27 +41,27 @@ def updated(beliefs: Mapping[Kind, Belief], episode: Episode, half_life_days: fl
     return changed
 
 
-def _evidence(beliefs: Mapping[Kind, Belief], episode: Episode) -> Iterator[_Evidence]:
-    def measured(kind: Kind, value: float) -> _Evidence:
+def _evidence(beliefs: Mapping[Kind, Belief], episode: Episode) -> Iterator[_Observation]:
+    def measured(kind: Kind, value: float) -> _Observation:
         agrees = kind not in beliefs or abs(value - beliefs[kind].mean) <= _AGREES[kind]
-        return _Evidence(kind, 1 if agrees else -1, value)
+        return _Observation(kind, 1 if agrees else -1, value)
 
     if episode.outcome == "other":
         return
     half = DEFAULT_SLIPPAGE_BPS / 2
     if episode.outcome == "missed":
         if episode.tightened or episode.room_bps >= half:
-            yield _Evidence("slippage", -_OWN_MISS if episode.tightened else -1)
+            yield _Observation("slippage", -_OWN_MISS if episode.tightened else -1)
     elif episode.slippage_bps is not None:
         needed_little = episode.tightened or episode.was_squeezed or episode.slippage_bps <= half
-        yield _Evidence("slippage", 1 if needed_little else -1, episode.slippage_bps)
+        yield _Observation("slippage", 1 if needed_little else -1, episode.slippage_bps)
     if episode.impact_bps is not None:
         yield measured("impact", episode.impact_bps - episode.quoted_impact_bps)
     if episode.gas and episode.quoted_gas >= 1:
         yield measured("gas", episode.gas / episode.quoted_gas)
     if episode.route:
         usual = "route" not in beliefs or beliefs["route"].route == episode.route
-        yield _Evidence("route", 1 if usual and episode.outcome == "filled" else -1)
+        yield _Observation("route", 1 if usual and episode.outcome == "filled" else -1)
 
 
 def cheapest_slippage(episodes: Sequence[Episode], now: float, half_life_days: float) -> int | None:

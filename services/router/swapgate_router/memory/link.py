@@ -31,7 +31,7 @@ _LONGEST_PAUSE_SECONDS = 60
 _NO_ANSWER = Answer()
 
 
-class Link:
+class WorkerLink:
     """`on_change` is called when earlier answers no longer hold."""
 
     def __init__(self, folder: Path, settings: LearningSettings, on_change: Callable[[], None]) -> None:

@@ -11,15 +11,15 @@ from typing import TypeVar
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.core.learning_settings import LearningSettings
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.plan import Advice, Insight
 from swapgate_router.memory.augment import advise, covers, insights
-from swapgate_router.memory.link import Link
-from swapgate_router.memory.model import Cell, Market, Recall, band_of, size_of
+from swapgate_router.memory.link import WorkerLink
+from swapgate_router.memory.model import Cell, MarketKey, Recall, band_of, size_of
 from swapgate_router.memory.reflect import episode_of
 from swapgate_router.memory.worker import Answer, Question
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Advice, Insight
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
-from swapgate_router.routing.route import Quote, Routing, Trade
+from swapgate_router.routing.route import Quote, RouteType, Trade
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -38,14 +38,14 @@ class Hints:
     slippage_bps: int | None = None
 
 
-class Memory:
+class TradeMemory:
     def __init__(self, folder: Path, settings: LearningSettings) -> None:
         self.settings = settings
         self._recalls: dict[Cell, tuple[float, Recall]] = {}
         self._fetching: set[Cell] = set()
         self._wallets: dict[Hashable, tuple[float, Address | None]] = {}
         self._lookups: dict[Hashable, asyncio.Task[None]] = {}
-        self._link = Link(folder, settings, self._recalls.clear)
+        self._link = WorkerLink(folder, settings, self._recalls.clear)
 
     async def close(self) -> None:
         for lookup in self._lookups.values():
@@ -63,7 +63,7 @@ class Memory:
         if until < time.monotonic() and asker not in self._lookups and len(self._lookups) < _MOST_LOOKUPS:
             self._lookups[asker] = asyncio.create_task(self._look_up(asker, find_wallet, quote.trade))
         recall = self._at_hand(_cell(wallet, quote.trade)) if wallet else _NOTHING
-        is_own = quote.routing is Routing.CLASSIC and not quote.offer
+        is_own = quote.routing is RouteType.CLASSIC and not quote.offer
         bps = advise(
             recall, DEFAULT_SLIPPAGE_BPS, is_own and covers(recall, _size(quote.trade)), self.settings
         ).slippage_bps
@@ -129,4 +129,4 @@ def _size(trade: Trade) -> float:
 
 def _cell(wallet: Address, trade: Trade) -> Cell:
     tokens = trade.token_in.address, trade.token_out.address
-    return Cell(Market(wallet, trade.chain.chain_id, *tokens, trade.exact_in), band_of(_size(trade)))
+    return Cell(MarketKey(wallet, trade.chain.chain_id, *tokens, trade.exact_in), band_of(_size(trade)))

@@ -27,11 +27,11 @@ Route = Annotated[str, Field(max_length=256, pattern=r"^[V0-9/>+ ]*$")]
 """Such as `V3/500 > V2/3000 + V4/500`. A model will read it, so it has no room for words."""
 
 
-class Record(BaseModel):
+class MemoryRecord(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Market(NamedTuple):
+class MarketKey(NamedTuple):
     """Swaps are evidence only for others of the same market. Another wallet's are not the caller's to see."""
 
     wallet: Name
@@ -49,7 +49,7 @@ class Market(NamedTuple):
 class Cell(NamedTuple):
     """A market, and a band of sizes that spans a factor of four."""
 
-    market: Market
+    market: MarketKey
     band: Annotated[int, Field(ge=-500, le=500)]
 
     @property
@@ -66,7 +66,7 @@ class Cell(NamedTuple):
         return self.centre - _REACH_OCTAVES, self.centre + _REACH_OCTAVES
 
 
-class Episode(Record):
+class Episode(MemoryRecord):
     """One swap that ended: what was predicted, and what came of it.
 
     `size` is log2 of the exact side, in display units. `room_bps` lay between the quote and the limit, and
@@ -100,7 +100,7 @@ class Episode(Record):
 
     @property
     def cell(self) -> Cell:
-        market = Market(self.wallet, self.chain_id, self.token_in, self.token_out, self.exact_in)
+        market = MarketKey(self.wallet, self.chain_id, self.token_in, self.token_out, self.exact_in)
         return Cell(market, band_of(self.size))
 
     @property
@@ -113,7 +113,7 @@ class Episode(Record):
         return self.slippage_bps is not None and self.slippage_bps >= 0.9 * self.room_bps > 0
 
 
-class Belief(Record):
+class Belief(MemoryRecord):
     """An insight as it is stored: the evidence `pro` and `contra` as of `at`, and a running `mean`."""
 
     kind: Kind
@@ -145,7 +145,7 @@ class Belief(Record):
 Beliefs = Annotated[tuple[Belief, ...], Field(max_length=len(get_args(Kind)))]
 
 
-class Recall(Record):
+class Recall(MemoryRecord):
     """What the stores say of a cell. `slippage_bps` is a proposal, which `augment.advise` bounds.
 
     `largest` is the size of the largest swap that filled.
@@ -165,7 +165,7 @@ def band_of(size: float) -> int:
     return math.floor(size / _OCTAVES_A_BAND)
 
 
-def embed(market: Market, size: float, at: float) -> list[float]:
+def embed(market: MarketKey, size: float, at: float) -> list[float]:
     """Chain, pair, direction, size and time. Twice the size is as far away as a day earlier."""
     pair = sorted((market.token_in, market.token_out))
     places = _digest(market.chain_id) / 2**64, _digest(*pair) / 2**64

@@ -10,9 +10,18 @@ from pydantic import ValidationError
 
 from swapgate_router.memory.folder import NewerFormat
 from swapgate_router.memory.lessons import updated
-from swapgate_router.memory.model import FORMAT, NEIGHBOURS, Belief, Beliefs, Cell, Episode, Name, Record
+from swapgate_router.memory.model import (
+    FORMAT,
+    NEIGHBOURS,
+    Belief,
+    Beliefs,
+    Cell,
+    Episode,
+    MemoryRecord,
+    Name,
+)
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=MemoryRecord)
 
 FILE = "insights.db"
 
@@ -33,7 +42,7 @@ COMMIT;
 _WAITING = "FROM episodes INDEXED BY episodes_waiting WHERE waiting IS NOT NULL"
 
 
-class Page(Record):
+class CellNotes(MemoryRecord):
     """One cell's beliefs, with its names for the operator."""
 
     cell: Cell
@@ -85,7 +94,7 @@ class Notes:
             beliefs = {belief.kind: belief for belief in self.beliefs(cell)}
             if changed := {belief.kind: belief for belief in updated(beliefs, episode, half_life_days)}:
                 names = episode.model_dump(include={"chain", "symbol_in", "symbol_out"})
-                page = Page(cell=cell, beliefs=tuple((beliefs | changed).values()), **names)
+                page = CellNotes(cell=cell, beliefs=tuple((beliefs | changed).values()), **names)
                 values = cell.market.key, cell.band, episode.at, page.model_dump_json()
                 self._db.execute("INSERT OR REPLACE INTO insights VALUES (?, ?, ?, ?)", values)
 
@@ -94,11 +103,11 @@ class Notes:
 
     def beliefs(self, cell: Cell) -> tuple[Belief, ...]:
         query = "SELECT document FROM insights WHERE market = ? AND band = ?"
-        pages = list(_valid(Page, self._db.execute(query, (cell.market.key, cell.band))))
+        pages = list(_valid(CellNotes, self._db.execute(query, (cell.market.key, cell.band))))
         return pages[0].beliefs if pages else ()
 
-    def pages(self) -> list[Page]:
-        return list(_valid(Page, self._db.execute("SELECT document FROM insights ORDER BY at DESC")))
+    def pages(self) -> list[CellNotes]:
+        return list(_valid(CellNotes, self._db.execute("SELECT document FROM insights ORDER BY at DESC")))
 
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM episodes").fetchone()[0])

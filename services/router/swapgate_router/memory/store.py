@@ -24,7 +24,7 @@ _HALF_LIVES_KEPT = 8
 _CELLS_KEPT = 128
 
 
-class Store:
+class MemoryStore:
     """`tend` is slow, and meant for a second thread. Until its first run there is no `archive`."""
 
     def __init__(self, folder: Path, settings: LearningSettings) -> None:

@@ -16,14 +16,14 @@ from typing import Literal
 
 from swapgate.core.learning_settings import LearningSettings
 from swapgate_router.memory.folder import NewerFormat
-from swapgate_router.memory.model import Cell, Episode, Recall, Record
-from swapgate_router.memory.store import Store
+from swapgate_router.memory.model import Cell, Episode, MemoryRecord, Recall
+from swapgate_router.memory.store import MemoryStore
 
 _LOOK_SECONDS = 0.5
 _TEND_SECONDS = 2
 
 
-class Question(Record):
+class Question(MemoryRecord):
     """One of the three is set."""
 
     recall: Cell | None = None
@@ -31,7 +31,7 @@ class Question(Record):
     has: str | None = None
 
 
-class Answer(Record):
+class Answer(MemoryRecord):
     """Questions are answered in order. A line with `news` answers none."""
 
     news: Literal["ready", "cleared", "fault"] | None = None
@@ -43,7 +43,7 @@ class Answer(Record):
 class _Worker:
     def __init__(self, router: socket.socket, folder: Path, settings: LearningSettings) -> None:
         self._router, self._folder, self._settings = router, folder, settings
-        self._store: Store | None = None
+        self._store: MemoryStore | None = None
         self._fault = ""  # of LanceDB, which the other thread tends
         self._opened = threading.Event()
         self._sending = threading.Lock()
@@ -81,13 +81,13 @@ class _Worker:
             return Answer(stored=True)
         return Answer(recall=question.recall and store.recall(question.recall, time.time()))
 
-    def _current(self) -> Store:
+    def _current(self) -> MemoryStore:
         if (old := self._store) and old.notes.is_cleared:
             self._store, self._fault = None, ""
             old.close()
             self._send(Answer(news="cleared"))
         if not self._store:
-            self._store = Store(self._folder, self._settings)
+            self._store = MemoryStore(self._folder, self._settings)
             self._opened.set()
         return self._store
 

@@ -23,7 +23,7 @@ _DUST = 1e-7
 _SOAR = 10
 
 
-class Part(NamedTuple):
+class EdgeShare(NamedTuple):
     """What an edge is given at its near end and gives at its far end, and the gas that its ticks add."""
 
     given: float
@@ -37,7 +37,7 @@ class Split(NamedTuple):
     A split that `spills` gives some pool more than it can take. It is no route, but may lead to one.
     """
 
-    parts: dict[Edge, Part]
+    parts: dict[Edge, EdgeShare]
     total: float
     prices: dict[int, float]
     spills: bool
@@ -174,5 +174,5 @@ def _send(
         if got == -math.inf or not got:
             return None
         held[edge.far] += got
-        parts[edge] = Part(given, got, gas)
+        parts[edge] = EdgeShare(given, got, gas)
     return Split(parts, held[TAIL], {node: q[node] ** 2 for node in held}, spills)

@@ -25,7 +25,7 @@ from swapgate.protocols.universal_router import (
     Wrap,
     encode_execute,
 )
-from swapgate_router.routing.plan import Step, apportion
+from swapgate_router.routing.messages import RouteStep, apportion
 from swapgate_router.routing.route import Quote
 
 _ALREADY_PAID = 0
@@ -33,10 +33,10 @@ _ALREADY_PAID = 0
 
 
 @dataclass(slots=True, eq=False)
-class _Order:
+class _BoundStep:
     """A step with its terms. `spend` is the input or the most input; `least` is checked on its output."""
 
-    step: Step
+    step: RouteStep
     spend: int
     least: int = 0
     recipient: Address = ROUTER
@@ -66,7 +66,9 @@ class _Program:
         self._wrapped = trade.chain.wrapped_native.address
         self._recipient = recipient
         self._held: dict[Address, None] = {}
-        self._orders = [_Order(step, WHOLE_BALANCE if step.rest else step.amount_in) for step in quote.steps]
+        self._orders = [
+            _BoundStep(step, WHOLE_BALANCE if step.rest else step.amount_in) for step in quote.steps
+        ]
         self._first = [o for o in self._orders if o.step.token_in in self._forms(self._sold)]
         self._last = [o for o in self._orders if o.step.token_out in self._forms(self._bought)]
         for order in self._first:
@@ -161,18 +163,18 @@ class _Program:
                 self._held[token] = None
                 yield Unwrap(ROUTER, 0) if token == NATIVE else Wrap(ROUTER, WHOLE_BALANCE)
 
-    def _command_key(self, order: _Order) -> object:
+    def _command_key(self, order: _BoundStep) -> object:
         """V4 steps in a row that are paid alike share one command, and so one payment."""
         shares = order.step.version == 4 and (self._exact_in or order in self._first)
         return order.step.token_in if shares else id(order)
 
-    def _terms(self, order: _Order) -> tuple[int, int]:
+    def _terms(self, order: _BoundStep) -> tuple[int, int]:
         """The swap's exact amount and its limit. A minimum is checked only where the output is paid out."""
         if self._exact_in:
             return order.spend, 0 if order.recipient == ROUTER else order.least
         return order.step.amount_out, order.spend
 
-    def _v2_or_v3_command(self, order: _Order) -> Command:
+    def _v2_or_v3_command(self, order: _BoundStep) -> Command:
         swaps = order.step.swaps
         tokens = (swaps[0].token_in, *(swap.token_out for swap in swaps))
         if order.step.version == 2:
@@ -180,7 +182,7 @@ class _Program:
         fees = tuple(swap.pool.fee for swap in swaps)
         return V3Swap(self._exact_in, order.recipient, *self._terms(order), tokens, fees, order.from_wallet)
 
-    def _v4_command(self, orders: Sequence[_Order]) -> Command:
+    def _v4_command(self, orders: Sequence[_BoundStep]) -> Command:
         last = orders[-1]
         token, spend = last.step.token_in, sum(order.spend for order in orders)
         swaps = [self._v4_swap(order) for order in orders]
@@ -200,7 +202,7 @@ class _Program:
             ]
         return V4Swap((*actions, *(v4.Take(*key, amount) for key, amount in takes.items())))
 
-    def _v4_swap(self, order: _Order) -> v4.Action:
+    def _v4_swap(self, order: _BoundStep) -> v4.Action:
         step, (amount, limit) = order.step, self._terms(order)
         if step.rest:
             amount = v4.OPEN_DELTA

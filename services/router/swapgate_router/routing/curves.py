@@ -12,7 +12,7 @@ from swapgate.protocols.pools import V2_FEE, Concentrated, PoolState
 from swapgate.protocols.swap_math import MAX_V2_RESERVE, PIPS, swap_fee, window_holds_price
 from swapgate.protocols.tick_math import MAX_TICK, MIN_TICK, Q96
 from swapgate_router.routing import gas
-from swapgate_router.routing.plan import Swap
+from swapgate_router.routing.messages import PoolSwap
 
 UNFILLABLE = (-math.inf, 0)
 
@@ -32,7 +32,7 @@ def share_after_fee(state: PoolState, zero_for_one: bool) -> float:
     return 1 - (swap_fee(state, zero_for_one) if isinstance(state, Concentrated) else V2_FEE) / PIPS
 
 
-class Curve:
+class PoolCurve:
     """Segment i starts at `roots[i]`, `ins[i]` and `outs[i]`, and has `depths[i]`.
 
     `last_rate` is the marginal rate where the tick window ends, or 0 if nothing lies beyond it.
@@ -58,7 +58,7 @@ class Curve:
 
     def __init__(self, state: PoolState, zero_for_one: bool, scale: float = 1.0) -> None:
         kept = max(share_after_fee(state, zero_for_one), 1e-12)
-        self.swap = Swap(state.pool, zero_for_one)
+        self.swap = PoolSwap(state.pool, zero_for_one)
         self.rate = spot_price(state, zero_for_one) * kept * scale
         self.roots = [1 / math.sqrt(self.rate)]
         self.ins = [0.0]
@@ -155,10 +155,10 @@ class Curve:
         self.outs.append(self.outs[-1] + taken / (root * start))
 
 
-class Overflow(Curve):
+class Overflow(PoolCurve):
     """No real pool: a constant product at `rate`, deep enough for `amount_in` many times over."""
 
-    def __init__(self, swap: Swap, rate: float, amount_in: float) -> None:
+    def __init__(self, swap: PoolSwap, rate: float, amount_in: float) -> None:
         root = 1 / math.sqrt(rate)
         self.swap, self.rate, self.last_rate, self._state = swap, rate, 0.0, None
         self._tick_gas, self._still_root = 0, math.inf

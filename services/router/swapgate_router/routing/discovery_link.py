@@ -19,7 +19,7 @@ from swapgate.runtime.messages import read_token
 from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1.discovery_pb2 import ResolveTokenRequest
 from swapgate.v1.discovery_pb2_grpc import DiscoveryServiceStub
-from swapgate_router.routing.mirror import Mirror, Reply, outcome
+from swapgate_router.routing.mirror import PoolFeed, Reply, outcome
 from swapgate_router.routing.order_flow import OrderFlow
 
 CATCH_UP_SECONDS = 5.0
@@ -40,7 +40,7 @@ class _Wanted:
 
     number: int
     until: float
-    mirror: Mirror | None = None
+    mirror: PoolFeed | None = None
     reply: Reply | None = None
 
 
@@ -50,7 +50,7 @@ class DiscoveryLink:
         self._channel, self._spares = open_channel(discovery), discovery.address.count(",")
         self._stub = DiscoveryServiceStub(self._channel)
         self._tokens: OrderedDict[tuple[str, str, bool], tuple[float, Resolved]] = OrderedDict()
-        self._mirrors: dict[str, Mirror] = {}
+        self._mirrors: dict[str, PoolFeed] = {}
         self._wanted: dict[str, _Wanted] = {}
 
     async def close(self) -> None:
@@ -76,12 +76,12 @@ class DiscoveryLink:
             self._tokens.popitem(last=False)
         return resolved
 
-    async def mirror(self, chain: Chain) -> Mirror:
+    async def mirror(self, chain: Chain) -> PoolFeed:
         """The chain's mirror. After a stream has ended, a new one starts from nothing."""
         if not self._live(chain):
             await self._connect()
         if not (mirror := self._live(chain)):
-            mirror = Mirror(chain, self._channel, self._order_flow, has_spare=self._spares > 0)
+            mirror = PoolFeed(chain, self._channel, self._order_flow, has_spare=self._spares > 0)
             self._mirrors[chain.name] = mirror
         return mirror
 
@@ -97,14 +97,14 @@ class DiscoveryLink:
         if mirror := self._live(chain):
             wanted.mirror, wanted.reply = mirror, mirror.catch_up(number)
 
-    async def make_current(self, mirror: Mirror) -> None:
+    async def make_current(self, mirror: PoolFeed) -> None:
         """Return once the mirror has seen the required block and is fresh, or raise why it is not."""
         if wanted := self._wanted.get(mirror.chain.name):
             await self._reach(mirror, wanted)
         await mirror.outwait_silence()
         mirror.require_fresh()
 
-    async def _reach(self, mirror: Mirror, wanted: _Wanted) -> None:
+    async def _reach(self, mirror: PoolFeed, wanted: _Wanted) -> None:
         name, left = mirror.chain.name, wanted.until - time.monotonic()
         if left > 0:
             if wanted.mirror is not mirror or not wanted.reply or (wanted.reply.done() and not _met(wanted)):
@@ -121,7 +121,7 @@ class DiscoveryLink:
         if self._wanted.get(name) is wanted:
             del self._wanted[name]
 
-    def _live(self, chain: Chain) -> Mirror | None:
+    def _live(self, chain: Chain) -> PoolFeed | None:
         mirror = self._mirrors.get(chain.name)
         return mirror if mirror and not mirror.failure else None
 

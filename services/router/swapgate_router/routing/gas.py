@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate_router.routing.plan import Request, Step
+from swapgate_router.routing.messages import RouteQuery, RouteStep
 
 TRANSACTION = 29_500
 PERMIT2 = 14_000
@@ -85,14 +85,14 @@ def joint(version: int, paid_out: Address, next_version: int, paid_in: Address, 
     return TOKEN_BETWEEN - COMMAND[version] + NESTED * (version == 3 and not exact_in)
 
 
-def estimate(steps: Sequence[Step], request: Request, wrapped: Address) -> tuple[int, int]:
+def estimate(steps: Sequence[RouteStep], request: RouteQuery, wrapped: Address) -> tuple[int, int]:
     """Return the gas and bytes of a swap's transaction, apart from what depends on how far prices move."""
     token_in, token_out, _, exact_in, *_ = request
     forms = {NATIVE: wrapped}
     sold, bought = forms.get(token_in, token_in), forms.get(token_out, token_out)
     gas, size = TRANSACTION + PERMIT2 * (token_in != NATIVE), TRANSACTION_BYTES
     pools: set[str] = set()
-    arrivals: dict[Address, list[Step]] = {}
+    arrivals: dict[Address, list[RouteStep]] = {}
     unlocks: set[Address] = set()
     taking = 0
     for step in steps:

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
 from swapgate_router.routing import gas
-from swapgate_router.routing.curves import Curve
-from swapgate_router.routing.market import Market
-from swapgate_router.routing.plan import Request
+from swapgate_router.routing.curves import PoolCurve
+from swapgate_router.routing.market import PoolMarket
+from swapgate_router.routing.messages import RouteQuery
 
 HEAD, TAIL = 0, 1
 
@@ -42,7 +42,7 @@ class Edge:
         "version",
     )
 
-    def __init__(self, curve: Curve, near: int, far: int, exact_in: bool) -> None:
+    def __init__(self, curve: PoolCurve, near: int, far: int, exact_in: bool) -> None:
         pool, zero_for_one = curve.swap
         self.curve, self.near, self.far = curve, near, far
         self.pool_id = pool.id
@@ -63,7 +63,7 @@ class Graph:
     `values[node]` is a base unit's worth in TAIL's, and `wei` a wei's; 0 where no pool tells.
     """
 
-    def __init__(self, market: Market, request: Request) -> None:
+    def __init__(self, market: PoolMarket, request: RouteQuery) -> None:
         self.market = market
         self.exact_in = request.exact_in
         self.ends = (request.token_in, request.token_out)[:: 1 if request.exact_in else -1]
@@ -140,7 +140,7 @@ class Graph:
             edge = Edge(curve, near, TAIL, self.exact_in)
             if self._exits[near] not in (None, edge.entry) and self._scale < 1:
                 state = self.market.states[edge.pool_id]
-                edge = Edge(Curve(state, curve.swap.zero_for_one, self._scale), near, TAIL, self.exact_in)
+                edge = Edge(PoolCurve(state, curve.swap.zero_for_one, self._scale), near, TAIL, self.exact_in)
             if near == HEAD:
                 edge.head_gas = self._end_gas(edge, HEAD)
                 edge.gas += edge.head_gas

@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from itertools import islice, pairwise, permutations, product
 
-from swapgate_router.routing.curves import Curve
+from swapgate_router.routing.curves import PoolCurve
 from swapgate_router.routing.graph import HEAD, TAIL, Graph
-from swapgate_router.routing.market import Link
+from swapgate_router.routing.market import PoolGroup
+from swapgate_router.routing.messages import RouteQuery
 from swapgate_router.routing.paths import MAX_HOPS
-from swapgate_router.routing.plan import Request
-from swapgate_router.routing.pricing import Flow
+from swapgate_router.routing.pricing import GraphSwap
 
 _MAX_PATHS = 12
 
 
-def hooked_paths(graph: Graph, request: Request) -> list[list[Flow]]:
+def hooked_paths(graph: Graph, request: RouteQuery) -> list[list[GraphSwap]]:
     """The shortest paths with a hooked pool. Each of their other swaps uses the best plain pool."""
     if 4 not in request.versions or not graph.market.hooked:
         return []
     return list(islice(_paths(graph, request), _MAX_PATHS))
 
 
-def _paths(graph: Graph, request: Request) -> Iterator[list[Flow]]:
+def _paths(graph: Graph, request: RouteQuery) -> Iterator[list[GraphSwap]]:
     head, tail = graph.assets[:2]
     bases = [asset for asset in graph.market.bases.tokens if asset not in (head, tail)]
     order = 1 if request.exact_in else -1
@@ -32,12 +32,16 @@ def _paths(graph: Graph, request: Request) -> Iterator[list[Flow]]:
                 continue
             for choice in product(*((*link.hooked, None) for link in links)):
                 if any(choice) and (curves := _complete(choice, links, request)):
-                    yield [Flow(c.swap, *ends, 1.0) for c, ends in zip(curves, pairwise(nodes), strict=True)]
+                    yield [
+                        GraphSwap(c.swap, *ends, 1.0) for c, ends in zip(curves, pairwise(nodes), strict=True)
+                    ]
 
 
-def _complete(choice: tuple[Curve | None, ...], links: list[Link], request: Request) -> list[Curve]:
+def _complete(
+    choice: tuple[PoolCurve | None, ...], links: list[PoolGroup], request: RouteQuery
+) -> list[PoolCurve]:
     amount = float(request.amount if request.exact_in else -request.amount)
-    fill = Curve.sell if request.exact_in else Curve.buy
+    fill = PoolCurve.sell if request.exact_in else PoolCurve.buy
     curves = []
     for hooked, link in zip(choice, links, strict=True):
         plain = [curve for curve in link.curves if curve.swap.pool.version in request.versions]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.protocols.pools import NO_HOOKS, Concentrated, Pool, PoolState
-from swapgate_router.routing.curves import Curve, spot_price
+from swapgate_router.routing.curves import PoolCurve, spot_price
 
 _DEPTH_ROOT = math.sqrt(1.02)
 """A pool's depth is what it pays out before its price has moved by 2%."""
@@ -19,19 +19,19 @@ class Bases(NamedTuple):
     dollars: Mapping[Address, float]
 
 
-class Link(NamedTuple):
+class PoolGroup(NamedTuple):
     """The pools that turn one asset into another, with the depth and price of the deepest."""
 
-    curves: tuple[Curve, ...]
-    hooked: tuple[Curve, ...]
+    curves: tuple[PoolCurve, ...]
+    hooked: tuple[PoolCurve, ...]
     depth: float
     price: float
 
 
-_NO_LINK = Link((), (), 0.0, 0.0)
+_NO_LINK = PoolGroup((), (), 0.0, 0.0)
 
 
-class Market:
+class PoolMarket:
     """Curves are derived from the states when first needed, and kept until their pool changes."""
 
     def __init__(self, bases: Bases) -> None:
@@ -41,8 +41,8 @@ class Market:
         self.hooked: set[str] = set()
         self.revision = 0
         self._pools: dict[tuple[Address, Address], set[str]] = {}
-        self._links: dict[tuple[Address, Address], Link] = {}
-        self._curves: dict[tuple[str, bool], Curve] = {}
+        self._links: dict[tuple[Address, Address], PoolGroup] = {}
+        self._curves: dict[tuple[str, bool], PoolCurve] = {}
 
     def asset(self, token: Address) -> Address:
         """The native coin and its wrapped form are one asset."""
@@ -62,14 +62,14 @@ class Market:
                 self.hooked.add(state.pool.id)
             self._pools.setdefault(self._forget(state.pool), set()).add(state.pool.id)
 
-    def link(self, source: Address, target: Address) -> Link:
+    def link(self, source: Address, target: Address) -> PoolGroup:
         if link := self._links.get((source, target)):
             return link
         pool_ids = self._pools.get((source, target) if source < target else (target, source))
         if not pool_ids:
             return _NO_LINK
-        curves: list[Curve] = []
-        hooked: list[Curve] = []
+        curves: list[PoolCurve] = []
+        hooked: list[PoolCurve] = []
         depth = price = 0.0
         for pool_id in sorted(pool_ids):
             state = self.states[pool_id]
@@ -78,11 +78,11 @@ class Market:
             ):
                 continue
             key = (pool_id, self.asset(state.pool.token0) == source)
-            curve = self._curves.get(key) or self._curves.setdefault(key, Curve(state, key[1]))
+            curve = self._curves.get(key) or self._curves.setdefault(key, PoolCurve(state, key[1]))
             (curves if state.pool.hooks == NO_HOOKS else hooked).append(curve)
             if (own := curve.output_until(curve.roots[0] * _DEPTH_ROOT)) > depth:
                 depth, price = own, spot_price(state, key[1])
-        link = self._links[source, target] = Link(tuple(curves), tuple(hooked), depth, price)
+        link = self._links[source, target] = PoolGroup(tuple(curves), tuple(hooked), depth, price)
         return link
 
     def values(self, anchors: Mapping[Address, float], assets: Iterable[Address]) -> dict[Address, float]:

@@ -22,8 +22,8 @@ from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1.discovery_pb2_grpc import DiscoveryServiceStub
 from swapgate.v1.mirror_pb2 import TokenPair, WatchPoolsRequest, WatchPoolsResponse, Widen
 from swapgate_router.routing.market import Bases
+from swapgate_router.routing.messages import PoolSwap
 from swapgate_router.routing.order_flow import OrderFlow
-from swapgate_router.routing.plan import Swap
 from swapgate_router.routing.worker import Changes
 
 log = structlog.get_logger()
@@ -49,7 +49,7 @@ class _Pair:
     used_at: float = 0.0
 
 
-class Mirror:
+class PoolFeed:
     """`failure` is set once the stream has ended. `revision` counts the changes that could move a quote."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Mirror:
         self._heard_at = time.monotonic()
         self._heard = asyncio.Event()
         self._pairs: OrderedDict[tuple[Address, ...], _Pair] = OrderedDict()
-        self._widening: dict[Swap, Reply] = {}
+        self._widening: dict[PoolSwap, Reply] = {}
         self._ids = count(1)
         self._outbox: asyncio.Queue[WatchPoolsRequest] = asyncio.Queue()
         self._replies: dict[int, Reply] = {}
@@ -124,7 +124,7 @@ class Mirror:
     def catch_up(self, block_number: int) -> Reply:
         return self._send(WatchPoolsRequest(catch_up=block_number))
 
-    def widen(self, swap: Swap) -> Reply:
+    def widen(self, swap: PoolSwap) -> Reply:
         if swap not in self._widening:
             request = WatchPoolsRequest(widen=Widen(pool_id=swap.pool.id, downwards=swap.zero_for_one))
             self._widening[swap] = self._send(request)

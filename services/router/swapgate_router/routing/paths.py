@@ -12,7 +12,7 @@ _JOINT_SPREAD = gas.COMMAND[4] + gas.TOKEN_BETWEEN + gas.UNWRAP
 """The most gas by which the next swap can favour one way of reaching a token over another."""
 
 
-class Tariff(NamedTuple):
+class GasRates(NamedTuple):
     """What a unit of gas and a byte of calldata cost, in base units of the trade's inexact side."""
 
     gas: float
@@ -27,7 +27,7 @@ class _Label(NamedTuple):
     path: tuple[Edge, ...]
 
 
-def best_path(graph: Graph, amount: float, tariff: Tariff) -> tuple[Edge, ...]:
+def best_path(graph: Graph, amount: float, tariff: GasRates) -> tuple[Edge, ...]:
     """Return no edges if no path can carry the whole amount."""
     per_gas, per_byte = tariff
     best, best_net = (), -math.inf  # type: tuple[Edge, ...], float

@@ -12,16 +12,24 @@ from swapgate.protocols.tick_math import sqrt_price_at_tick
 from swapgate_router.routing import gas
 from swapgate_router.routing.curves import share_after_fee, spot_price
 from swapgate_router.routing.graph import HEAD, TAIL
-from swapgate_router.routing.market import Market
-from swapgate_router.routing.plan import HookQuestion, Path, Plan, Request, Step, Swap, apportion
+from swapgate_router.routing.market import PoolMarket
+from swapgate_router.routing.messages import (
+    HookQuestion,
+    PoolSwap,
+    PricedPath,
+    PricedRoute,
+    RouteQuery,
+    RouteStep,
+    apportion,
+)
 
 _DUST_SHARE = 1e-9
 
 
-class Flow(NamedTuple):
+class GraphSwap(NamedTuple):
     """A swap between two of the graph's nodes, with its weight among those that leave `near`."""
 
-    swap: Swap
+    swap: PoolSwap
     near: int
     far: int
     weight: float
@@ -36,7 +44,7 @@ class BuysNothing(Exception):
 
 
 class NeedsWindow(Exception):
-    def __init__(self, swap: Swap) -> None:
+    def __init__(self, swap: PoolSwap) -> None:
         self.swap = swap
 
 
@@ -45,7 +53,7 @@ class NeedsAnswer(Exception):
         self.question = question
 
 
-def price(market: Market, request: Request, flows: Sequence[Flow]) -> Plan:
+def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -> PricedRoute:
     """`flows` come with every flow into a node before any flow out of it."""
     book = _Book(market, request)
     steps, paths = (_price_exact_in if request.exact_in else _price_exact_out)(book, request, flows)
@@ -68,13 +76,17 @@ def price(market: Market, request: Request, flows: Sequence[Flow]) -> Plan:
         after_fees += path.amount_in * rate * kept
     impact = 1 - amount_out / after_fees if after_fees > amount_out else 0.0
     cost = used * request.gas_price + size * request.data_fee_per_byte
-    return Plan(tuple(steps), tuple(paths), amount_in, amount_out, used, cost, at_mid / amount_in, impact)
+    return PricedRoute(
+        tuple(steps), tuple(paths), amount_in, amount_out, used, cost, at_mid / amount_in, impact
+    )
 
 
-def _price_exact_in(book: "_Book", request: Request, flows: Sequence[Flow]) -> tuple[list[Step], list[Path]]:
+def _price_exact_in(
+    book: "_Book", request: RouteQuery, flows: Sequence[GraphSwap]
+) -> tuple[list[RouteStep], list[PricedPath]]:
     """Each pool is used once. What reaches a token by several pools is gathered, then shared out again."""
     held: dict[int, int] = defaultdict(int, {HEAD: request.amount})
-    outputs: dict[Swap, int] = {}
+    outputs: dict[PoolSwap, int] = {}
     steps = []
     for node, runs in _runs(flows).items():
         parts = apportion(held[node], [run[0].weight for run in runs])
@@ -84,25 +96,29 @@ def _price_exact_in(book: "_Book", request: Request, flows: Sequence[Flow]) -> t
                 amount = outputs[flow.swap] = book.sell(flow.swap, amount)
             held[run[-1].far] += amount
             steps.append(
-                Step(tuple(flow.swap for flow in run), amount_in, amount, node != HEAD and run is runs[-1])
+                RouteStep(
+                    tuple(flow.swap for flow in run), amount_in, amount, node != HEAD and run is runs[-1]
+                )
             )
     shares = _paths(flows)
-    through: dict[Swap, float] = defaultdict(float)
+    through: dict[PoolSwap, float] = defaultdict(float)
     for swaps, share in shares:
         through[swaps[-1]] += share
     ins = apportion(request.amount, [share for _, share in shares])
     outs = apportion(held[TAIL], [outputs[swaps[-1]] * share / through[swaps[-1]] for swaps, share in shares])
-    return steps, [Path(swaps, *amounts) for (swaps, _), *amounts in zip(shares, ins, outs, strict=True)]
+    return steps, [
+        PricedPath(swaps, *amounts) for (swaps, _), *amounts in zip(shares, ins, outs, strict=True)
+    ]
 
 
-def _runs(flows: Sequence[Flow]) -> dict[int, list[list[Flow]]]:
+def _runs(flows: Sequence[GraphSwap]) -> dict[int, list[list[GraphSwap]]]:
     """The flows that one command can make in a row, by the node that they leave, in execution order."""
-    leaving: dict[int, list[Flow]] = defaultdict(list)
+    leaving: dict[int, list[GraphSwap]] = defaultdict(list)
     arriving: dict[int, int] = defaultdict(int)
     for flow in flows:
         leaving[flow.near].append(flow)
         arriving[flow.far] += 1
-    runs: dict[int, list[list[Flow]]] = {}
+    runs: dict[int, list[list[GraphSwap]]] = {}
     for node in list(leaving):
         for first in leaving.get(node, ()):
             run = [first]
@@ -117,21 +133,23 @@ def _runs(flows: Sequence[Flow]) -> dict[int, list[list[Flow]]]:
     return runs
 
 
-def _order(runs: list[list[Flow]]) -> None:
+def _order(runs: list[list[GraphSwap]]) -> None:
     """The largest goes last, to absorb a moved price. Alike ones stand together, to share their set-up."""
     last = max(runs, key=lambda run: run[0].weight)[0].swap
 
-    def place(run: list[Flow]) -> tuple[bool, bool, int, float]:
+    def place(run: list[GraphSwap]) -> tuple[bool, bool, int, float]:
         swap, version = run[0].swap, run[0].swap.pool.version
         return swap.token_in == last.token_in, version == last.pool.version, version, run[0].weight
 
     runs.sort(key=place)
 
 
-def _price_exact_out(book: "_Book", request: Request, flows: Sequence[Flow]) -> tuple[list[Step], list[Path]]:
+def _price_exact_out(
+    book: "_Book", request: RouteQuery, flows: Sequence[GraphSwap]
+) -> tuple[list[RouteStep], list[PricedPath]]:
     """Each path runs by itself, on the pools as the paths before it left them."""
     shares = _paths(flows)
-    steps: list[Step] = []
+    steps: list[RouteStep] = []
     paths = []
     for (backwards, _), amount in zip(shares, apportion(request.amount, [s for _, s in shares]), strict=True):
         if not amount:
@@ -142,19 +160,19 @@ def _price_exact_out(book: "_Book", request: Request, flows: Sequence[Flow]) -> 
                 runs[-1].insert(0, swap)
             else:
                 runs.append([swap])
-        own: list[Step] = []
+        own: list[RouteStep] = []
         for run in runs:
             amount_in, delivered = book.buy(run, amount)
             if not own:
                 output = delivered
-            own.insert(0, Step(tuple(run), amount_in, amount))
+            own.insert(0, RouteStep(tuple(run), amount_in, amount))
             amount = amount_in - (-amount_in * request.margin_bps // BPS)
         steps += own
-        paths.append(Path(backwards[::-1], amount_in, output))
+        paths.append(PricedPath(backwards[::-1], amount_in, output))
     return steps, paths
 
 
-def _paths(flows: Sequence[Flow]) -> list[tuple[tuple[Swap, ...], float]]:
+def _paths(flows: Sequence[GraphSwap]) -> list[tuple[tuple[PoolSwap, ...], float]]:
     """Tell the flows as few paths from HEAD to TAIL, each with its share of the trade, largest first."""
     totals: dict[int, float] = defaultdict(float)
     for flow in flows:
@@ -168,7 +186,7 @@ def _paths(flows: Sequence[Flow]) -> list[tuple[tuple[Swap, ...], float]]:
         left.append(reaching[flow.near] * flow.weight / totals[flow.near])
         reaching[flow.far] += left[i]
         leaving[flow.near].append(i)
-    paths: list[tuple[tuple[Swap, ...], float]] = []
+    paths: list[tuple[tuple[PoolSwap, ...], float]] = []
     while True:
         path = [max(leaving[HEAD], key=left.__getitem__)]
         while (node := flows[path[-1]].far) != TAIL:
@@ -183,14 +201,14 @@ def _paths(flows: Sequence[Flow]) -> list[tuple[tuple[Swap, ...], float]]:
 class _Book:
     """The market as one transaction changes it. `gas` adds up what depends on the amounts."""
 
-    def __init__(self, market: Market, request: Request) -> None:
+    def __init__(self, market: PoolMarket, request: RouteQuery) -> None:
         self.gas = 0
         self._states = market.states
         self._answers = request.hook_answers
         self._reserves: dict[str, Reserves] = {}
         self._swapped: dict[str, tuple[Concentrated, swap_math.Swapped]] = {}
 
-    def sell(self, swap: Swap, amount: int) -> int:
+    def sell(self, swap: PoolSwap, amount: int) -> int:
         if not amount:
             raise BuysNothing
         state = self._state(swap)
@@ -207,7 +225,7 @@ class _Book:
             raise BuysNothing
         return output
 
-    def buy(self, swaps: Sequence[Swap], amount_out: int) -> tuple[int, int]:
+    def buy(self, swaps: Sequence[PoolSwap], amount_out: int) -> tuple[int, int]:
         """Return the input, and the output that it really gives."""
         amount = amount_out
         for swap in reversed(swaps):
@@ -226,12 +244,12 @@ class _Book:
                 amount_out = self.sell(swap, amount_out)
         return amount, amount_out
 
-    def _state(self, swap: Swap) -> PoolState:
+    def _state(self, swap: PoolSwap) -> PoolState:
         if earlier := self._swapped.get(swap.pool.id):
             return swap_math.state_after(*earlier)
         return self._reserves.get(swap.pool.id) or self._states[swap.pool.id]
 
-    def _swap(self, swap: Swap, state: Concentrated, exact_in: bool, amount: int) -> int:
+    def _swap(self, swap: PoolSwap, state: Concentrated, exact_in: bool, amount: int) -> int:
         if amount > MAX_AMOUNT:
             raise Unfillable
         if swap.pool.hooks != NO_HOOKS:
@@ -259,5 +277,5 @@ class _Book:
         return answer[0]
 
 
-def _sides(state: Reserves, swap: Swap) -> tuple[int, int]:
+def _sides(state: Reserves, swap: PoolSwap) -> tuple[int, int]:
     return (state.reserve0, state.reserve1) if swap.zero_for_one else (state.reserve1, state.reserve0)

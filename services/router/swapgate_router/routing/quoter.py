@@ -23,10 +23,10 @@ from swapgate.protocols import v4_quoter
 from swapgate.runtime.channels import router_endpoint
 from swapgate_router.routing import gas
 from swapgate_router.routing.discovery_link import DiscoveryLink, Resolved
-from swapgate_router.routing.mirror import Mirror, outcome
-from swapgate_router.routing.plan import Found, HookAnswers, HookQuestion, Plan, Request
+from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
+from swapgate_router.routing.mirror import PoolFeed, outcome
 from swapgate_router.routing.refusals import no_route
-from swapgate_router.routing.route import Hop, Leg, Quote, Routing, Trade
+from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 from swapgate_router.routing.searcher import Searcher
 from swapgate_router.routing.worker import Job
 
@@ -39,7 +39,7 @@ _MAX_ROUNDS = 16
 _RESYNC_SECONDS = 15
 
 
-class _Head(NamedTuple):
+class _Seen(NamedTuple):
     """The mirror as the search saw it."""
 
     block_number: int
@@ -152,7 +152,7 @@ class Quoter:
             return None
         return None if price is None else Fraction(price * 10**token.decimals)
 
-    async def _quote(self, mirror: Mirror, trade: Trade, urgent: bool) -> Quote:
+    async def _quote(self, mirror: PoolFeed, trade: Trade, urgent: bool) -> Quote:
         with mirror.watching(*_pair(trade)) as loaded:
             skipped_hooks = (await outcome(loaded)).skipped_hooks
             await self._discovery.make_current(mirror)
@@ -164,7 +164,7 @@ class Quoter:
                 raise no_route(trade, found, mirror, skipped_hooks)
             return _swap_quote(trade, mirror, found, found.plan, head)
 
-    async def _search(self, mirror: Mirror, trade: Trade, urgent: bool) -> tuple[Found, _Head]:
+    async def _search(self, mirror: PoolFeed, trade: Trade, urgent: bool) -> tuple[SearchResult, _Seen]:
         """Search until the result rests on nothing unknown: neither ticks nor hooks."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: list[int] = []
@@ -184,7 +184,7 @@ class Quoter:
                 raise SwapgateError(Code.ROUTING_ERROR, message)
         return found, head._replace(block_number=min(asked_at)) if asked_at else head
 
-    async def _ask_hooks(self, trade: Trade, found: Found, block: int) -> HookAnswers:
+    async def _ask_hooks(self, trade: Trade, found: SearchResult, block: int) -> HookAnswers:
         chain, quoter = trade.chain, trade.chain.contracts.v4_quoter
         node = self._nodes.get(chain.name) or self._nodes.setdefault(chain.name, EvmNode(chain))
         reads = [v4_quoter.quote(quoter, *swap, trade.exact_in, amount) for swap, amount in found.ask]
@@ -205,8 +205,8 @@ def _pair(trade: Trade) -> tuple[Address, Address]:
     return NATIVE, next((base for base in bases if base.stable), bases[-1]).address
 
 
-def _request(trade: Trade, mirror: Mirror, answers: HookAnswers) -> Request:
-    return Request(
+def _request(trade: Trade, mirror: PoolFeed, answers: HookAnswers) -> RouteQuery:
+    return RouteQuery(
         token_in=trade.token_in.address,
         token_out=trade.token_out.address,
         amount=trade.amount,
@@ -219,22 +219,25 @@ def _request(trade: Trade, mirror: Mirror, answers: HookAnswers) -> Request:
     )
 
 
-def _job(mirror: Mirror, question: Request | Address, process: object) -> tuple[Job, _Head]:
+def _job(mirror: PoolFeed, question: RouteQuery | Address, process: object) -> tuple[Job, _Seen]:
     # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
     mirror.require_fresh()
-    return Job(mirror.chain.name, mirror.changes_for(process), question), _Head(
+    return Job(mirror.chain.name, mirror.changes_for(process), question), _Seen(
         mirror.block_number, mirror.revision
     )
 
 
-def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _Head) -> Quote:
+def _swap_quote(trade: Trade, mirror: PoolFeed, found: SearchResult, plan: PricedRoute, head: _Seen) -> Quote:
     ends = {trade.token_in.address: trade.token_in, trade.token_out.address: trade.token_out}
 
     def token(address: Address) -> Token:
         return ends.get(address) or mirror.tokens[address]
 
     legs = tuple(
-        Leg(tuple(Hop(swap.pool, token(swap.token_in), token(swap.token_out)) for swap in swaps), *amounts)
+        RouteLeg(
+            tuple(RouteHop(swap.pool, token(swap.token_in), token(swap.token_out)) for swap in swaps),
+            *amounts,
+        )
         for swaps, *amounts in plan.paths
     )
     wrapped = trade.chain.wrapped_native.address
@@ -247,7 +250,7 @@ def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _H
     return Quote(
         id=secrets.token_hex(16),
         trade=trade,
-        routing=Routing.CLASSIC,
+        routing=RouteType.CLASSIC,
         legs=legs,
         amount_in=plan.amount_in,
         amount_out=plan.amount_out,
@@ -264,7 +267,7 @@ def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _H
     )
 
 
-def _wrap_quote(trade: Trade, mirror: Mirror, usd_per_wei: float | None, head: _Head) -> Quote:
+def _wrap_quote(trade: Trade, mirror: PoolFeed, usd_per_wei: float | None, head: _Seen) -> Quote:
     wraps = trade.token_in.is_native
     used = gas.DEPOSIT if wraps else gas.WITHDRAW
     tokens = (trade.token_in.address, trade.token_out.address)
@@ -272,7 +275,7 @@ def _wrap_quote(trade: Trade, mirror: Mirror, usd_per_wei: float | None, head: _
     return Quote(
         id=secrets.token_hex(16),
         trade=trade,
-        routing=Routing.WRAP if wraps else Routing.UNWRAP,
+        routing=RouteType.WRAP if wraps else RouteType.UNWRAP,
         legs=(),
         amount_in=trade.amount,
         amount_out=trade.amount,

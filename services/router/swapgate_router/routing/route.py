@@ -1,4 +1,4 @@
-"""A route and a quote. The journal stores routes, so a change to `Hop` or `Leg` is a change of format."""
+"""A trade, its route and its quote. The journal stores `RouteHop` and `RouteLeg`, so they are a format."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,12 +12,12 @@ from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Pool, Version
 from swapgate.protocols.uniswapx_orders import Order
-from swapgate_router.routing.plan import Step
+from swapgate_router.routing.messages import RouteStep
 
 ALL_VERSIONS: frozenset[Version] = frozenset({2, 3, 4})
 
 
-class Routing(StrEnum):
+class RouteType(StrEnum):
     CLASSIC = "CLASSIC"
     WRAP = "WRAP"
     UNWRAP = "UNWRAP"
@@ -30,11 +30,11 @@ class Routing(StrEnum):
 
     @property
     def is_wrap(self) -> bool:
-        return self in (Routing.WRAP, Routing.UNWRAP)
+        return self in (RouteType.WRAP, RouteType.UNWRAP)
 
     @property
     def is_order(self) -> bool:
-        return self in (Routing.DUTCH, Routing.DUTCH_V2, Routing.DUTCH_V3, Routing.PRIORITY)
+        return self in (RouteType.DUTCH, RouteType.DUTCH_V2, RouteType.DUTCH_V3, RouteType.PRIORITY)
 
     @property
     def order_type(self) -> OrderType:
@@ -48,7 +48,7 @@ class Source(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Hop:
+class RouteHop:
     """One swap. The tokens are the pool's own, so a wrap or an unwrap may lie between two hops."""
 
     pool: Pool
@@ -57,10 +57,10 @@ class Hop:
 
 
 @dataclass(frozen=True, slots=True)
-class Leg:
+class RouteLeg:
     """One path, with its share of the trade."""
 
-    hops: tuple[Hop, ...]
+    hops: tuple[RouteHop, ...]
     amount_in: int
     amount_out: int
 
@@ -98,7 +98,7 @@ class Trade:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class ApiOffer:
     """The Trading API's quote for one swapper. `body` is its JSON, which goes back to it unchanged."""
 
     swapper: Address
@@ -122,8 +122,8 @@ class Quote:
 
     id: str
     trade: Trade
-    routing: Routing
-    legs: tuple[Leg, ...]
+    routing: RouteType
+    legs: tuple[RouteLeg, ...]
     amount_in: int
     amount_out: int
     limit: int
@@ -135,8 +135,8 @@ class Quote:
     block_number: int
     created_at: float
     expires_at: float
-    steps: tuple[Step, ...] = ()
-    offer: Offer | None = None
+    steps: tuple[RouteStep, ...] = ()
+    offer: ApiOffer | None = None
     note: str = ""
     impact_measured: bool = True  # not where the API quoted and we have no route of our own
 

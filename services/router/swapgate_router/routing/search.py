@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from swapgate_router.routing import pricing
 from swapgate_router.routing.graph import HEAD, Edge, Graph
 from swapgate_router.routing.hooked import hooked_paths
-from swapgate_router.routing.market import Market
-from swapgate_router.routing.paths import Tariff, best_path
-from swapgate_router.routing.plan import Found, Plan, Request, Swap
-from swapgate_router.routing.pricing import Flow
+from swapgate_router.routing.market import PoolMarket
+from swapgate_router.routing.messages import PoolSwap, PricedRoute, RouteQuery, SearchResult
+from swapgate_router.routing.paths import GasRates, best_path
+from swapgate_router.routing.pricing import GraphSwap
 from swapgate_router.routing.splits import best_split
 
 _MAX_GRAPHS = 128
@@ -20,24 +20,24 @@ _MAX_GAS_SHARE = 0.05 / 100_000
 class Search:
     """Searches one market, keeping the graphs of recent kinds of trade until a pool changes."""
 
-    def __init__(self, market: Market) -> None:
+    def __init__(self, market: PoolMarket) -> None:
         self.market = market
         self._revision = market.revision
         self._graphs: dict[object, Graph] = {}
 
-    def find(self, request: Request) -> Found:
+    def find(self, request: RouteQuery) -> SearchResult:
         graph = self._graph(request)
         amount = float(request.amount if request.exact_in else -request.amount)
         wei = _wei_value(graph, request)
-        tariff = Tariff(wei * request.gas_price, wei * request.data_fee_per_byte)
+        tariff = GasRates(wei * request.gas_price, wei * request.data_fee_per_byte)
         path = best_path(graph, amount, tariff)
-        candidates = [[Flow(edge.curve.swap, edge.near, edge.far, 1.0) for edge in path]] if path else []
+        candidates = [[GraphSwap(edge.curve.swap, edge.near, edge.far, 1.0) for edge in path]] if path else []
         if split := best_split(graph, amount, tariff, path):
             parts = split.parts.items()
-            candidates.append([Flow(e.curve.swap, e.near, e.far, abs(part.given)) for e, part in parts])
+            candidates.append([GraphSwap(e.curve.swap, e.near, e.far, abs(part.given)) for e, part in parts])
         candidates += hooked_paths(graph, request)
 
-        def net(plan: Plan) -> float:
+        def net(plan: PricedRoute) -> float:
             return (plan.amount_out if request.exact_in else -plan.amount_in) - plan.gas_cost * wei
 
         plans, widen, ask, too_small = [], [], [], False
@@ -58,11 +58,11 @@ class Search:
         ends = (*graph.assets[:2], self.market.wrapped)
         usd_prices = {asset: graph.usd_prices[asset] for asset in ends if asset in graph.usd_prices}
         connected = bool(candidates or graph.best_rate)
-        return Found(
+        return SearchResult(
             best, usd_prices, connected, too_small, tuple(dict.fromkeys(widen)), tuple(dict.fromkeys(ask))
         )
 
-    def _graph(self, request: Request) -> Graph:
+    def _graph(self, request: RouteQuery) -> Graph:
         if self._revision != self.market.revision or len(self._graphs) > _MAX_GRAPHS:
             self._revision = self.market.revision
             self._graphs.clear()
@@ -72,14 +72,14 @@ class Search:
         return self._graphs[key]
 
 
-def _wei_value(graph: Graph, request: Request) -> float:
+def _wei_value(graph: Graph, request: RouteQuery) -> float:
     worth = request.amount * graph.values[HEAD]
     return min(
         graph.wei, worth * _MAX_GAS_SHARE / max(request.gas_price + request.data_fee_per_byte / 100, 1)
     )
 
 
-def _worth_widening(graph: Graph, request: Request, plan: Plan | None) -> list[Swap]:
+def _worth_widening(graph: Graph, request: RouteQuery, plan: PricedRoute | None) -> list[PoolSwap]:
     """The pools that the trade could empty to their window's end at a price that it would still take."""
     worth = request.amount * graph.values[HEAD]
     if plan is None:
@@ -103,7 +103,7 @@ def _worth_widening(graph: Graph, request: Request, plan: Plan | None) -> list[S
     return swaps
 
 
-def _signed(amount: float, request: Request) -> float:
+def _signed(amount: float, request: RouteQuery) -> float:
     return amount if request.exact_in else -amount
 
 

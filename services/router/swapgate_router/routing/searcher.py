@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import structlog
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_router.routing.worker import LENGTH, Fault, Job, frame
+from swapgate_router.routing.worker import LENGTH, Job, SearchFault, frame
 
 log = structlog.get_logger()
 
@@ -113,7 +113,7 @@ class Searcher:
                     answer = await self._process.send(job)
                 except ConnectionError:
                     continue
-                if isinstance(answer, Fault):
+                if isinstance(answer, SearchFault):
                     raise RuntimeError(f"the search failed:\n{answer.trace}")
                 return answer, context
         finally:

@@ -8,7 +8,7 @@ from swapgate_router.routing import gas
 from swapgate_router.routing.balance import Split, balance, connected
 from swapgate_router.routing.curves import Overflow
 from swapgate_router.routing.graph import HEAD, TAIL, Edge, Graph
-from swapgate_router.routing.paths import Tariff
+from swapgate_router.routing.paths import GasRates
 
 MAX_SWAPS = 16
 
@@ -24,7 +24,7 @@ _OVERFLOW_RATE = 1e-3
 Detour = tuple[Edge, ...]
 
 
-def best_split(graph: Graph, amount: float, tariff: Tariff, path: Sequence[Edge]) -> Split | None:
+def best_split(graph: Graph, amount: float, tariff: GasRates, path: Sequence[Edge]) -> Split | None:
     """Return None if nothing beats the path or, where there is no path, if no split can carry the amount."""
     best_rate = graph.best_rate
     if not best_rate:
@@ -50,7 +50,7 @@ def best_split(graph: Graph, amount: float, tariff: Tariff, path: Sequence[Edge]
 
 
 class _Improver:
-    def __init__(self, graph: Graph, amount: float, tariff: Tariff, start: Split) -> None:
+    def __init__(self, graph: Graph, amount: float, tariff: GasRates, start: Split) -> None:
         self._graph = graph
         self._amount = amount
         self._tariff = tariff

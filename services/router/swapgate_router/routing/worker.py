@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.pools import Concentrated, PoolState
-from swapgate_router.routing.market import Bases, Market
-from swapgate_router.routing.plan import Request
+from swapgate_router.routing.market import Bases, PoolMarket
+from swapgate_router.routing.messages import RouteQuery
 from swapgate_router.routing.search import Search
 
 LENGTH = struct.Struct("<I")
@@ -36,10 +36,10 @@ class Job(NamedTuple):
 
     chain: str
     changes: Changes | None
-    question: Request | Address
+    question: RouteQuery | Address
 
 
-class Fault(NamedTuple):
+class SearchFault(NamedTuple):
     trace: str
 
 
@@ -50,7 +50,7 @@ def frame(message: object) -> bytes:
 
 def answer(searches: dict[str, Search], job: Job) -> object:
     if job.changes and job.changes.bases:
-        searches[job.chain] = Search(Market(job.changes.bases))
+        searches[job.chain] = Search(PoolMarket(job.changes.bases))
     market = searches[job.chain].market
     if job.changes:
         _, changed, moved, removed = job.changes
@@ -59,7 +59,7 @@ def answer(searches: dict[str, Search], job: Job) -> object:
             assert isinstance(known, Concentrated)
             changed.append(replace(state, ticks=known.ticks))
         market.apply(changed, removed)
-    if isinstance(job.question, Request):
+    if isinstance(job.question, RouteQuery):
         return searches[job.chain].find(job.question)
     asset = market.asset(job.question)
     return market.values(market.bases.dollars, [asset]).get(asset)
@@ -75,5 +75,5 @@ def main() -> None:
             try:
                 reply = answer(searches, job)
             except Exception:
-                reply = Fault(traceback.format_exc())
+                reply = SearchFault(traceback.format_exc())
             router.sendall(frame(reply))

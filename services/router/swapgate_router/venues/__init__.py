@@ -1,1 +1,1 @@
-"""Each venue turns a request into a plan, and reads the outcome from its receipt."""
+"""A folder for each venue. A venue turns a request into a plan, and reads what came of it."""

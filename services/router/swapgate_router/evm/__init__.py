@@ -1,0 +1,1 @@
+"""Funds, simulation, sending and following on an EVM chain."""

@@ -1,0 +1,128 @@
+"""An operation's steps on an EVM chain: permits to sign, and transactions to see mined."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import EvmNode, Receipt
+from swapgate_router.evm.checks import EvmEvidence
+from swapgate_router.evm.follower import Replaced, TxFollower
+from swapgate_router.evm.funds import Funds, read_funds
+from swapgate_router.evm.history import revert_reason
+from swapgate_router.evm.next_step import add_next_step
+from swapgate_router.evm.sender import TxSender
+from swapgate_router.evm.venue import EvmVenue
+from swapgate_router.model.operation import Mined, State, Step, StepState
+from swapgate_router.model.plan import GapTerms
+from swapgate_router.pipeline.driver import PASSING, Driver
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.signer_client import SignerClient
+
+
+@dataclass
+class EvmDriver(Driver[EvmLane, EvmEvidence]):
+    venue: EvmVenue
+    signer: SignerClient
+    private: EvmNode | None
+    fill_gap: Callable[[int], Awaitable[None]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._sender = TxSender(self.flight, self.lane, self.signer, self.private)
+        self._funds: Funds | None = None
+
+    async def _add_step(self, clearance: EvmEvidence | None) -> None:
+        self._funds = await add_next_step(self._operation, self.lane, clearance)
+
+    async def _carry_out(self, step: Step) -> None:
+        await (self._transact(step) if step.call else self._sign_permit(step))
+
+    async def _sign_permit(self, step: Step) -> None:
+        operation = self._operation
+        assert step.permit is not None
+        await self.flight.save()
+        if operation.must_stop:
+            step.state = StepState.DROPPED
+            return
+        try:
+            step.signature = await self.signer.sign_permit(
+                operation.signing_id(0), operation.wallet, operation.chain_id, step.permit
+            )
+        except SwapgateError as error:
+            if error.code not in PASSING:
+                step.state = StepState.DROPPED
+            raise
+        step.state = StepState.DONE
+        if step.planned:
+            operation.move_to(State.SUCCESS)
+        await self.flight.save()
+
+    async def _transact(self, step: Step) -> None:
+        delivery = None if step.signed else await self._sender.start(step, self._funds)
+        if step.state is StepState.DROPPED:
+            if isinstance(self._operation.plan.terms, GapTerms):
+                self._operation.cancel_requested = True  # an operation has taken the nonce meanwhile
+            return
+        outcome = await TxFollower(self._sender, step, delivery, self.fill_gap).follow()
+        assert step.nonce is not None
+        if outcome.tx_hash:
+            self.lane.note_consumed(step.nonce, outcome.tx_hash, outcome.block_number)
+        if isinstance(outcome, Replaced):
+            self._replaced(step, outcome)
+        else:
+            await self._mined(step, outcome)
+        await self.flight.save()
+
+    def _replaced(self, step: Step, outcome: Replaced) -> None:
+        """Only a transaction that no node ever accepted is signed again, at another nonce."""
+        operation = self._operation
+        step.state = StepState.REPLACED
+        if not outcome.tx_hash:
+            message = (
+                f"Nonce {step.nonce} is used, but the node shows no receipt and cannot show what used it. "
+                f"Look up {step.signed[0].tx_hash} before you try again."
+            )
+            operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+        elif outcome.was_sent or isinstance(operation.plan.terms, GapTerms):
+            message = f"Another user of the key replaced its transaction with {outcome.tx_hash}."
+            operation.move_to(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
+
+    async def _mined(self, step: Step, receipt: Receipt) -> None:
+        # All that can fail comes before the first change, so a failure leaves the step pending.
+        operation, node = self._operation, self.lane.node
+        cancelled = any(a.cancels and a.tx_hash == receipt.tx_hash for a in step.signed)
+        completes = step.planned and operation.calls_done + 1 == len(operation.plan.calls)
+        cost = await node.cost_of(receipt)
+        self.venue.saw_block(node.chain, receipt.block_number)
+        if cancelled:
+            step.state = StepState.CANCELLED
+            operation.stop()
+        elif not receipt.succeeded:
+            error = await self._revert_error(step, receipt)
+            step.state = StepState.REVERTED
+            if error:
+                operation.move_to(State.REVERTED, error)
+        elif completes:
+            await self._complete(step, receipt)
+        else:
+            step.state = StepState.DONE
+        step.mined = Mined(receipt.tx_hash, receipt.block_number, receipt.gas_used, receipt.gas_price, cost)
+
+    async def _complete(self, step: Step, receipt: Receipt) -> None:
+        """The plan's last call has succeeded."""
+        operation = self._operation
+        operation.moved = await self.venue.moved(operation, self.lane.node, receipt)
+        step.state = StepState.DONE
+        operation.move_to(State.SUCCESS)
+
+    async def _revert_error(self, step: Step, receipt: Receipt) -> SwapgateError | None:
+        """None where someone saw the permit in the mempool and submitted it first: try again."""
+        node, wallet = self.lane.node, self.lane.wallet
+        assert step.call is not None
+        if step.permit:
+            funds = await read_funds(node, wallet, self._operation.plan.spend)
+            if funds.permit and funds.permit.nonce > step.permit.details[0].nonce:
+                return None
+        reason = await revert_reason(node, wallet, step.call, step.gas_limit, receipt)
+        message = f"The {step.name} {receipt.tx_hash} reverted: {reason}. Only its gas was spent."
+        return SwapgateError(Code.TX_REVERTED, message, {"tx_hash": receipt.tx_hash})

@@ -1,0 +1,67 @@
+"""What to offer for gas, and what a rollup charges beside it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from swapgate.nodes.evm import EvmNode, quantity
+from swapgate.nodes.jsonrpc import NodeError
+from swapgate.protocols.rollups import op_stack_fee_reads
+
+HEADROOM = 2
+"""A budget that holds this many times an estimated fee needs no closer look."""
+
+_GAS_BUFFER_PERCENT = 20
+_ENVELOPE_BYTES = 60
+"""What an unsigned transaction holds beside its calldata, at most."""
+
+
+@dataclass(frozen=True, slots=True)
+class GasFees:
+    """The market for gas at one block. `cap` takes the usual fee cap's place, to fit a budget."""
+
+    block_number: int
+    base_fee: int
+    tip: int
+    cap: int | None = None
+
+    @property
+    def max_fee(self) -> int:
+        """Twice the base fee outlasts five full blocks. What is not needed is not charged."""
+        return self.cap or max(2 * self.base_fee + self.tip, 1)
+
+    def least_fee(self, tip: int) -> int:
+        """The lowest cap that pays this tip in the next block, whose base fee is at most an eighth higher."""
+        return max((9 * self.base_fee + 7) // 8 + tip, 1)
+
+
+async def read_fees(node: EvmNode) -> GasFees:
+    header, tip = await asyncio.gather(node.header(), _tip(node))
+    if tip is None:
+        tip = max(await node.ask(quantity, "eth_gasPrice") - header.base_fee, 0)
+    return GasFees(header.number, header.base_fee, tip)
+
+
+def with_buffer(gas: int) -> int:
+    return gas * (100 + _GAS_BUFFER_PERCENT) // 100
+
+
+def outbid(fee: int) -> int:
+    """Nodes take a replacement that raises both fees by a tenth; an eighth clears their rounding."""
+    return fee + fee // 8 + 1
+
+
+async def rollup_fee(node: EvmNode, calldata_bytes: int, gas: int) -> int:
+    """The most that an OP-stack chain charges outside the gas limit. Arbitrum charges its share as gas."""
+    if node.chain.fee_model != "op-stack":
+        return 0
+    l1_fee, operator_fee = op_stack_fee_reads(calldata_bytes + _ENVELOPE_BYTES, gas)
+    # A chain from before the operator fee has no such function, which read_many answers with None.
+    known, extra = await asyncio.gather(node.read(l1_fee), node.read_many([operator_fee]))
+    return int(known + (extra[0] or 0))
+
+
+async def _tip(node: EvmNode) -> int | None:
+    try:
+        return await node.priority_fee()
+    except NodeError:
+        return None

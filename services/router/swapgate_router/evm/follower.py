@@ -1,0 +1,141 @@
+"""Follows a sent transaction until its nonce is consumed at confirmation depth, and helps it along."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from swapgate.core.errors import SwapgateError
+from swapgate.nodes.evm import Header, Receipt
+from swapgate_router.evm.fees import read_fees
+from swapgate_router.evm.history import find_nonce_use
+from swapgate_router.evm.sender import SendResult, TxSender
+from swapgate_router.model.operation import Step
+from swapgate_router.pipeline.lane import NonceCount
+
+_MAX_RESEND_SECONDS = 5
+_BUMPS_ABOVE_MARKET = 3
+_UNEXPLAINED_SECONDS = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Replaced:
+    """Another transaction has the nonce. `tx_hash` is empty where the node cannot show which.
+
+    With `was_sent` ours may have been pending, so the key's other user may have replaced it on purpose.
+    """
+
+    tx_hash: str
+    block_number: int
+    was_sent: bool
+
+
+class TxFollower:
+    def __init__(
+        self,
+        sender: TxSender,
+        step: Step,
+        delivery: SendResult | None,
+        fill_gap: Callable[[int], Awaitable[None]],
+    ) -> None:
+        """`delivery` is how the first send went, or None after a restart."""
+        assert step.nonce is not None
+        self._sender, self._step, self._nonce, self._fill_gap = sender, step, step.nonce, fill_gap
+        self._lane, self._node, self._chain = sender.lane, sender.lane.node, sender.lane.chain
+        self._operation = sender.flight.operation
+        self._was_sent = delivery is not SendResult.NONCE_TAKEN
+        self._sent_at = time.time() if delivery in (SendResult.ACCEPTED, SendResult.NONCE_TAKEN) else 0.0
+        self._replaced_at = step.attempts[-1].created_at
+        self._cancel_tried = False
+        self._unexplained_since: float | None = None
+
+    async def follow(self) -> Receipt | Replaced:
+        delay, waited = self._chain.poll_seconds / 32, 0.0
+        while True:
+            try:
+                if outcome := await self._look(await self._lane.progress(max_age=waited * 0.9)):
+                    return outcome
+            except SwapgateError as error:
+                self._sender.flight.note_fault(error)
+            await self._sender.flight.changed.wait(delay)
+            delay, waited = min(delay * 2, self._chain.poll_seconds), delay
+
+    async def _look(self, progress: NonceCount) -> Receipt | Replaced | None:
+        if progress.mined <= self._nonce:
+            self._unexplained_since = None
+            await self._help(first_in_line=progress.mined == self._nonce)
+            return None
+        for attempt in reversed(self._step.signed):
+            if receipt := await self._canonical_receipt(attempt.tx_hash, progress.head):
+                return receipt if self._is_deep(receipt.block_number, progress.head) else None
+        return await self._explain(progress.head)
+
+    async def _canonical_receipt(self, tx_hash: str, head: Header) -> Receipt | None:
+        receipt = await self._node.receipt(tx_hash)
+        if receipt is None or receipt.block_number > head.number:
+            return receipt
+        block = head if receipt.block_number == head.number else await self._node.header(receipt.block_number)
+        return receipt if block.hash == receipt.block_hash else None
+
+    def _is_deep(self, block_number: int, head: Header) -> bool:
+        return head.number - block_number + 1 >= self._chain.confirmations
+
+    async def _explain(self, head: Header) -> Receipt | Replaced | None:
+        """The nonce counts as used, yet none of our transactions has a receipt."""
+        use = await find_nonce_use(self._node, self._lane.wallet, self._nonce, head.number)
+        if use is None:
+            now = time.time()
+            self._unexplained_since = self._unexplained_since or now
+            if now > max(self._unexplained_since, self._operation.plan.deadline) + _UNEXPLAINED_SECONDS:
+                return Replaced("", head.number, was_sent=True)
+            await self._resend()
+            return None
+        if not self._is_deep(use.block_number, head) or any(
+            use.tx_hash == a.tx_hash for a in self._step.signed
+        ):
+            return None
+        could_copy = self._was_sent and use.block_number > self._step.attempts[0].block_number
+        if could_copy and use.call == self._step.call:
+            # The owner sped it up from another wallet: that is this step, under another hash.
+            return await self._canonical_receipt(use.tx_hash, head)
+        return Replaced(use.tx_hash, use.block_number, could_copy)
+
+    async def _help(self, first_in_line: bool) -> None:
+        step, chain = self._step, self._chain
+        cancelling = step.signed[-1].cancels
+        cancel_now = self._operation.must_stop and not cancelling and not self._cancel_tried
+        if cancel_now or time.time() - self._replaced_at > chain.bump_after_seconds:
+            try:
+                await self._replace(first_in_line)
+            except SwapgateError as error:
+                self._sender.flight.note_fault(error)
+        if await self._resend() and not first_in_line:
+            gap = await self._lane.first_gap(below=self._nonce)
+            if gap is not None:
+                await self._fill_gap(gap)
+
+    async def _replace(self, first_in_line: bool) -> None:
+        step, fees, cancel = self._step, await read_fees(self._node), self._operation.must_stop
+        last = step.signed[-1]
+        underpriced = (
+            last.tx.max_fee_per_gas < fees.base_fee + fees.tip or last.tx.max_priority_fee_per_gas < fees.tip
+        )
+        # A tip that looks right can still be too low, but raising it without end only burns money.
+        worth_a_bump = underpriced or (first_in_line and len(step.attempts) <= _BUMPS_ABOVE_MARKET)
+        cancel |= last.cancels  # even if the clock goes back
+        # A bump of a transaction that was never accepted would push out the one that holds its nonce.
+        if not step.attempts[-1].raw or cancel != last.cancels or (worth_a_bump and self._was_sent):
+            await self._sender.replace(step, fees, cancel)
+            self._sent_at = 0
+        self._replaced_at, self._cancel_tried = time.time(), cancel
+
+    async def _resend(self) -> bool:
+        """Nodes drop transactions without a word, so send again every so often."""
+        interval = min(self._chain.bump_after_seconds / 3, _MAX_RESEND_SECONDS)
+        operation = self._operation
+        withdrawn = operation.must_stop and time.time() < operation.plan.deadline
+        if time.time() - self._sent_at < interval or (withdrawn and not self._step.signed[-1].cancels):
+            return False
+        self._sent_at = time.time()
+        delivery = await self._sender.broadcast(self._step)
+        self._was_sent |= delivery is not SendResult.NONCE_TAKEN
+        return True

@@ -1,0 +1,68 @@
+"""All that the checks and the first signature need to know of a wallet, in one round trip."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import BlockId, EvmNode
+from swapgate.protocols import erc20, multicall, permit2
+from swapgate.protocols.abi import Read
+from swapgate_router.evm.fees import GasFees, read_fees, rollup_fee
+from swapgate_router.model.plan import Spend
+
+TYPICAL_SWAP_GAS = 250_000
+TYPICAL_SWAP_BYTES = 1200
+
+
+@dataclass(frozen=True, slots=True)
+class Funds:
+    """`read_at` is the monotonic time before the first request. The token is that of the spend.
+
+    The balances show every transaction below `mined_nonce`, which only `Lane.read_funds` finds out.
+    `day_gas` is a whole day's gas budget in the native coin, which only the checks find out.
+    """
+
+    read_at: float
+    pending_nonce: int
+    fees: GasFees
+    rollup_fee: int
+    native_balance: int
+    token_balance: int = 0
+    token_allowance: int = 0
+    permit: permit2.Allowance | None = None
+    mined_nonce: int = 0
+    day_gas: int | None = None
+
+    @property
+    def allowances(self) -> tuple[int, permit2.Allowance | None]:
+        return self.token_allowance, self.permit
+
+
+async def read_funds(
+    node: EvmNode,
+    wallet: Address,
+    spend: Spend | None = None,
+    calldata_bytes: int = 0,
+    block: BlockId = "latest",
+) -> Funds:
+    contracts, read_at = node.chain.contracts, time.monotonic()
+    reads: list[Read[Any]] = [multicall.balance(contracts.multicall3, NATIVE, wallet)]
+    if spend:
+        reads.append(multicall.balance(contracts.multicall3, spend.token.address, wallet))
+    if spend and spend.spender:
+        reads.append(erc20.ALLOWANCE.read(spend.token.address, wallet, contracts.permit2))
+        reads.append(permit2.allowance(contracts.permit2, wallet, spend.token.address, spend.spender))
+    answers, pending, fees, rollup = await asyncio.gather(
+        node.read_many(reads, block),
+        node.nonce(wallet, "pending"),
+        read_fees(node),
+        rollup_fee(node, max(calldata_bytes, TYPICAL_SWAP_BYTES), TYPICAL_SWAP_GAS),
+    )
+    if None in answers:
+        what = spend.token.symbol if spend else node.chain.native_symbol
+        message = f"The wallet's balance or allowance of {what} cannot be read: the contract reverts."
+        raise SwapgateError(Code.SAFETY_SIMULATION_FAILED, message)
+    return Funds(read_at, pending, fees, rollup, *answers)

@@ -1,0 +1,42 @@
+"""The router's connections to each chain, and its lanes on them."""
+
+from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
+from swapgate.core.settings import Settings
+from swapgate.nodes.evm import EvmNode
+from swapgate_router.evm.simulator import Simulator
+from swapgate_router.pipeline.lane import EvmLane
+
+
+class EvmNetworks:
+    def __init__(self, settings: Settings) -> None:
+        self.chain = settings.chain
+        chains = settings.chains.values()
+        self._nodes = {chain.name: EvmNode(chain) for chain in chains}
+        self._private = {c.name: EvmNode(c, [c.private_rpc_url]) for c in chains if c.private_rpc_url}
+        self._simulators = {name: Simulator(node) for name, node in self._nodes.items()}
+        self._lanes: dict[tuple[str, Address], EvmLane] = {}
+
+    async def close(self) -> None:
+        for node in (*self._nodes.values(), *self._private.values()):
+            await node.close()
+
+    def node(self, chain: Chain) -> EvmNode:
+        return self._nodes[chain.name]
+
+    def private_node(self, chain: Chain) -> EvmNode | None:
+        return self._private.get(chain.name)
+
+    def simulator(self, chain: Chain) -> Simulator:
+        return self._simulators[chain.name]
+
+    def lane(self, chain_name: str, wallet: Address) -> EvmLane:
+        """For one of the signer's wallets."""
+        key = self.chain(chain_name).name, wallet
+        if key not in self._lanes:
+            self._lanes[key] = EvmLane(self._nodes[key[0]], wallet)
+        return self._lanes[key]
+
+    def lane_to_read(self, chain: Chain, owner: Address) -> EvmLane:
+        """For any address. A stranger's lane is not kept."""
+        return self._lanes.get((chain.name, owner)) or EvmLane(self.node(chain), owner)

@@ -1,0 +1,174 @@
+"""Chooses an operation's next step from what the chain shows now, so that it can resume anywhere."""
+
+import re
+import time
+from dataclasses import replace
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import block_tag, call_object, quantity
+from swapgate.nodes.jsonrpc import NodeError
+from swapgate.protocols.abi import Call
+from swapgate.protocols.permit2 import Permit, PermitDetails
+from swapgate.protocols.universal_router import UsePermit, with_permit
+from swapgate_router.evm import allowances
+from swapgate_router.evm.checks import EvmEvidence
+from swapgate_router.evm.fees import with_buffer
+from swapgate_router.evm.funds import Funds, read_funds
+from swapgate_router.evm.sender import FRESH_SECONDS, empty_send_gas
+from swapgate_router.evm.simulation import simulation_error
+from swapgate_router.model.operation import Operation, Step, StepState
+from swapgate_router.model.plan import PermitTerms, PlannedCall, StepName
+from swapgate_router.pipeline.lane import EvmLane
+
+_UNSIMULATED_GAS_FACTOR = 2
+_CANNOT_RUN = re.compile(r"out.?of.?gas|gas required exceeds|invalid.*opcode|insufficient funds", re.I)
+
+
+async def add_next_step(operation: Operation, lane: EvmLane, clearance: EvmEvidence | None) -> Funds | None:
+    """Append a step, unless another operation is arranging the allowance. Returns what was read for it.
+
+    `clearance` saves reading again what the checks have just read.
+    """
+    plan = operation.plan
+    if isinstance(plan.terms, PermitTerms):
+        operation.steps.append(Step(StepName.PERMIT, planned=True, permit=plan.terms.permit))
+        return None
+    if _is_blocked(operation, lane, since=None):
+        await lane.freed.wait(1)
+        return None
+    if clearance and (operation.steps or time.monotonic() - clearance.funds.read_at > FRESH_SECONDS):
+        clearance = None
+    funds, block = (clearance.funds, None) if clearance else await _funds_after_own_steps(operation, lane)
+
+    others = _drawn_by_others(operation, lane, funds)
+    step = await _allowance_step(operation, lane, funds, others, block)
+    if step is None and plan.order:
+        step = Step(StepName.ORDER, planned=True)
+    elif step is None and plan.cross_order and plan.intent and not plan.intent.signature:
+        step = Step(StepName.ORDER, planned=False)
+    elif step is None:
+        planned = plan.calls[operation.calls_done]
+        step = _with_permit(operation, planned, funds, others)
+        gas = clearance.gas if clearance and not step.permit else None
+        try:
+            step.gas_limit = (
+                with_buffer(gas) if gas else await _gas_limit(operation, lane, planned, step.call, block)
+            )
+        except SwapgateError:
+            if (await read_funds(lane.node, lane.wallet, plan.spend)).allowances == funds.allowances:
+                raise
+            return None  # the allowance has changed since it was read, so choose again
+
+    # Nothing is awaited between this test and the append, so two operations cannot both pass it.
+    now_drawn = _drawn_by_others(operation, lane, funds)
+    still_covered = step.permit or not step.planned or _covers(operation, funds, now_drawn)
+    if still_covered and not _is_blocked(operation, lane, since=funds.read_at):
+        operation.steps.append(step)
+    return funds
+
+
+def _is_blocked(operation: Operation, lane: EvmLane, since: float | None) -> bool:
+    """Of two that both arrange, as after a wait for approval, the older goes first."""
+    rivals = filter(allowances.is_arranging, allowances.rivals(operation, lane.operations(since)))
+    if allowances.is_arranging(operation):
+        return any(rival.created_at < operation.created_at and rival.is_open for rival in rivals)
+    return any(rivals)
+
+
+def _drawn_by_others(operation: Operation, lane: EvmLane, funds: Funds) -> int:
+    return allowances.amount_drawn(allowances.rivals(operation, lane.operations(funds.read_at)))
+
+
+def _covers(operation: Operation, funds: Funds, others: int) -> bool:
+    return not allowances.needs_permit(operation.plan.spend, funds, operation.plan.deadline, others)
+
+
+async def _funds_after_own_steps(operation: Operation, lane: EvmLane) -> tuple[Funds, int | None]:
+    """A node that lags must fail to answer, rather than show the state before the operation's last step."""
+    read_at = time.monotonic()  # what ends after the block is chosen is not in the reading
+    mined = [step.mined.block_number for step in operation.steps if step.mined and not step.chain]
+    block = max(*mined, (await lane.node.header()).number) if mined else None
+    funds = await read_funds(lane.node, lane.wallet, operation.plan.spend, 0, block or "latest")
+    return replace(funds, read_at=read_at), block
+
+
+async def _allowance_step(
+    operation: Operation, lane: EvmLane, funds: Funds, others: int, block: int | None
+) -> Step | None:
+    spend, offer = operation.plan.spend, operation.permit_offer
+    if not spend or not spend.spender or not funds.permit or not offer:
+        return None
+    expiry = max(int(time.time()) + offer.seconds, operation.plan.deadline)
+    if operation.plan.intent and operation.plan.intent.api_plan:
+        # The service takes only its own calldata as proof, so no permit may be put into that.
+        call = await _exact_allowance(operation, lane, funds, others, expiry)
+        if call is None:
+            return None
+        gas_limit = await _gas_limit(operation, lane, call, call.call, block)
+        return Step(call.name, planned=False, call=call.call, gas_limit=gas_limit)
+    approved = any(s.name is StepName.APPROVAL and s.state is StepState.DONE for s in operation.stage_steps)
+    if not approved and (
+        calls := await allowances.missing_approvals(lane.node, lane.wallet, spend, funds, others)
+    ):
+        gas_limit = await _gas_limit(operation, lane, calls[0], calls[0].call, block)
+        return Step(calls[0].name, planned=False, call=calls[0].call, gas_limit=gas_limit)
+    if _covers(operation, funds, others) or _usable_permit(operation, funds):
+        return None
+    details = PermitDetails(
+        spend.token.address, max(offer.amount, spend.amount) + others, expiry, funds.permit.nonce
+    )
+    return Step(StepName.PERMIT, planned=False, permit=Permit((details,), spend.spender, expiry))
+
+
+async def _exact_allowance(
+    operation: Operation, lane: EvmLane, funds: Funds, others: int, expiry: int
+) -> PlannedCall | None:
+    """The next transaction that the spend needs, if any."""
+    spend, contract = operation.plan.spend, lane.chain.contracts.permit2
+    assert spend is not None
+    spend = replace(spend, amount=spend.amount + others)
+    if funds.token_allowance < spend.amount:
+        calls = await allowances.approval_calls(
+            lane.node, lane.wallet, spend.token.address, contract, spend.amount, funds.token_allowance
+        )
+        return calls[0]
+    if _covers(operation, funds, others):
+        return None
+    return replace(allowances.permit_as_call(contract, spend, expiry), name=StepName.APPROVAL)
+
+
+def _usable_permit(operation: Operation, funds: Funds) -> UsePermit | None:
+    for step in reversed(operation.stage_steps):
+        if step.signature and step.permit and funds.permit:
+            unused = step.permit.details[0].nonce == funds.permit.nonce
+            if unused and step.permit.sig_deadline >= operation.plan.deadline:
+                return UsePermit(step.permit, step.signature)
+    return None
+
+
+def _with_permit(operation: Operation, planned: PlannedCall, funds: Funds, others: int) -> Step:
+    use = None if _covers(operation, funds, others) else _usable_permit(operation, funds)
+    call = replace(planned.call, data=with_permit(planned.call.data, use)) if use else planned.call
+    return Step(planned.name, planned=True, call=call, permit=use.permit if use else None)
+
+
+async def _gas_limit(
+    operation: Operation, lane: EvmLane, planned: PlannedCall, call: Call | None, block: int | None
+) -> int:
+    assert call is not None
+    if planned.name is StepName.GAP_FILL:
+        return await empty_send_gas(lane)
+    pinned = (block_tag(block),) if block else ()
+    try:
+        return with_buffer(
+            await lane.node.ask(quantity, "eth_estimateGas", call_object(lane.wallet, call), *pinned)
+        )
+    except NodeError as error:
+        if not error.reverted and not _CANNOT_RUN.search(error.reason):
+            raise
+        if operation.plan.skip_simulation:
+            return planned.gas * _UNSIMULATED_GAS_FACTOR
+        if not error.reverted:
+            message = f"The node cannot run the {planned.name}: {error.reason}."
+            raise SwapgateError(Code.SAFETY_SIMULATION_FAILED, message) from None
+        raise simulation_error(planned.name, error.data) from None

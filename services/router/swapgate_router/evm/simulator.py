@@ -1,0 +1,99 @@
+"""Runs calls as a wallet would, without signing, and measures what they do to balances."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import EvmNode, call_object, quantity
+from swapgate.protocols import multicall
+from swapgate.protocols.abi import Call, MalformedData, Read, from_hex, to_hex
+from swapgate.protocols.forwarder import forwarder_code
+
+_RETRY_SIMULATE_SECONDS = 600
+
+TokenOwner = tuple[Address, Address]
+"""A token and its owner."""
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedCalls:
+    """`changes` match the holdings that were watched. `failed` is the index of the first call to revert."""
+
+    changes: tuple[int, ...]
+    failed: int | None = None
+    revert_data: bytes = b""
+
+
+class Simulator:
+    def __init__(self, node: EvmNode) -> None:
+        self._node = node
+        self._lacks_simulate_until = 0.0
+
+    async def run(
+        self, sender: Address, calls: Sequence[Call], watch: Sequence[TokenOwner]
+    ) -> SimulatedCalls:
+        """No gas is charged, so a change in the native coin is the calls' own."""
+        address = self._node.chain.contracts.multicall3
+        balances = multicall.aggregate(address, [multicall.balance(address, *holding) for holding in watch])
+        look = Call(balances.to, balances.data)
+        results = await self._results(sender, [look, *calls, look])
+        for index, (succeeded, data) in enumerate(results[1:-1]):
+            if not succeeded:
+                return SimulatedCalls((), index, data)
+        before, after = _balances(balances, results[0][1]), _balances(balances, results[-1][1])
+        return SimulatedCalls(tuple(new - old for old, new in zip(before, after, strict=True)))
+
+    async def _results(self, sender: Address, calls: Sequence[Call]) -> list[tuple[bool, bytes]]:
+        if time.monotonic() < self._lacks_simulate_until:
+            return await self._by_override(sender, calls)
+        try:
+            return await self._by_simulate(sender, calls)
+        except SwapgateError:
+            # Nodes say that they lack a method in many ways, some of them plain HTTP errors.
+            results = await self._by_override(sender, calls)
+            self._lacks_simulate_until = time.monotonic() + _RETRY_SIMULATE_SECONDS
+            return results
+
+    async def _by_simulate(self, sender: Address, calls: Sequence[Call]) -> list[tuple[bool, bytes]]:
+        def parse(blocks: Any) -> list[tuple[bool, bytes]]:
+            results = zip(blocks[0]["calls"], calls, strict=True)
+            return [(quantity(result["status"]) == 1, _output(result)) for result, _ in results]
+
+        # Left to itself geth simulates 12 seconds ahead, which is past a short deadline.
+        soon = {"time": hex(int(time.time()) + 2)}
+        block = {"blockOverrides": soon, "calls": [call_object(sender, call) for call in calls]}
+        return await self._node.ask(parse, "eth_simulateV1", {"blockStateCalls": [block]}, "latest")
+
+    async def _by_override(self, sender: Address, calls: Sequence[Call]) -> list[tuple[bool, bytes]]:
+        """For one eth_call the wallet has code, which makes it a Multicall3 that can also receive ETH."""
+        data = multicall.AGGREGATE_WITH_VALUE.encode(
+            [(call.to, True, call.value, call.data) for call in calls]
+        )
+        request = call_object(sender, Call(sender, data, sum(call.value for call in calls)))
+        code = forwarder_code(self._node.chain.contracts.multicall3)
+        return await self._node.ask(
+            lambda answer: list(multicall.AGGREGATE_WITH_VALUE.result(from_hex(answer))),
+            "eth_call",
+            request,
+            "latest",
+            {sender: {"code": to_hex(code)}},
+        )
+
+
+def _output(result: Any) -> bytes:
+    """A revert's data stands in `returnData` on anvil, and in the error on geth."""
+    error = result.get("error") or {}
+    return from_hex(error.get("data") or result["returnData"])
+
+
+def _balances(read: Read[list[Any]], data: bytes) -> list[int]:
+    try:
+        balances = read.parse(data)
+    except MalformedData:
+        balances = [None]
+    if None in balances:
+        raise SwapgateError(Code.SAFETY_SIMULATION_FAILED, "A token's balanceOf reverted in simulation.")
+    return balances

@@ -1,1 +1,0 @@
-"""Journals, signs, sends and follows plans, each exactly once."""

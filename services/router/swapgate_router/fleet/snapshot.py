@@ -1,0 +1,106 @@
+"""All that is under way in the fleet, read in one snapshot however many callers wait."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+import structlog
+
+from swapgate.core.errors import SwapgateError, own_fault
+from swapgate.runtime.database import Database
+from swapgate_router.fleet.leases import HANDOVERS, LEASES, LaneKey
+from swapgate_router.pipeline.journal import IS_OPEN, OPERATIONS
+from swapgate_router.pipeline.running import Signal
+
+log = structlog.get_logger()
+
+_BUSY_PAUSE_SECONDS = 0.05
+_IDLE_PAUSE_SECONDS = 1
+_FAILURES_BORNE = 5
+_OPEN = sa.select(*OPERATIONS.c["id", "wallet", "lane_chain_id", "updated_at", "cancel_requested"]).where(
+    IS_OPEN
+)
+_HANDOVERS = sa.select(*HANDOVERS.c["id", "wallet", "chain_id", "failure"]).order_by(HANDOVERS.c.asked_at)
+
+
+class OpenRow(NamedTuple):
+    lane: LaneKey
+    updated_at: float
+    cancel_requested: bool
+
+
+class HandoverRow(NamedTuple):
+    lane: LaneKey
+    failure: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class FleetSnapshot:
+    """`held` are the lanes that other routers lease. The rest is by operation id."""
+
+    held: frozenset[LaneKey]
+    operations: dict[str, OpenRow]
+    handovers: dict[str, HandoverRow]
+
+
+class FleetWatcher:
+    """Takes surveys: often while a lease is held or a caller waits, and otherwise once a second."""
+
+    def __init__(self, database: Database, holder: str) -> None:
+        self._database, self._holder = database, holder
+        self._next: asyncio.Future[FleetSnapshot | SwapgateError] = asyncio.Future()
+        self._attention = 0
+        self._called = Signal()
+
+    @contextmanager
+    def attentive(self) -> Iterator[None]:
+        self._attention += 1
+        self._called.fire()
+        try:
+            yield
+        finally:
+            self._attention -= 1
+
+    async def next(self) -> FleetSnapshot:
+        """One that begins after this call. A lost connection is borne; an outage raises."""
+        failures = 0
+        with self.attentive():
+            while isinstance(outcome := await asyncio.shield(self._next), SwapgateError):
+                if (failures := failures + 1) > _FAILURES_BORNE:
+                    raise SwapgateError(outcome.code, outcome.message)
+        return outcome
+
+    async def run(self, tend: Callable[[FleetSnapshot], Awaitable[None]]) -> None:
+        fault = ""
+        while True:
+            awaited, self._next = self._next, asyncio.Future()
+            try:
+                awaited.set_result(survey := await _read(self._database, self._holder))
+                await tend(survey)
+                fault = ""
+            except Exception as cause:
+                error = cause if isinstance(cause, SwapgateError) else own_fault()
+                if not awaited.done():
+                    awaited.set_result(error)
+                if fault != (fault := error.message):
+                    log.error("survey failed", reason=fault, exc_info=None if error is cause else cause)
+            if not self._attention:
+                await self._called.wait(_IDLE_PAUSE_SECONDS)
+            await asyncio.sleep(_IDLE_PAUSE_SECONDS if fault else _BUSY_PAUSE_SECONDS)
+
+
+async def _read(database: Database, holder: str) -> FleetSnapshot:
+    def select(connection: sa.Connection) -> FleetSnapshot:
+        running = sa.select(*LEASES.c["wallet", "chain_id"]).where(
+            LEASES.c.expires_at > database.now(connection), LEASES.c.holder != holder
+        )
+        return FleetSnapshot(
+            frozenset(LaneKey(*row) for row in connection.execute(running)),
+            {row[0]: OpenRow(LaneKey(row[1], row[2]), row[3], row[4]) for row in connection.execute(_OPEN)},
+            {row[0]: HandoverRow(LaneKey(row[1], row[2]), row[3]) for row in connection.execute(_HANDOVERS)},
+        )
+
+    return await database.read(select)

@@ -1,0 +1,158 @@
+"""All that the checks and the next step need to know of a wallet, as the mirror node shows it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.hedera import EntityId, entity_at
+from swapgate.core.tokens import Token
+from swapgate.nodes.mirror_node import MirrorNode
+from swapgate.nodes.mirror_records import Account, Head, Holding
+from swapgate_router.hedera import accounts, costs
+from swapgate_router.hedera.network import HederaClient
+from swapgate_router.hedera.token_rules import holding_fault, named, newcomer_fault, token_fault
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.model.plan import ApprovalTerms, Plan, SwapTerms
+from swapgate_router.pipeline.balance import Balances
+
+_REQUESTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class AssociationCheck:
+    """What stands between a token and the account that is to hold it.
+
+    `associate` is for the wallet to do. An `automatic` association is made by the swap itself.
+    """
+
+    fault: SwapgateError | None = None
+    associate: Token | None = None
+    automatic: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AccountState:
+    """It shows every transaction up to `head_ns`, and perhaps later ones.
+
+    `read_at` is the monotonic time before the first request. `held` and `allowance` are of the token
+    that is sold. Only a revocation makes do with a standing that is not `current`.
+    """
+
+    read_at: float
+    head_ns: int
+    current: bool
+    tariff: costs.HederaFees
+    account: Account
+    held: Holding | None
+    allowance: int
+    welcome: AssociationCheck
+
+    def purse(self, token: Token, in_flight: Sequence[Operation]) -> Balances:
+        hbar = self.account.balance
+        units = hbar if token.is_native else self.held.balance if self.held else 0
+        return Balances(hbar, units, self.tariff.way_out, lambda address: self._committed(address, in_flight))
+
+    def _committed(self, token: Address, in_flight: Sequence[Operation]) -> int:
+        """An operation stays open until the mirror node has it, so a lagging one hides nothing."""
+        total = 0
+        for operation in in_flight:
+            plan, step = operation.plan, operation.main_step
+            in_the_balance = step and step.hedera and 0 < step.hedera.consensus_ns <= self.head_ns
+            if operation.state in (State.SUBMITTED, State.SUCCESS) and not in_the_balance:
+                total += plan.spend.amount if plan.spend and plan.spend.token.address == token else 0
+                gas = sum(costs.gas_limit(planned.gas) for planned in plan.calls)
+                total += self.tariff.fee_cap(gas) if token == NATIVE else 0
+        return total
+
+
+async def read_account(
+    network: HederaClient, wallet: accounts.Party, sold: Token, plan: Plan | None = None
+) -> AccountState:
+    read_at, token, terms = time.monotonic(), EntityId(sold.hedera_id), plan.terms if plan else None
+    revokes = isinstance(terms, ApprovalTerms) and not terms.amount
+    await network.pace.take(_REQUESTS, urgent=True)
+
+    async def holding_and_allowance(mirror: MirrorNode) -> tuple[Holding | None, int]:
+        if sold.is_native:
+            return None, 0
+        router = network.chain.contracts.router
+        return await asyncio.gather(
+            mirror.holding(wallet.id, token), mirror.allowance(wallet.id, token, router)
+        )
+
+    async def read(mirror: MirrorNode, head: Head) -> AccountState:
+        current = not revokes or network.is_current(head)
+        tariff, account, (held, allowance), welcome = await asyncio.gather(
+            network.tariff(),
+            accounts.existing(mirror, wallet.id, "wallet"),
+            holding_and_allowance(mirror),
+            # What a lagging mirror node lacks may exist by now.
+            _association(network, mirror, wallet, plan if current else None),
+        )
+        return AccountState(read_at, head.consensus_ns, current, tariff, account, held, allowance, welcome)
+
+    return await (network.mirror.from_head(lambda _: "", read) if revokes else network.read_current(read))
+
+
+async def read_balances(network: HederaClient, owner: EntityId, tokens: Sequence[Token]) -> list[int]:
+    account, holdings = await network.read_current(
+        lambda mirror, _: asyncio.gather(accounts.existing(mirror, owner, "wallet"), mirror.holdings(owner))
+    )
+    held: dict[str, int] = {each.token_id: each.balance for each in holdings}
+    return [account.balance if token.is_native else held.get(token.hedera_id, 0) for token in tokens]
+
+
+async def _association(
+    network: HederaClient, mirror: MirrorNode, wallet: accounts.Party, plan: Plan | None
+) -> AssociationCheck:
+    terms = plan.terms if plan else None
+    if isinstance(terms, ApprovalTerms):
+        return await _association_for_allowance(network, mirror, wallet, terms)
+    if not isinstance(terms, SwapTerms):
+        return AssociationCheck()
+    token, other = terms.token_out, None
+    if terms.recipient != wallet.address:
+        other = await accounts.existing(mirror, terms.recipient, "recipient")
+        if other.receiver_must_sign:
+            message = f"The recipient {other.id} takes only transfers that it signs, and a swap is not one."
+            return AssociationCheck(SwapgateError(Code.SAFETY_SIMULATION_FAILED, message))
+    if token.is_native:
+        return AssociationCheck()
+    account = other.id if other else wallet.id
+    holding, rules = await asyncio.gather(
+        mirror.holding(account, EntityId(token.hedera_id)), network.rules(token)
+    )
+    if holding:
+        return AssociationCheck(holding_fault(token, account, holding))
+    if other and not await _has_free_slot(mirror, other):
+        message = (
+            f"The recipient {other.id} has not associated {named(token)}, and has no free slot to do so "
+            "automatically. Its owner must associate the token first."
+        )
+        return AssociationCheck(SwapgateError(Code.TOKEN_NOT_ASSOCIATED, message))
+    return AssociationCheck(
+        newcomer_fault(token, account, rules), None if other else token, automatic=bool(other)
+    )
+
+
+async def _association_for_allowance(
+    network: HederaClient, mirror: MirrorNode, wallet: accounts.Party, terms: ApprovalTerms
+) -> AssociationCheck:
+    """Hedera takes an allowance, even of zero, only from an account that has associated the token."""
+    token = terms.token
+    if terms.spender != network.chain.router:
+        await accounts.existing(mirror, entity_at(terms.spender) or terms.spender, "spender")
+    associated = await mirror.holding(wallet.id, EntityId(token.hedera_id))
+    if terms.amount:
+        return AssociationCheck(token_fault(token, await network.rules(token)), None if associated else token)
+    message = f"{wallet.id} has not associated {named(token)}, so nobody can spend any of it."
+    return AssociationCheck(None if associated else SwapgateError(Code.TOKEN_NOT_ASSOCIATED, message))
+
+
+async def _has_free_slot(mirror: MirrorNode, account: Account) -> bool:
+    if (slots := account.automatic_associations) <= 0:
+        return slots < 0
+    return sum(each.automatic for each in await mirror.holdings(account.id)) < slots

@@ -1,0 +1,1 @@
+"""What the journal stores: plans, operations and their parts."""

@@ -1,0 +1,74 @@
+"""Tells the operator's webhook of operations that are stuck, or that wait for approval."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+import aiohttp
+import structlog
+from pydantic import SecretStr
+
+from swapgate.core.addresses import checksummed
+from swapgate.core.errors import SwapgateError
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.running import RunningOperation
+
+log = structlog.get_logger()
+
+_LOOK_SECONDS = 0.5
+_TIMEOUT_SECONDS = 10
+_MAX_PAUSE_SECONDS = 60
+
+
+def is_stuck(operation: Operation, stuck_after: float) -> bool:
+    waits_for_a_filler = operation.placement and operation.placement.accepted
+    began = operation.plan.deadline - (0 if waits_for_a_filler else operation.plan.seconds)
+    return operation.state is State.SUBMITTED and time.time() - began > stuck_after
+
+
+async def send_alerts(url: SecretStr, stuck_after: float, flights: Mapping[str, RunningOperation]) -> None:
+    """Run until cancelled. An event is sent until the webhook takes it, or until it no longer holds."""
+    pause = _LOOK_SECONDS
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)) as session:
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                for flight in list(flights.values()):
+                    await _alert(session, url, stuck_after, flight)
+                pause = _LOOK_SECONDS
+            except (aiohttp.ClientError, TimeoutError, SwapgateError) as error:
+                # The URL is a secret, and aiohttp's messages repeat it.
+                log.warning(
+                    "cannot alert", reason=type(error).__name__, status=getattr(error, "status", None)
+                )
+                pause = min(pause * 2, _MAX_PAUSE_SECONDS)
+
+
+async def _alert(
+    session: aiohttp.ClientSession, url: SecretStr, stuck_after: float, flight: RunningOperation
+) -> None:
+    operation = flight.operation
+    event, advice = _event(operation, stuck_after)
+    if not event or event in operation.alerts_sent:
+        return
+    body = {
+        "event": event,
+        # Chat tools render `text`, so it holds nothing that a token maker or a caller wrote.
+        "text": f"Swapgate: operation {operation.id} on {operation.chain} {advice}",
+        "operation_id": operation.id,
+        "approval_id": operation.approval_id,
+        "chain": operation.chain,
+        "wallet": checksummed(operation.wallet),
+        "summary": operation.plan.summary,
+    }
+    async with session.post(url.get_secret_value(), json=body, raise_for_status=True):
+        operation.alerts_sent.append(event)
+    await flight.try_save()
+
+
+def _event(operation: Operation, stuck_after: float) -> tuple[str, str]:
+    if operation.state is State.AWAITING_APPROVAL:
+        return "approval_waiting", "waits for your approval. See `swapgate approvals`."
+    if is_stuck(operation, stuck_after):
+        return "operation_stuck", f"is unconfirmed after {stuck_after:g} s. See `swapgate ops`."
+    return "", ""

@@ -1,0 +1,134 @@
+"""The seven checks. Each kind of plan gathers its own evidence, and all get their verdicts in one order."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.pipeline.guards import (
+    check_beside_orders,
+    check_limit_in_reach,
+    check_no_twin,
+    check_slippage,
+)
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.signer_client import Judgement, OperatorApproval
+
+CHECKS = (
+    "token_allowlist",
+    "spending_limit",
+    "rate_limit",
+    "balance_check",
+    "slippage_guard",
+    "simulation",
+    "nonce_check",
+)
+
+# Too much slippage or impact breaks the loss limit too, and is the more useful thing to hear.
+_AFTER_OUR_OWN = (Code.SAFETY_LOSS_LIMIT_EXCEEDED, Code.SAFETY_APPROVAL_REQUIRED)
+
+
+@dataclass(frozen=True)
+class Evidence(ABC):
+    """`read_at` is the monotonic time before the wallet's balances were asked for."""
+
+    judgement: Judgement
+    read_at: float
+
+    @abstractmethod
+    def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
+        """Raise unless the wallet can pay, beside the other operations."""
+
+    @abstractmethod
+    def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
+        """Raise what is known to go wrong. Return whether the plan's own calls were simulated."""
+
+
+L = TypeVar("L", bound=Lane)
+E = TypeVar("E", bound=Evidence)
+
+
+class Checks(ABC, Generic[L, E]):
+    async def clear(self, operation: Operation, lane: L, began: float) -> E:
+        """Move the operation to SUBMITTED or AWAITING_APPROVAL, or raise the first refusal.
+
+        `began` is when the request arrived: a twin that has ended since was in flight then.
+        Nothing is awaited after the balance check, so the caller can commit the funds that it counted.
+        """
+        evidence = await self._gather(operation, lane)
+        approval = evidence.judgement.approval
+        if evidence.judgement.refusals and approval and approval.state == "APPROVED":
+            operation.plan = await self.renew(operation, lane, approval)
+            evidence = await self._gather(operation, lane)
+        async with self._explaining(operation, lane):
+            if _is_for_the_signer(operation, lane, evidence, began):
+                # Only now is it audited and filed, so the operator never sees what our own checks refuse.
+                evidence = replace(evidence, judgement=await self._put_on_record(operation, lane, evidence))
+            operation.checks_passed = _judge(operation, lane, evidence, began)
+        waits = bool(evidence.judgement.refusals)
+        if waits and evidence.judgement.approval:
+            operation.approval_id = evidence.judgement.approval.id
+        state = State.AWAITING_APPROVAL if waits else State.SUBMITTED
+        if state is not operation.state:
+            operation.move_to(state)
+        return evidence
+
+    @abstractmethod
+    async def approval_of(self, operation: Operation, lane: L) -> OperatorApproval | None:
+        """Where the operator's decision stands."""
+
+    @abstractmethod
+    async def renew(self, operation: Operation, lane: L, approval: OperatorApproval) -> Plan:
+        """The same plan for the present moment, within what the operator approved."""
+
+    @abstractmethod
+    async def _gather(self, operation: Operation, lane: L) -> E:
+        """The signer is asked off the record."""
+
+    @abstractmethod
+    async def _put_on_record(self, operation: Operation, lane: L, evidence: E) -> Judgement:
+        """Ask the signer the same again, in the operation's name."""
+
+    def _explaining(self, operation: Operation, lane: L) -> AbstractAsyncContextManager[None]:
+        """May put a better explanation in a refusal's place."""
+        return nullcontext()
+
+
+def _is_for_the_signer(operation: Operation, lane: Lane, evidence: Evidence, began: float) -> bool:
+    """Whether it is the signer that refuses, or that wants the operator's approval."""
+    if not evidence.judgement.refusals:
+        return False
+    try:
+        _judge(operation, lane, evidence, began)
+    except SwapgateError as error:
+        return error in evidence.judgement.refusals
+    return True
+
+
+def _judge(operation: Operation, lane: Lane, evidence: Evidence, began: float) -> tuple[str, ...]:
+    """Raise the first refusal that the operator cannot lift. Return the checks that ran and passed."""
+    plan, limits, refusals = operation.plan, evidence.judgement.limits, evidence.judgement.refusals
+    for refusal in refusals:
+        if refusal.code not in _AFTER_OUR_OWN:
+            raise refusal
+    if plan.skip_simulation and not limits.allow_skip_simulation:
+        message = "The policy does not allow skip_simulation (limits.allow_skip_simulation)."
+        raise SwapgateError(Code.SAFETY_PAYLOAD_NOT_ALLOWED, message)
+    others = [other for other in lane.operations(since=evidence.read_at) if other is not operation]
+    evidence.check_balance(operation, others)
+    check_slippage(plan, limits.slippage_bps, limits.price_impact_bps)
+    for refusal in refusals:
+        if refusal.code is not Code.SAFETY_APPROVAL_REQUIRED:
+            raise refusal
+    check_limit_in_reach(plan)
+    simulated = evidence.check_simulation(plan, limits.simulation_divergence_bps)
+    check_no_twin(operation, lane.operations(since=began))
+    check_beside_orders(operation, others)
+    not_passed = evidence.judgement.waived | (set() if simulated else {"simulation"})
+    if isinstance(plan.terms, SwapTerms) and not plan.terms.impact_measured:
+        not_passed |= {"slippage_guard"}
+    return tuple(check for check in CHECKS if check not in not_passed)

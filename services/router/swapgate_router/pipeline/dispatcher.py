@@ -1,0 +1,157 @@
+"""Checks new operations, journals them, and keeps a driver running for each open one."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.checks import Evidence
+from swapgate_router.pipeline.executor import Executor
+from swapgate_router.pipeline.journal import Journal, JournalFilter, JournalWriter
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.pipeline.running import RunningOperation
+from swapgate_router.pipeline.waits import Wait, Waits
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_RECENT_OPERATIONS = 200
+
+
+class Dispatcher:
+    """For a router that is its journal's only user. `FleetDispatcher` is for several."""
+
+    def __init__(self, journal: Journal, executors: Mapping[str, Executor[Any, Any]]) -> None:
+        self.journal, self._executors = journal, executors
+        self.waits = Waits(journal.database)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self.flights: dict[str, RunningOperation] = {}
+        self.observers: list[Callable[[Operation], None]] = []
+        """Told of each operation that ends here, refusals too. They must be quick, and change nothing."""
+
+    async def resume(self) -> None:
+        """Take up every unfinished operation. Call it before serving, so that their nonces are held."""
+        await self._recall(JournalFilter())
+        for operation in await self.journal.unfinished():
+            self._take_up(operation, self.journal)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    @asynccontextmanager
+    async def claiming(self, wait: Wait, patient: bool = False) -> AsyncIterator[None]:
+        """Keep other routers off the write's request id."""
+        yield
+
+    async def admit(self, operation: Operation, asked_at: float) -> Operation:
+        """Return it once it is journalled, as refused or as under way. `asked_at` is monotonic time."""
+        return await self._clear(operation, asked_at, self.journal)
+
+    async def request_cancel(self, operation_id: str) -> None:
+        if (flight := self.flights.get(operation_id)) and flight.operation.is_open:
+            flight.operation.cancel_requested = True
+            await asyncio.shield(flight.try_save())
+
+    async def changed_elsewhere(self, operation: Operation) -> bool:
+        """Wait for a change to an open operation that has no flight here. False if none can come."""
+        return False
+
+    def witness(self, operation: Operation) -> None:
+        """A caller is about to hear of an operation that had no flight here."""
+
+    def executor(self, operation: Operation) -> Executor[Any, Any]:
+        return self._executors[operation.plan.executor]
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that outlives its caller, and ends with `close`."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _recall(self, only: JournalFilter) -> None:
+        for operation in (await self.journal.page(only, _RECENT_OPERATIONS, 0))[0]:
+            with suppress(SwapgateError):  # its chain is no longer configured
+                executor = self.executor(operation)
+                executor.recall(operation, executor.lane(operation))
+
+    def _take_up(self, operation: Operation, writer: JournalWriter) -> None:
+        try:
+            lane = self.executor(operation).lane(operation)
+        except SwapgateError as error:
+            log.error("cannot resume", operation=operation.id, reason=str(error))
+            return
+        self._drive(self._board(operation, lane, writer), lane, None)
+
+    async def _clear(self, operation: Operation, asked_at: float, writer: JournalWriter) -> Operation:
+        executor = self.executor(operation)
+        lane = executor.lane(operation)
+        if operation.plan.is_empty:
+            operation.move_to(State.SUCCESS)
+        else:
+            try:
+                clearance = await executor.checks.clear(operation, lane, asked_at)
+            except SwapgateError as error:
+                if not error.code.name.startswith("SAFETY_") and error.code is not Code.TOKEN_NOT_ASSOCIATED:
+                    raise
+                operation.move_to(State.REFUSED, error)
+            else:
+                return await self._begin(writer, operation, lane, clearance)
+        await writer.add(operation)
+        self._announce(operation)
+        return operation
+
+    async def _begin(
+        self, writer: JournalWriter, operation: Operation, lane: Lane, clearance: Evidence | None = None
+    ) -> Operation:
+        # In the lane before anything is awaited: the next operation's balance check must count this one.
+        flight = self._board(operation, lane, writer)
+        try:
+            await writer.add(operation)
+        except Exception:
+            self._abandon(flight)
+            raise
+        if not flight.is_abandoned:
+            self._drive(flight, lane, clearance)
+        return operation
+
+    def _board(self, operation: Operation, lane: Lane, writer: JournalWriter) -> RunningOperation:
+        flight = self.flights[operation.id] = RunningOperation(operation, writer)
+        lane.add(flight)
+        return flight
+
+    def _drive(self, flight: RunningOperation, lane: Lane, clearance: Evidence | None) -> None:
+        operation, begin = flight.operation, partial(self._begin, flight.writer)
+        driver = self.executor(operation).driver(flight, lane, clearance, begin)
+
+        async def run() -> None:
+            structlog.contextvars.bind_contextvars(operation=operation.id, request_id=operation.request_id)
+            await driver.run()
+            del self.flights[operation.id]
+            lane.freed.fire()
+            self._announce(operation)
+
+        flight.task = self.spawn(run())
+
+    def _abandon(self, flight: RunningOperation) -> None:
+        """Forget it, and stop its driver. Only the journal knows the operation from now on."""
+        if not flight.is_abandoned:
+            operation = flight.operation
+            del self.flights[operation.id]
+            self.executor(operation).lane(operation).remove(flight)
+            flight.abandon()
+
+    def _announce(self, operation: Operation) -> None:
+        for observer in self.observers:
+            try:
+                observer(operation)
+            except Exception:
+                log.exception("observer failed", operation=operation.id)

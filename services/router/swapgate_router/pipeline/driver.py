@@ -1,0 +1,115 @@
+"""Drives one operation to its end. Each move starts from its record, so a restart is no special case."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic
+
+import structlog
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate_router.model.operation import State, Step
+from swapgate_router.pipeline.checks import Checks, E, L
+from swapgate_router.pipeline.running import RunningOperation
+
+log = structlog.get_logger()
+
+_MAX_STEPS = 12
+_RETRY_SECONDS = 0.25
+_MAX_RETRY_SECONDS = 4
+_APPROVAL_POLL_SECONDS = 1
+PASSING = (Code.UPSTREAM_UNAVAILABLE, Code.STALE_MARKET_DATA)
+
+
+@dataclass
+class Driver(ABC, Generic[L, E]):
+    """`clearance` is the checks' evidence, until the first step has used it."""
+
+    flight: RunningOperation
+    lane: L
+    checks: Checks[L, E]
+    clearance: E | None
+
+    def __post_init__(self) -> None:
+        self._operation = self.flight.operation
+
+    async def run(self) -> None:
+        operation, pause = self._operation, _RETRY_SECONDS
+        while operation.is_open:
+            try:
+                await self._move()
+                pause = _RETRY_SECONDS
+            except Exception as error:
+                if (
+                    isinstance(error, SwapgateError)
+                    and error.code not in PASSING
+                    and not operation.pending_step
+                ):
+                    await self._refuse(error)
+                    continue
+                self.flight.note_fault(error)
+                await self.flight.changed.wait(pause)
+                pause = min(pause * 2, _MAX_RETRY_SECONDS)
+        log.info("operation ended", state=operation.state, code=operation.failure and operation.failure.code)
+
+    @abstractmethod
+    async def _add_step(self, clearance: E | None) -> None:
+        """Append the next step, or wait a little for what is in its way. An error refuses the operation."""
+
+    @abstractmethod
+    async def _carry_out(self, step: Step) -> None:
+        """End the pending step, and with the last one the operation. It is retried while it is pending."""
+
+    async def _move(self) -> None:
+        operation = self._operation
+        if step := operation.pending_step:
+            await self._carry_out(step)
+        elif operation.state is State.AWAITING_APPROVAL:
+            await self._await_operator()
+        elif operation.must_stop:
+            operation.stop()
+            await self.flight.save()
+        elif len(operation.stage_steps) >= _MAX_STEPS:
+            message = "Something else keeps using this wallet's nonces or allowance. Stop it, then try again."
+            raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
+        else:
+            clearance, self.clearance = self.clearance, None
+            await self._add_step(clearance)
+
+    async def _refuse(self, error: SwapgateError) -> None:
+        if error.code is Code.SAFETY_APPROVAL_REQUIRED and self._operation.state is State.SUBMITTED:
+            self._operation.approval_id = ""
+            self._operation.move_to(State.AWAITING_APPROVAL)
+        else:
+            self._operation.move_to(State.REFUSED, error)
+        await self.flight.save()
+
+    async def _await_operator(self) -> None:
+        operation = self._operation
+        if operation.cancel_requested:
+            operation.stop()
+            await self.flight.save()
+            return
+        approval = await self.checks.approval_of(operation, self.lane)
+        if approval and not operation.approval_id:
+            operation.approval_id = approval.id
+            await self.flight.save()
+        state = approval.state if approval and approval.id == operation.approval_id else "EXPIRED"
+        if state == "PENDING":
+            await self.flight.changed.wait(_APPROVAL_POLL_SECONDS)
+            return
+        if approval and state == "APPROVED":
+            operation.plan = await self.checks.renew(operation, self.lane, approval)
+            self.clearance = await self.checks.clear(operation, self.lane, time.monotonic())
+            if operation.state is State.AWAITING_APPROVAL:
+                await asyncio.sleep(_APPROVAL_POLL_SECONDS)
+        elif state == "REJECTED":
+            operation.move_to(
+                State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "The operator rejected it.")
+            )
+        else:
+            waited = round(time.time() - operation.created_at)
+            message = f"Its approval lapsed after {waited} s, and it was not made."
+            operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+        await self.flight.save()

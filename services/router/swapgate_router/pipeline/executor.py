@@ -1,0 +1,41 @@
+"""What the pipeline asks of one way to carry out plans, such as EVM transactions or Hedera's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Generic
+
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.checks import Checks, E, L
+from swapgate_router.pipeline.driver import Driver
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.pipeline.running import RunningOperation
+
+Begin = Callable[[Operation, Lane], Awaitable[Operation]]
+"""Journals and starts an operation of the router's own, which no check holds up."""
+
+
+class Executor(ABC, Generic[L, E]):
+    """A plan names its executor, and the journal keeps that name."""
+
+    checks: Checks[L, E]
+
+    @abstractmethod
+    def lane(self, operation: Operation) -> L:
+        """Raises CHAIN_NOT_SUPPORTED where the operation's chain is no longer configured."""
+
+    @abstractmethod
+    def recall(self, operation: Operation, lane: L) -> None:
+        """After a restart: what a recent operation did, and a lagging node may not show."""
+
+    @abstractmethod
+    def witness(self, operation: Operation) -> None:
+        """Let the next quotes here see what another router has just done for a caller of this one."""
+
+    @abstractmethod
+    def driver(
+        self, flight: RunningOperation, lane: L, clearance: E | None, begin: Begin
+    ) -> Driver[L, E]: ...
+
+    @abstractmethod
+    def settling_seconds(self, lane: L) -> float:
+        """How long after a transaction's last chance its outcome is usually known."""

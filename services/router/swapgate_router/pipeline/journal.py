@@ -1,0 +1,191 @@
+"""The journal: every operation, durably."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import sqlalchemy as sa
+from pydantic import ConfigDict, TypeAdapter
+
+from swapgate.core.addresses import Address
+from swapgate.runtime.database import Database, Place
+from swapgate.runtime.store_moves import Store
+from swapgate_router.model.operation import TRANSITIONS, Operation, State
+
+_MIGRATIONS = Path(__file__).parent.parent / "migrations"
+
+# `chain_id` is where an operation began, and `lane_chain_id` where it is now: an intent moves.
+OPERATIONS = sa.table(
+    "operations",
+    *map(sa.column, ("number", "id", "request_id", "agent", "wallet", "chain_id", "created_at")),
+    *map(sa.column, ("state", "order_id", "lane_chain_id", "updated_at", "document", "cancel_requested")),
+)
+IS_OPEN = OPERATIONS.c.state.in_([str(state) for state in TRANSITIONS])
+UPDATE = sa.update(OPERATIONS).where(OPERATIONS.c.id == sa.bindparam("key"))
+UNANSWERED = sa.table(
+    "unanswered", *map(sa.column, ("operation_id", "fingerprint", "likeness", "asker", "asked_at"))
+)
+# A retry that took an operation over has a request id of its own, which finds that operation from then on.
+TAKEOVERS = sa.table("takeovers", *map(sa.column, ("request_id", "operation_id", "fingerprint")))
+
+_INSERT, _INSERT_UNANSWERED = sa.insert(OPERATIONS), sa.insert(UNANSWERED)
+_TAKEN_OVER = sa.select(TAKEOVERS.c.operation_id).where(TAKEOVERS.c.request_id == sa.bindparam("key"))
+_DOCUMENTS = sa.select(OPERATIONS.c.number, OPERATIONS.c.document)
+_NEWEST = _DOCUMENTS.order_by(OPERATIONS.c.number.desc())
+_BY_ID = _DOCUMENTS.where(OPERATIONS.c.id == sa.bindparam("key"))
+_BY_REQUEST = (
+    _DOCUMENTS.where(
+        (OPERATIONS.c.request_id == sa.bindparam("key")) | (OPERATIONS.c.id == _TAKEN_OVER.scalar_subquery())
+    )
+    .order_by(OPERATIONS.c.state == str(State.REFUSED), OPERATIONS.c.number.desc())
+    .limit(1)
+)
+
+# A dataclass takes its configuration only from a type around it.
+_DOCUMENT = TypeAdapter(Operation | None, config=ConfigDict(ser_json_bytes="hex", val_json_bytes="hex"))
+
+
+class JournalWriter(Protocol):
+    """The journal itself or, in a fleet, a lease on part of it."""
+
+    async def add(self, operation: Operation) -> None: ...
+
+    async def save(self, operation: Operation) -> None: ...
+
+
+class RequestIdTaken(Exception):
+    """Another router has taken the request id over, so the operation was not journalled."""
+
+
+@dataclass(frozen=True, slots=True)
+class JournalFilter:
+    since: float = 0
+    until: float = 0
+    agent: str = ""
+    wallets: tuple[Address, ...] = ()
+    chain_id: int = 0
+    state: State | None = None
+
+
+class Journal:
+    """Every method raises STORAGE_UNAVAILABLE when the database is full, locked or damaged."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @classmethod
+    def open(cls, place: Place) -> Self:
+        return cls(Database.open(place, _MIGRATIONS, "journal"))
+
+    def close(self) -> None:
+        self.database.close()
+
+    async def add(self, operation: Operation) -> None:
+        await self.database.write(addition(operation))
+
+    async def save(self, operation: Operation) -> None:
+        row = changed_row(operation)
+        await self.database.write(lambda connection: connection.execute(UPDATE, row))
+
+    async def amend(self, operation: Operation) -> None:
+        """Save an operation that has ended, unless another router has done so since it was read."""
+        unchanged = UPDATE.where(OPERATIONS.c.updated_at == operation.updated_at)
+        row = changed_row(operation)
+        await self.database.write(lambda connection: connection.execute(unchanged, row))
+
+    async def get(self, operation_id: str) -> Operation | None:
+        return await self._one(_BY_ID, operation_id)
+
+    async def latest(self, request_id: str) -> Operation | None:
+        """The one operation that was not refused, or else the last refusal."""
+        return await self._one(_BY_REQUEST, request_id)
+
+    async def of_order(self, order_id: str, chain_id: int) -> Operation | None:
+        query = _NEWEST.where(OPERATIONS.c.order_id == sa.bindparam("key"), OPERATIONS.c.chain_id == chain_id)
+        return await self._one(query.limit(1), order_id)
+
+    async def unfinished(self) -> list[Operation]:
+        """Oldest first."""
+        return list((await self._select(_NEWEST.where(IS_OPEN))).values())[::-1]
+
+    async def page(self, only: JournalFilter, limit: int, cursor: int) -> tuple[list[Operation], int]:
+        """The newest operations from `cursor` down, and the next page's cursor. 0 is no cursor."""
+        if "\0" in only.agent:
+            return [], 0
+        column = OPERATIONS.c
+        conditions = (
+            (cursor, column.number <= sa.literal(cursor, sa.BigInteger)),
+            (only.since, column.created_at >= only.since),
+            (only.until, column.created_at < only.until),
+            (only.agent, column.agent == only.agent),
+            (only.wallets, column.wallet.in_(only.wallets)),
+            (only.chain_id, column.chain_id == only.chain_id),
+            (only.state, column.state == str(only.state)),
+        )
+        query = _NEWEST.where(*(condition for given, condition in conditions if given))
+        found = await self._select(query.limit(limit + 1))
+        return list(found.values())[:limit], min(found) if len(found) > limit else 0
+
+    async def _one(self, query: sa.Select[Any, Any], key: str) -> Operation | None:
+        if "\0" in key:  # no id holds one, and PostgreSQL would refuse it
+            return None
+        return next(iter((await self._select(query, key=key)).values()), None)
+
+    async def _select(self, query: sa.Select[Any, Any], **values: str) -> dict[int, Operation]:
+        rows = await self.database.read(lambda connection: connection.execute(query, values).all())
+        return {number: decode(text) for number, text in rows}
+
+
+def journal_store(home: Path) -> Store:
+    transient = "leases", "claims", "handovers", "waits"
+    return Store("journal", "router", home / "router/journal.db", _MIGRATIONS, transient)
+
+
+def encode(operation: Operation) -> str:
+    return _DOCUMENT.dump_json(operation).decode()
+
+
+def decode(document: str) -> Operation:
+    operation = _DOCUMENT.validate_json(document)
+    assert operation is not None
+    return operation
+
+
+def addition(operation: Operation) -> Callable[[sa.Connection], None]:
+    """The statements that journal it as it stands now, and as unanswered."""
+    row = _changing(operation) | {
+        "id": operation.id,
+        "request_id": operation.request_id or None,
+        "agent": operation.agent,
+        "wallet": operation.wallet,
+        "chain_id": operation.chain_id,
+        "created_at": operation.created_at,
+    }
+    content = {"fingerprint": operation.fingerprint, "likeness": operation.likeness, "asker": operation.asker}
+    is_listed = bool(operation.likeness) and operation.may_have_traded
+
+    def add(connection: sa.Connection) -> None:
+        connection.execute(_INSERT, row)
+        if is_listed:
+            when = {"operation_id": row["id"], "asked_at": row["created_at"]}
+            connection.execute(_INSERT_UNANSWERED, content | when)
+
+    return add
+
+
+def changed_row(operation: Operation) -> dict[str, Any]:
+    """For UPDATE."""
+    return _changing(operation) | {"key": operation.id}
+
+
+def _changing(operation: Operation) -> dict[str, Any]:
+    operation.updated_at = time.time()
+    return {
+        "state": str(operation.state),
+        "order_id": operation.placement.order_id if operation.placement else None,
+        "lane_chain_id": operation.chain_id,
+        "updated_at": operation.updated_at,
+        "document": encode(operation),
+    }

@@ -1,0 +1,91 @@
+"""An open operation in this process: the one way to save it, and to wait for it to change."""
+
+import asyncio
+import contextlib
+import time
+
+import structlog
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.journal import JournalWriter
+from swapgate_router.pipeline.outage import Outage
+
+log = structlog.get_logger()
+
+_STORAGE_RETRY_SECONDS = 1
+
+
+class Signal:
+    """Wakes everyone who waits, each time that it fires."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def fire(self) -> None:
+        self._event.set()
+        self._event = asyncio.Event()
+
+    def upcoming(self) -> asyncio.Event:
+        """Set at the next firing. Take it before reading the state, and no change is missed."""
+        return self._event
+
+    async def wait(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._event.wait()
+
+
+class RunningOperation:
+    """`saved_state` is what the journal holds. Callers are told nothing that is not on disk."""
+
+    def __init__(self, operation: Operation, writer: JournalWriter) -> None:
+        self.operation = operation
+        self.saved_state = operation.state
+        self.storage_error: SwapgateError | None = None
+        self.changed = Signal()
+        self.ended_at: float | None = None
+        self.writer = writer
+        self.task: asyncio.Task[None] | None = None
+        self.is_abandoned = False
+        self.outage = Outage()
+
+    def abandon(self) -> None:
+        """`operation` may hold what was never saved, and another router may drive the real one."""
+        self.is_abandoned = True
+        if self.task:
+            self.task.cancel()
+        self.changed.fire()
+
+    def note_fault(self, error: Exception) -> None:
+        """Log what holds the operation up, once, and keep it for the caller."""
+        known = isinstance(error, SwapgateError)
+        fault = error.message if isinstance(error, SwapgateError) else "Swapgate met a fault of its own."
+        if fault != self.operation.last_fault:
+            log.warning("held up", reason=fault, exc_info=None if known else error)
+        self.operation.last_fault = fault
+        self.outage.note(error)
+
+    async def save(self) -> None:
+        """Return only once the operation is on disk, however long the journal is unwritable."""
+        while True:
+            try:
+                return await self.try_save()
+            except SwapgateError as error:
+                if self.is_abandoned:
+                    raise asyncio.CancelledError from None
+                if not self.storage_error:
+                    log.error("cannot write the journal", reason=str(error))
+                self.storage_error = error
+                self.changed.fire()
+                await asyncio.sleep(_STORAGE_RETRY_SECONDS)
+
+    async def try_save(self) -> None:
+        if self.is_abandoned:
+            raise SwapgateError(Code.STORAGE_UNAVAILABLE, "The operation is no longer driven from here.")
+        state, is_open = self.operation.state, self.operation.is_open
+        if not is_open and self.ended_at is None:
+            self.ended_at = time.monotonic()
+        await self.writer.save(self.operation)
+        self.saved_state, self.storage_error = state, None
+        self.changed.fire()

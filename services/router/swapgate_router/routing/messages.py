@@ -1,0 +1,121 @@
+"""What the router and its search process say to each other. Nothing heavy is imported here."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from swapgate.core.addresses import Address
+from swapgate.protocols.pools import Pool, Version
+
+
+class PoolSwap(NamedTuple):
+    """A pool, in one direction."""
+
+    pool: Pool
+    zero_for_one: bool
+
+    @property
+    def token_in(self) -> Address:
+        return self.pool.token0 if self.zero_for_one else self.pool.token1
+
+    @property
+    def token_out(self) -> Address:
+        return self.pool.token1 if self.zero_for_one else self.pool.token0
+
+    def continues(self, previous: "PoolSwap") -> bool:
+        """Whether one router command can make both swaps."""
+        return self.pool.version == previous.pool.version and self.token_in == previous.token_out
+
+
+class RouteStep(NamedTuple):
+    """Swaps in a row on one protocol. With `rest`, they spend all that the router holds of their input."""
+
+    swaps: tuple[PoolSwap, ...]
+    amount_in: int
+    amount_out: int
+    rest: bool = False
+
+    @property
+    def version(self) -> Version:
+        return self.swaps[0].pool.version
+
+    @property
+    def token_in(self) -> Address:
+        return self.swaps[0].token_in
+
+    @property
+    def token_out(self) -> Address:
+        return self.swaps[-1].token_out
+
+
+class PricedPath(NamedTuple):
+    """A way from the trade's input to its output, with its part of each."""
+
+    swaps: tuple[PoolSwap, ...]
+    amount_in: int
+    amount_out: int
+
+
+class HookQuestion(NamedTuple):
+    """A swap that only the V4 quoter can price. `amount` is the trade's exact side of it."""
+
+    swap: PoolSwap
+    amount: int
+
+
+HookAnswers = Mapping[HookQuestion, tuple[int, int] | None]
+"""The swap's other amount and its gas, or None where it reverts."""
+
+
+class RouteQuery(NamedTuple):
+    """`margin_bps` is how much extra an exact output buys of a token that it carries between protocols."""
+
+    token_in: Address
+    token_out: Address
+    amount: int
+    exact_in: bool
+    versions: frozenset[Version]
+    margin_bps: int
+    gas_price: int
+    data_fee_per_byte: int
+    hook_answers: HookAnswers
+
+
+class PricedRoute(NamedTuple):
+    """A route, priced exactly. `steps` are executed in order; `paths` tell the same flow end to end."""
+
+    steps: tuple[RouteStep, ...]
+    paths: tuple[PricedPath, ...]
+    amount_in: int
+    amount_out: int
+    gas: int
+    gas_cost: int
+    mid_price: float
+    price_impact: float
+
+
+class SearchResult(NamedTuple):
+    """A search's result. It is final only when `widen` and `ask` are empty.
+
+    `widen` names the pools whose unknown ticks might do better, `ask` the swaps to put to the V4 quoter.
+    Without a plan, `connected` tells whether any pools join the tokens, and `too_small` whether the
+    amount buys nothing there. `usd_prices` are per base unit.
+    """
+
+    plan: PricedRoute | None
+    usd_prices: Mapping[Address, float]
+    connected: bool = True
+    too_small: bool = False
+    widen: tuple[PoolSwap, ...] = ()
+    ask: tuple[HookQuestion, ...] = ()
+
+
+def apportion(total: int, weights: Sequence[float]) -> list[int]:
+    """Split `total` in proportion, exactly. The heaviest part takes what rounding leaves."""
+    if len(weights) == 1:
+        return [total]
+    whole = sum(weights)
+    scaled = [int(weight if isinstance(whole, int) else weight / whole * 2**60) for weight in weights]
+    scale = sum(scaled)
+    parts = [total * weight // scale for weight in scaled]
+    parts[scaled.index(max(scaled))] += total - sum(parts)
+    return parts

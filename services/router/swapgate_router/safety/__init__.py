@@ -1,1 +1,0 @@
-"""The checks that a plan passes before anything is signed."""

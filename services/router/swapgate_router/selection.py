@@ -1,0 +1,164 @@
+"""A swap by whichever way gives the most: our own route, the Trading API's, or a UniswapX order."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.concurrency import all_of
+from swapgate.protocols.abi import Call
+from swapgate_router.evm.fees import GasFees
+from swapgate_router.evm.funds import TYPICAL_SWAP_GAS
+from swapgate_router.evm.sender import new_transaction
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import ALL_VERSIONS, Quote, Source, Trade
+from swapgate_router.signer_client import OperatorApproval, SignerClient
+from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec, approved_spec, swap_plan, uniswap_call
+from swapgate_router.venues.trading_api.clients import API_ROUTER
+from swapgate_router.venues.trading_api.comparer import QuoteComparer, RivalQuotes, past_limit
+from swapgate_router.venues.trading_api.faults import AlteredAnswer, require, unusable
+from swapgate_router.venues.trading_api.transactions import enforced_limit, read_swap, require_router_call
+from swapgate_router.venues.uniswapx.outcome import is_used
+from swapgate_router.venues.uniswapx.venue import OrderVenue, api_makes_orders
+
+T = TypeVar("T")
+
+_ADMISSION_SECONDS = 10
+"""From the choice of an order until its operation is in the lane, with room to spare."""
+
+
+class SwapSelector(PoolVenue):
+    """`plan` stays our own route. Without a key, so does everything but the UNISWAPX preference."""
+
+    def __init__(
+        self,
+        quoter: Quoter,
+        broker: QuoteComparer,
+        orders: OrderVenue,
+        signer: SignerClient,
+        lane: Callable[[str, Address], EvmLane],
+    ) -> None:
+        super().__init__(quoter)
+        self._broker, self._orders, self._signer = broker, orders, signer
+        self._lane = lane
+        self._chosen: dict[tuple[EvmLane, int], float] = {}
+
+    async def quote(self, trade: Trade, wallet: str, signer: SignerClient) -> Quote:
+        """`signer` is the caller's own view of the wallets."""
+        if trade.gasless:
+            swapper = await self._broker.swapper(wallet, signer)
+            return self._quoter.keep(await self._orders.quote(trade, swapper))
+        if not self._asks_api(trade):
+            return await self._quoter.quote(trade)
+        swapper, orders = await self._broker.swapper(wallet, signer), api_makes_orders(trade)
+        answers = await self._broker.compare(trade, swapper, swapper, pools=True, orders=orders, urgent=False)
+        return self._quoter.keep(answers.best())
+
+    async def choose(self, order: SwapSpec) -> Plan:
+        trade, quoted = order.trade, order.quoted
+        if trade.gasless:
+            return await self._orders.plan(order)
+        if not self._asks_api(trade) or (quoted and not quoted.offer):
+            return (await self.plan(order))[1]
+        if quoted and order.takes(quoted):
+            return await self._theirs_or_ours(replace(order, limit=None), quoted, order)
+        best = (await self._compare(order, orders=api_makes_orders(trade))).best()
+        return await self._theirs_or_ours(order, best, order) if best.offer else self.plan_of(order, best)
+
+    async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
+        terms = operation.plan.terms
+        assert isinstance(terms, SwapTerms)
+        order = approved_spec(operation, chain, approval)
+        if terms.source is Source.SWAPGATE or not self._asks_api(order.trade):
+            return (await self.plan(order))[1]
+        best = (await self._compare(order, orders=False)).best()
+        return await self._theirs_or_ours(order, best, order) if best.offer else self.plan_of(order, best)
+
+    def _asks_api(self, trade: Trade) -> bool:
+        if not self._broker.api.has_key or not isinstance(trade.chain, Chain):
+            return False
+        return trade.versions == ALL_VERSIONS and API_ROUTER in trade.chain.contracts.routers
+
+    async def _compare(self, order: SwapSpec, orders: bool) -> RivalQuotes:
+        answers = await self._broker.compare(
+            order.trade, order.wallet, order.recipient, pools=True, orders=orders, urgent=True
+        )
+        if isinstance(answers.theirs, AlteredAnswer):
+            raise answers.theirs
+        return answers
+
+    async def _theirs_or_ours(self, order: SwapSpec, quote: Quote, fallback: SwapSpec) -> Plan:
+        """Nothing is signed yet, so our own route may still step in."""
+        try:
+            quote = await self._wait("second quote", quote, self._broker.held_to(quote, order.limit))
+            if quote.routing.is_order:
+                return await self._signable(order, await self._orders.plan_of_offer(order, quote))
+            return await self._api_plan(order, quote)
+        except AlteredAnswer:
+            raise
+        except SwapgateError as error:
+            ours: Quote | SwapgateError
+            try:
+                ours = await self._quoter.quote(fallback.trade, urgent=True)
+            except SwapgateError as own_error:
+                ours = own_error
+            return self.plan_of(fallback, RivalQuotes(ours, error).best())
+
+    async def _wait(self, kind: str, quote: Quote, request: Awaitable[T]) -> T:
+        """Only briefly where we have a route of our own, which is what the impact was measured against."""
+        return await (self._broker.promptly(kind, request) if quote.impact_measured else request)
+
+    async def _signable(self, order: SwapSpec, plan: Plan) -> Plan:
+        """Raise what would refuse this order and not a swap. Any other refusal is left to the checks."""
+        chain, planned = order.trade.chain, plan.order
+        assert planned is not None
+        lane = self._lane(chain.name, order.wallet)
+        judgement = await self._signer.judge("", order.wallet, chain.chain_id, [], planned)
+        for refusal in judgement.refusals:
+            if refusal.code is Code.SAFETY_PAYLOAD_NOT_ALLOWED:
+                raise unusable(f"the signer would refuse its order ({refusal.message.rstrip('.')})")
+        if await is_used(lane.node, planned.decoded()) or not self._claim(lane, planned.nonce):
+            raise unusable("its order's nonce is taken")
+        return plan
+
+    def _claim(self, lane: EvmLane, nonce: int) -> bool:
+        """The API may give one nonce to trades that are quoted at once, before either is in the lane."""
+        now = time.monotonic()
+        self._chosen = {key: until for key, until in self._chosen.items() if until > now}
+        live = (other.plan.order for other in lane.operations(since=None) if other.state is State.SUBMITTED)
+        if (lane, nonce) in self._chosen or any(each and each.nonce == nonce for each in live):
+            return False
+        self._chosen[lane, nonce] = now + _ADMISSION_SECONDS
+        return True
+
+    async def _api_plan(self, order: SwapSpec, quote: Quote) -> Plan:
+        trade, chain, deadline = order.trade, order.trade.chain, int(time.time()) + order.seconds
+        assert quote.offer is not None
+        _, reply = await all_of(
+            self._broker.check_approval(trade, order.wallet, quote.max_in),
+            self._wait("swap", quote, self._broker.api.swap(chain, quote.offer.body, deadline)),
+        )
+        call = read_swap(chain, order.wallet, reply or {})
+        quote = replace(quote, gas=quote.gas or TYPICAL_SWAP_GAS)
+        if trade.is_wrap:
+            if call.to == chain.contracts.routers[API_ROUTER]:
+                raise unusable("it wraps through the router, which the signer does not sign")
+            require(call == uniswap_call(order, quote, quote.limit, deadline), "its call is no plain wrap")
+            return swap_plan(order, quote, quote.limit, deadline, call)
+        require_router_call(chain, call, deadline)
+        limit = await self._enforced_limit(order, quote, call)
+        if order.limit is not None and not trade.meets(limit, order.limit):
+            raise past_limit(trade, order.limit)
+        return swap_plan(order, quote, limit, deadline, call)
+
+    async def _enforced_limit(self, order: SwapSpec, quote: Quote, call: Call) -> int:
+        chain_id = order.trade.chain.chain_id
+        tx = new_transaction(chain_id, 0, call, quote.gas, GasFees(0, 0, 0))
+        judgement = await self._signer.judge("", order.wallet, chain_id, [tx])
+        return enforced_limit(quote, order.recipient, judgement)

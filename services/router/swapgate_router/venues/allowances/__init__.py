@@ -1,0 +1,1 @@
+"""Allowances that a caller asks for by name: approvals and permits."""

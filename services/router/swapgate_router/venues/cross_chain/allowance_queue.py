@@ -1,0 +1,34 @@
+"""An exact allowance replaces the one before it, so intents that need the same one take turns."""
+
+from swapgate.core.addresses import Address
+from swapgate_router.model.operation import Operation, State
+
+
+def goes_first(other: Operation, operation: Operation) -> bool:
+    """A plan keeps its turn from its grant until its trade is mined, unless it waits for the operator."""
+    if other is operation or operation.stage_steps or not (needed := _allowance(operation)):
+        return False
+    return _allowance(other) == needed and _rank(other) < _rank(operation)
+
+
+def began_first(other: Operation, operation: Operation) -> bool:
+    """Whether the other took the turn while this one was choosing its first step, which is not yet saved."""
+    if other is operation or len(operation.stage_steps) != 1 or not operation.pending_step:
+        return False
+    return bool(other.stage_steps and (needed := _allowance(operation)) and _allowance(other) == needed)
+
+
+def _allowance(operation: Operation) -> tuple[Address, bool] | None:
+    """The token, and whether it is the SpokePool that draws it."""
+    plan, intent = operation.plan, operation.plan.intent
+    if not intent or operation.state is not State.SUBMITTED or intent.is_in_bridge or plan.cross_order:
+        return None
+    if intent.held.token.is_native or not (plan.calls or intent.grants):
+        return None
+    is_exact = intent.move.is_bridge or intent.api_plan
+    return (intent.held.token.address, intent.move.is_bridge) if is_exact else None
+
+
+def _rank(operation: Operation) -> tuple[bool, bool, float, str]:
+    assert operation.plan.intent is not None
+    return not operation.stage_steps, not operation.plan.intent.grants, operation.created_at, operation.id

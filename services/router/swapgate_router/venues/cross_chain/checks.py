@@ -1,0 +1,208 @@
+"""The seven checks for a stage of an intent, with what can be known of the stages after it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from swapgate.core.addresses import NATIVE
+from swapgate.core.amounts import format_amount
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.protocols import across
+from swapgate_router.evm.allowances import APPROVAL_GAS
+from swapgate_router.evm.checks import EvmChecks, EvmEvidence, judge_within_budget
+from swapgate_router.evm.fee_cap import in_wei, is_fee_refusal
+from swapgate_router.evm.fees import HEADROOM, GasFees, with_buffer
+from swapgate_router.evm.funds import Funds
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.sender import new_transaction
+from swapgate_router.evm.simulation import simulation_error
+from swapgate_router.evm.simulator import SimulatedCalls
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
+from swapgate_router.pipeline.balance import check_balance, check_far_gas, gas_cost
+from swapgate_router.pipeline.guards import check_slippage
+from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.signer_client import Judgement, SignerClient
+from swapgate_router.venues.cross_chain import stages
+from swapgate_router.venues.cross_chain.venue import IntentVenue
+
+_TRADES = (StepName.SWAP, StepName.DEPOSIT)
+
+
+@dataclass(frozen=True)
+class StageEvidence(EvmEvidence):
+    """`later` are the calls still to come on this chain. `far` are those on the other, with its funds.
+
+    Where the signer refuses some of those, `refused_ahead` asks it again in an operation's name.
+    """
+
+    later: Sequence[PlannedCall] = ()
+    far: tuple[EvmLane, Funds, Sequence[PlannedCall]] | None = None
+    refused_ahead: Callable[[str], Awaitable[Judgement]] | None = None
+    rehearsal_error: SwapgateError | None = None
+
+    def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
+        plan, intent = operation.plan, operation.plan.intent
+        assert intent is not None
+        # An allowance comes first, and the trade must be payable too.
+        if not isinstance(plan.terms, SwapTerms):
+            plan = replace(plan, terms=stages.whole_terms(intent))
+        check_balance(plan, [*self.calls, *self.later], operation.native, self.budgeted, in_flight)
+        if self.far:
+            lane, funds, calls = self.far
+            spare = replace(calls[0], gas=APPROVAL_GAS)
+            check_far_gas(lane.chain, [spare, *calls], funds, lane.operations(since=funds.read_at))
+        limits = self.judgement.limits
+        check_slippage(stages.resting(intent, 0), limits.slippage_bps, limits.price_impact_bps)
+
+    def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
+        """True only where the very calls of the whole intent were run."""
+        is_deposit = stages.planned_deposit(plan) is not None
+        ran = not is_deposit and super().check_simulation(plan, tolerance_bps)
+        if self.rehearsal_error:
+            raise self.rehearsal_error
+        return (ran or is_deposit) and not plan.cross_order and not plan.ahead
+
+
+class IntentChecks(EvmChecks):
+    def __init__(self, signer: SignerClient, networks: EvmNetworks, venue: IntentVenue) -> None:
+        super().__init__(signer, networks.simulator, {"swap": venue, "approval": venue})
+        self._networks = networks
+
+    async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
+        clearance = await super().clear(operation, lane, began)
+        intent = operation.plan.intent
+        assert intent is not None
+        if not operation.steps:
+            intent.checks_passed = operation.checks_passed
+        return clearance
+
+    async def _gather(self, operation: Operation, lane: EvmLane) -> StageEvidence:
+        own = await super()._gather(operation, lane)
+        later, far = [], None
+        for chain in dict.fromkeys(each.chain for each in operation.plan.ahead):
+            calls = [call for each in operation.plan.ahead if each.chain == chain for call in each.calls]
+            if chain == operation.chain:
+                later = calls
+            else:
+                there = self._networks.lane(chain, operation.wallet)
+                far = there, await there.read_funds(), calls
+        error = await self._rehearse(operation, lane, own.calls, later)
+        clearance = StageEvidence(**vars(own), later=later, far=far, rehearsal_error=error)
+        # The owner can let a stage past the gas budget only if it is that stage that is filed.
+        if any(map(is_fee_refusal, own.judgement.refusals)) and not operation.plan.cross_order:
+            return clearance
+        return await self._look_ahead(operation, lane, clearance)
+
+    async def _put_on_record(self, operation: Operation, lane: EvmLane, evidence: EvmEvidence) -> Judgement:
+        assert isinstance(evidence, StageEvidence)
+        if evidence.refused_ahead and (ahead := _binding(await evidence.refused_ahead(operation.id))):
+            return replace(evidence.judgement, refusals=ahead)
+        return await super()._put_on_record(operation, lane, evidence)
+
+    async def _look_ahead(
+        self, operation: Operation, lane: EvmLane, clearance: StageEvidence
+    ) -> StageEvidence:
+        """The operator is asked about a stage when its turn comes, so that is no refusal here."""
+        runs: list[tuple[EvmLane, Funds, Sequence[PlannedCall]]] = []
+        signed = [each for each in clearance.calls if each.name is not StepName.PERMIT]
+        if operation.plan.cross_order and _may_lack_gas(operation, clearance):
+            # Its opening cannot be judged before the order is signed, and by then it is too late to ask.
+            deposit = (await _plain_deposit(operation.plan, lane))[-1]
+            runs.append((lane, clearance.funds, [*signed[:-1], replace(deposit, gas=signed[-1].gas)]))
+        if clearance.later:
+            runs.append((lane, clearance.funds, [*signed, *clearance.later]))
+        for where, funds, calls in (*runs, *filter(None, [clearance.far])):
+            ask = partial(self._judge_calls, where, calls)
+            judgement, budgeted = await judge_within_budget(ask, calls, funds)
+            if refusals := _binding(judgement):
+                refused = replace(clearance.judgement, refusals=refusals)
+                return replace(clearance, judgement=refused, refused_ahead=partial(ask, budgeted.fees))
+            if where is lane:
+                clearance = replace(clearance, budgeted=budgeted)
+            else:
+                clearance = replace(clearance, far=(where, budgeted, calls))
+        return clearance
+
+    async def _judge_calls(
+        self, lane: EvmLane, calls: Sequence[PlannedCall], fees: GasFees, operation_id: str = ""
+    ) -> Judgement:
+        chain_id = lane.chain.chain_id
+        txs = [new_transaction(chain_id, 0, each.call, with_buffer(each.gas), fees) for each in calls]
+        return await self._signer.judge(operation_id, lane.wallet, chain_id, txs)
+
+    async def _ask_signer(
+        self, operation: Operation, calls: Sequence[PlannedCall], fees: GasFees, on_record: bool
+    ) -> Judgement:
+        if not (order := operation.plan.cross_order):
+            return await super()._ask_signer(operation, calls, fees, on_record)
+        chain_id = operation.chain_id
+        approvals = [new_transaction(chain_id, 0, c.call, with_buffer(c.gas), fees) for c in calls[:-1]]
+        return await self._signer.judge(
+            operation.id if on_record else "", operation.wallet, chain_id, approvals, order
+        )
+
+    async def _simulate(
+        self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall]
+    ) -> SimulatedCalls | SwapgateError | None:
+        """A deposit buys nothing on this chain, so `_rehearse` runs it."""
+        return (
+            None
+            if stages.planned_deposit(operation.plan)
+            else await super()._simulate(operation, lane, calls)
+        )
+
+    async def _rehearse(
+        self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall], later: Sequence[PlannedCall]
+    ) -> SwapgateError | None:
+        """Run the calls up to the deposit. An order is unsigned, so its plain deposit stands in."""
+        plan, intent = operation.plan, operation.plan.intent
+        assert intent is not None
+        if (deposit := stages.planned_deposit(plan)) and plan.cross_order:
+            calls = await _plain_deposit(plan, lane)
+        elif not deposit:
+            # A rehearsed swap has neither its allowance nor, after another, an exact input.
+            if not later or any(each.name is StepName.SWAP for each in later):
+                return None
+            if not any(each.name in _TRADES for each in calls):
+                return None
+            calls = [*calls, *_at_the_floor(later, plan)]
+        held = intent.held
+        try:
+            result = await self._simulator(lane.chain).run(
+                lane.wallet, [each.call for each in calls], [(held.token.address, lane.wallet)]
+            )
+        except SwapgateError as error:
+            return error
+        if result.failed is not None:
+            return simulation_error(calls[result.failed].name, result.revert_data)
+        if deposit and -result.changes[0] != held.amount:
+            message = f"In simulation the deposit did not take {format_amount(held.amount, held.token)}."
+            return SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
+        return None
+
+
+async def _plain_deposit(plan: Plan, lane: EvmLane) -> Sequence[PlannedCall]:
+    """The approval and the deposit that do what the plan's order does."""
+    deposit = stages.planned_deposit(plan)
+    assert deposit is not None
+    deposit = replace(deposit, quote_timestamp=(await lane.node.header()).timestamp)
+    return stages.deposit_calls(across.deposit_call(stages.spoke_pool(lane.chain), deposit), deposit)
+
+
+def _may_lack_gas(operation: Operation, clearance: EvmEvidence) -> bool:
+    judgement, funds = clearance.judgement, clearance.funds
+    left = in_wei(judgement.gas_usd_left, judgement, operation.plan.usd_prices.get(NATIVE))
+    return left is None or left < HEADROOM * gas_cost(clearance.calls, funds)
+
+
+def _at_the_floor(later: Sequence[PlannedCall], plan: Plan) -> Sequence[PlannedCall]:
+    """The deposit of the least that the swap before it may buy, which the wallet is sure to have."""
+    assert isinstance(plan.terms, SwapTerms)
+    call = later[-1].call
+    deposit = replace(across.decode_deposit(call.data), input_amount=plan.terms.min_out)
+    return stages.deposit_calls(across.deposit_call(call.to, deposit, native=bool(call.value)), deposit)
+
+
+def _binding(judgement: Judgement) -> tuple[SwapgateError, ...]:
+    return tuple(each for each in judgement.refusals if each.code is not Code.SAFETY_APPROVAL_REQUIRED)

@@ -1,0 +1,115 @@
+"""What became of a deposit or a signed order, from the chains alone."""
+
+import time
+from dataclasses import replace
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import EvmNode
+from swapgate.protocols import across, erc7683
+from swapgate.protocols.abi import Log
+from swapgate.protocols.across import Deposit, Fill, FillStatus, Relay
+from swapgate.protocols.erc7683 import GaslessCrossChainOrder
+from swapgate.protocols.uniswapx import nonce_used
+from swapgate_router.evm.log_search import blocks_around
+from swapgate_router.venues.cross_chain.logs import FoundLog, LogScan
+from swapgate_router.venues.cross_chain.records import BridgeDeposit
+from swapgate_router.venues.cross_chain.stages import spoke_pool
+from swapgate_router.venues.uniswapx.outcome import confirmed_head
+
+_REORG_BLOCKS = 3
+_REQUESTS = 50
+_UNEXPLAINED_SECONDS = 120
+_MAX_PAUSE_SECONDS = 60
+
+
+class FillWatch:
+    """A look costs a header and one call. Logs are read only once the SpokePool's state shows a fill."""
+
+    def __init__(self, node: EvmNode, crossing: BridgeDeposit) -> None:
+        self._node, self._crossing, self._pool = node, crossing, spoke_pool(node.chain)
+        self._began = time.monotonic()
+        self._scan: LogScan | None = None
+        self._filled_since: float | None = None
+
+    @property
+    def pause(self) -> float:
+        """Most fills take seconds. A deposit that has waited long is looked at less often."""
+        waited = time.monotonic() - self._began
+        return max(self._node.chain.poll_seconds, min(waited / 10, _MAX_PAUSE_SECONDS))
+
+    async def look(self) -> FoundLog[Fill] | bool:
+        """The fill, or else whether one can still come."""
+        relay, block = self._crossing.relay, await confirmed_head(self._node)
+        if await self._node.read(across.fill_status(self._pool, relay), block) is not FillStatus.FILLED:
+            self._crossing.unfilled_at, self._scan, self._filled_since = block.number, None, None
+            return block.timestamp <= relay.deposit.fill_deadline
+        first = max(self._crossing.unfilled_at - _REORG_BLOCKS, 0)
+        _, last = await blocks_around(self._node, relay.deposit.fill_deadline, first, block)
+        scan = self._scan = self._scan or LogScan(self._node, self._pool, across.fill_topics(relay), first)
+        self._filled_since = self._filled_since or time.monotonic()
+        if time.monotonic() - self._filled_since > _UNEXPLAINED_SECONDS:
+            # The state is proof enough that the deposit's own terms were met.
+            fill = Fill(across.NO_RELAYER, relay.deposit.recipient, relay.deposit.output_amount, slow=False)
+            return FoundLog(fill, "", block.number)
+        if found := await scan.find(lambda log: across.read_fill(log, self._pool, relay), last, _REQUESTS):
+            return found
+        if scan.next_block > last:
+            scan.next_block = first  # the logs lag the state, so any of these blocks may yet show it
+        return True
+
+
+class OpeningWatch:
+    """For a signed order that the wallet did not open: someone else may have, or may yet."""
+
+    def __init__(self, node: EvmNode, order: GaslessCrossChainOrder, unopened_at: int) -> None:
+        self._node, self._order, self._first = node, order, max(unopened_at - _REORG_BLOCKS, 0)
+        topics = (
+            across.FUNDS_DEPOSITED.topic,
+            order.data.destination_chain_id.to_bytes(32),
+            (erc7683.deposit_id(order) or 0).to_bytes(32),
+        )
+        self._scan = LogScan(node, spoke_pool(node.chain), topics, self._first)
+
+    async def look(self) -> FoundLog[Relay] | bool:
+        """The deposit, or else whether one can still come."""
+        node, order, block = self._node, self._order, await confirmed_head(self._node)
+        if not await node.read(nonce_used(node.chain.contracts.permit2, order.user, order.nonce), block):
+            return block.timestamp <= order.open_deadline
+        _, last = await blocks_around(node, order.open_deadline, self._first, block)
+        asked = erc7683.as_deposit(order)
+        if found := await self._scan.find(lambda log: own_relay(node, log, asked), last, _REQUESTS):
+            return found
+        if self._scan.next_block > last:
+            if block.timestamp > order.open_deadline + _UNEXPLAINED_SECONDS:
+                return False  # another user of the key has invalidated the nonce
+            self._scan.next_block = self._first
+        raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "The order's nonce is used, and no log shows by what.")
+
+
+def own_relay(node: EvmNode, log: Log, asked: Deposit) -> Relay | None:
+    """A settler sets the quote's time, and whoever opens an order names a relayer, if without privilege."""
+    relay = across.read_relay(log, spoke_pool(node.chain), node.chain.chain_id)
+    if relay is None:
+        return None
+    made = relay.deposit
+    asked = replace(asked, quote_timestamp=made.quote_timestamp, exclusive_relayer=made.exclusive_relayer)
+    return relay if relay.stems_from(asked) else None
+
+
+async def relay_now(node: EvmNode, crossing: BridgeDeposit) -> FoundLog[Relay] | None:
+    """The deposit as its transaction's receipt shows it today. Its id and times depend on its block."""
+    if (receipt := await node.receipt(crossing.tx_hash)) is None:
+        return None
+    known = crossing.relay.deposit
+    relays = (across.read_relay(log, crossing.spoke_pool, node.chain.chain_id) for log in receipt.logs)
+    alike = [
+        relay
+        for relay in filter(None, relays)
+        if known
+        == replace(relay.deposit, quote_timestamp=known.quote_timestamp, exclusivity=known.exclusivity)
+    ]
+    if not alike:
+        return None
+    return FoundLog(
+        crossing.relay if crossing.relay in alike else alike[0], receipt.tx_hash, receipt.block_number
+    )

@@ -1,0 +1,124 @@
+"""A cross-chain swap as the journal holds it: one operation, whose plan is that of its present stage."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from fractions import Fraction
+
+from swapgate.core.addresses import Address
+from swapgate.core.tokens import Token
+from swapgate.protocols.across import Relay
+
+
+class IntentPath(StrEnum):
+    ERC7683 = "ERC7683"
+    ACROSS = "ACROSS"
+    TRADING_API = "TRADING_API"
+
+
+@dataclass(frozen=True, slots=True)
+class ChainAmount:
+    chain: str
+    token: Token
+    amount: int
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A swap or the bridge, as first quoted. Below `floor` the intent's minimum is out of reach."""
+
+    sold: ChainAmount
+    bought: ChainAmount
+    floor: int = 0
+
+    @property
+    def is_bridge(self) -> bool:
+        return self.sold.chain != self.bought.chain
+
+
+@dataclass(slots=True)
+class BridgeDeposit:
+    """A confirmed deposit. It was unfilled in block `unfilled_at`, and not refunded before `refund_from`."""
+
+    relay: Relay
+    spoke_pool: Address
+    paid: ChainAmount
+    tx_hash: str
+    block_number: int
+    unfilled_at: int
+    fill_tx_hash: str = ""
+    expired: bool = False
+    refund_from: int = 0
+    refund_tx_hash: str = ""
+
+
+@dataclass(slots=True)
+class ApiPlan:
+    """The Trading API's plan. `step` is the one in hand, and `proof` its transaction until that is told.
+
+    `granted` are the moves for which the router has set allowances of its own.
+    """
+
+    id: str
+    step: int = 0
+    proof: str = ""
+    granted: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Intent:
+    """`held` is the money after `moves_done` moves. `blocks` has the last one seen on each chain before
+    the deposit was signed.
+
+    Anyone who has seen `signature` can open the ERC-7683 order. While that lasts, an end that the
+    operation has come to waits in `ending`, as a state, a code and a message.
+
+    `untraced` is set where the node cannot show what became of a trade, and so of the money.
+    """
+
+    path: IntentPath
+    recipient: Address
+    slippage_bps: int
+    fill_seconds: int
+    fill_seconds_asked: bool
+    minimum: int
+    moves: tuple[Move, ...]
+    held: ChainAmount
+    natives: dict[str, Token]
+    usd_prices: dict[str, dict[Address, Fraction]] = field(default_factory=dict)
+    moves_done: int = 0
+    checks_passed: tuple[str, ...] = ()
+    blocks: dict[str, int] = field(default_factory=dict)
+    signature: bytes = b""
+    ending: tuple[str, str, str] | None = None
+    crossing: BridgeDeposit | None = None
+    api_plan: ApiPlan | None = None
+    untraced: bool = False
+
+    @property
+    def paid(self) -> ChainAmount:
+        return self.moves[0].sold
+
+    @property
+    def wanted(self) -> ChainAmount:
+        return self.moves[-1].bought
+
+    @property
+    def move(self) -> Move:
+        return self.moves[self.moves_done]
+
+    @property
+    def grants(self) -> int:
+        """How often a plan's allowances have been set for the present move."""
+        return self.api_plan.granted.count(self.moves_done) if self.api_plan else 0
+
+    @property
+    def is_in_bridge(self) -> bool:
+        return self.crossing is not None and self.moves_done < len(self.moves) and self.move.is_bridge
+
+    @property
+    def is_half_way(self) -> bool:
+        """Whether the wallet holds what an earlier move bought."""
+        return self.moves_done > 0 and not self.is_in_bridge
+
+    def payee(self, index: int, wallet: Address) -> Address:
+        return self.recipient if index == len(self.moves) - 1 else wallet

@@ -1,0 +1,83 @@
+"""Finds the refund of an expired deposit. That takes hours, so the node is asked only when a caller asks."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+
+from swapgate.core.addresses import Address
+from swapgate.protocols import across, erc20
+from swapgate.protocols.abi import Log
+from swapgate_router.evm.log_search import blocks_around
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.journal import Journal, JournalFilter
+from swapgate_router.venues.cross_chain.logs import LogScan
+from swapgate_router.venues.cross_chain.records import BridgeDeposit
+from swapgate_router.venues.pools.swap_logs import transfers
+from swapgate_router.venues.uniswapx.outcome import confirmed_head
+
+_REQUESTS = 40
+_LAG_SECONDS = 30
+"""The newest blocks are searched again, since a node's logs may lag its head."""
+_PAGE = 200
+_MAX_SUMS = 4096
+
+
+def covers(transfer: int, amount: int, awaited: Iterable[int]) -> bool:
+    """Whether a transfer refunds the amount, and is not plainly the sum of other awaited ones."""
+    sums = {0}
+    for other in awaited:
+        if len(sums) < _MAX_SUMS:
+            sums |= {total + other for total in sums if total + other <= transfer}
+    return transfer - amount in sums or (transfer > amount and transfer not in sums)
+
+
+class Refunds:
+    def __init__(self, networks: EvmNetworks, journal: Journal) -> None:
+        self._networks, self._journal = networks, journal
+        self._searching = asyncio.Lock()
+
+    async def look(self, operation: Operation) -> tuple[Operation, bool]:
+        """The operation as it now stands, and whether the search has reached the chain's head.
+
+        A refund names no deposit, and sums all that a bundle owes the wallet. So it is the first transfer
+        from the SpokePool after the deadline that covers the deposit, and is not plainly another's.
+        """
+        async with self._searching:
+            operation = await self._journal.get(operation.id) or operation
+            crossing = operation.plan.intent.crossing if operation.plan.intent else None
+            if crossing is None or not crossing.expired or crossing.refund_tx_hash:
+                return operation, True
+            node, deposit = self._networks.node(self._networks.chain(operation.chain)), crossing.relay.deposit
+            head, others = await confirmed_head(node), await self._others(operation, deposit.input_token)
+            if not crossing.refund_from:
+                around = await blocks_around(node, deposit.fill_deadline, crossing.block_number, head)
+                crossing.refund_from = around[0]
+            parties = crossing.spoke_pool, operation.wallet
+
+            def read(log: Log) -> bool | None:
+                paid = sum(each[2] for each in transfers(deposit.input_token, [log]) if each[:2] == parties)
+                left = paid - sum(each.paid.amount for each in others if each.refund_tx_hash == log.tx_hash)
+                awaited = (each.paid.amount for each in others if not each.refund_tx_hash)
+                return covers(left, deposit.input_amount, awaited) or None
+
+            topics = erc20.TRANSFERRED.topic, *map(across.as_word, parties)
+            scan = LogScan(node, deposit.input_token, topics, crossing.refund_from)
+            while found := await scan.find(read, head.number, _REQUESTS):
+                if (await node.header(found.block_number)).timestamp > deposit.fill_deadline:
+                    crossing.refund_tx_hash = found.tx_hash
+                    break
+                scan.next_block = found.block_number + 1
+            settled = head.number - math.ceil(_LAG_SECONDS / node.chain.block_seconds)
+            crossing.refund_from = max(crossing.refund_from, min(scan.next_block, settled))
+            await self._journal.amend(operation)
+            return operation, found is not None or scan.next_block > head.number
+
+    async def _others(self, operation: Operation, token: Address) -> list[BridgeDeposit]:
+        """The wallet's other expired deposits of the token."""
+        only = JournalFilter(wallets=(operation.wallet,), chain_id=operation.chain_id, state=State.EXPIRED)
+        expired, _ = await self._journal.page(only, _PAGE, 0)
+        crossings = (
+            each.plan.intent.crossing for each in expired if each.plan.intent and each.id != operation.id
+        )
+        return [each for each in crossings if each and each.paid.token.address == token]

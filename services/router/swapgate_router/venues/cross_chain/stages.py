@@ -1,0 +1,206 @@
+"""The plans of an intent's stages: a deposit, an ERC-7683 order, and the rest between two stages."""
+
+import secrets
+import time
+from dataclasses import replace
+from fractions import Fraction
+
+from swapgate.core.addresses import Address
+from swapgate.core.amounts import format_amount
+from swapgate.core.chains import Chain
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate.nodes.evm import EvmNode
+from swapgate.protocols import across, erc20, erc7683
+from swapgate.protocols.abi import Call
+from swapgate.protocols.across import Deposit
+from swapgate_router.evm import allowances
+from swapgate_router.model.plan import (
+    DEFAULT_SECONDS,
+    LaterStage,
+    Plan,
+    PlannedCall,
+    Spend,
+    StepName,
+    SwapTerms,
+)
+from swapgate_router.routing.route import RouteType, Source
+from swapgate_router.signer_client import OperatorApproval
+from swapgate_router.venues.cross_chain.records import Intent, IntentPath
+
+INTENTS = "intents"
+
+_DEPOSIT_GAS = 130_000
+_OPEN_GAS = 260_000
+_FEE_DRIFT_PERCENT = 10
+_BLOCK_LAG_SECONDS = 60
+"""The SpokePool counts its six hours from the block's time, which is behind the clock."""
+
+
+def wrapped(chain: Chain, token: Token) -> Token:
+    return chain.wrapped_native if token.is_native else token
+
+
+def spoke_pool(chain: Chain) -> Address:
+    if chain.spoke_pool is None:
+        message = f"{chain.name} has no Across SpokePool (chains.{chain.name}.spoke_pool)."
+        raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
+    return chain.spoke_pool
+
+
+def stage_seconds(intent: Intent) -> int:
+    return min(DEFAULT_SECONDS, intent.fill_seconds)
+
+
+def fill_deadline(intent: Intent) -> int:
+    return int(time.time()) + min(intent.fill_seconds, across.FILL_SECONDS - _BLOCK_LAG_SECONDS)
+
+
+def whole_terms(intent: Intent) -> SwapTerms:
+    """The intent as one swap, from end to end."""
+    return SwapTerms(
+        token_in=intent.paid.token,
+        token_out=intent.wanted.token,
+        exact_in=True,
+        amount_in=intent.paid.amount,
+        amount_out=intent.wanted.amount,
+        limit=intent.minimum,
+        slippage_bps=intent.slippage_bps,
+        price_impact=Fraction(),
+        versions=frozenset(),
+        routing=RouteType.BRIDGE if len(intent.moves) == 1 else RouteType.CHAINED,
+        legs=(),
+        recipient=intent.recipient,
+        source=Source.TRADING_API if intent.path is IntentPath.TRADING_API else Source.SWAPGATE,
+    )
+
+
+def resting(intent: Intent, deadline: int) -> Plan:
+    """Sends nothing and holds no funds."""
+    paid, wanted = intent.paid, intent.wanted
+    tokens = f"{paid.token.address} {wanted.token.address}"
+    return Plan(
+        terms=whole_terms(intent),
+        identity=f"intent {tokens} {paid.amount} {wanted.chain} {intent.recipient}",
+        summary=f"Swap {format_amount(paid.amount, paid.token)} for {wanted.token.symbol} on {wanted.chain}",
+        seconds=0,
+        deadline=deadline,
+        usd_prices=intent.usd_prices.get(paid.chain, {}),
+        executor=INTENTS,
+        intent=intent,
+    )
+
+
+def staged(intent: Intent, plan: Plan, ahead: list[LaterStage]) -> Plan:
+    """An ordinary plan as the intent's next stage."""
+    whole = resting(intent, 0)
+    return replace(
+        plan,
+        identity=whole.identity,
+        summary=whole.summary,
+        executor=INTENTS,
+        intent=intent,
+        ahead=tuple(ahead),
+    )
+
+
+def as_approved(output: int, at_par: int, approval: OperatorApproval | None) -> int:
+    """The operator is not asked again when the fee merely drifts. A real rise would go unfilled."""
+    approved = max(approval.min_in.values(), default=0) if approval else 0
+    return approved if 0 < (approved - output) * 100 <= (at_par - output) * _FEE_DRIFT_PERCENT else output
+
+
+def deposit_calls(call: Call, deposit: Deposit, for_order: bool = False) -> tuple[PlannedCall, ...]:
+    """With an approval of just this amount. A deposit that stands in for an order has the order's gas."""
+    approval = erc20.APPROVE.call(deposit.input_token, call.to, deposit.input_amount)
+    approvals = [] if call.value else [PlannedCall(StepName.APPROVAL, approval, allowances.APPROVAL_GAS)]
+    return *approvals, PlannedCall(StepName.DEPOSIT, call, _OPEN_GAS if for_order else _DEPOSIT_GAS)
+
+
+async def approvals(
+    node: EvmNode, wallet: Address, token: Address, spender: Address, amount: int
+) -> list[PlannedCall]:
+    standing = await node.read(erc20.ALLOWANCE.read(token, wallet, spender))
+    return await allowances.approval_calls(node, wallet, token, spender, amount, standing)
+
+
+async def deposit_stage(node: EvmNode, intent: Intent, call: Call, deposit: Deposit) -> Plan:
+    calls = *await pool_approvals(node, intent, deposit), PlannedCall(StepName.DEPOSIT, call, _DEPOSIT_GAS)
+    return _bridging(intent, deposit, calls, Spend(intent.held.token, deposit.input_amount))
+
+
+async def pool_approvals(node: EvmNode, intent: Intent, deposit: Deposit) -> list[PlannedCall]:
+    """An allowance that stands may be another deposit's, so it is set anew, unless a plan has granted it."""
+    if intent.held.token.is_native:
+        return []
+    wallet, token, pool = deposit.depositor, deposit.input_token, spoke_pool(node.chain)
+    standing = await node.read(erc20.ALLOWANCE.read(token, wallet, pool))
+    if intent.grants and standing >= deposit.input_amount:
+        return []
+    return await allowances.approval_calls(node, wallet, token, pool, deposit.input_amount, standing)
+
+
+def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposit) -> Plan:
+    """The call lacks the order's signature until that is made."""
+    data = erc7683.AcrossOrderData(
+        deposit.input_token,
+        deposit.input_amount,
+        deposit.output_token,
+        deposit.output_amount,
+        deposit.destination_chain_id,
+        deposit.recipient,
+        deposit_nonce=secrets.randbits(128) + 1,
+    )
+    spend = Spend(intent.held.token, deposit.input_amount, settler, needs_allowance=False)
+    plan = _bridging(intent, deposit, (), spend)
+    order = erc7683.GaslessCrossChainOrder(
+        settler,
+        deposit.depositor,
+        secrets.randbits(256),
+        chain_id,
+        plan.deadline,
+        deposit.fill_deadline,
+        data,
+    )
+    return with_signature(replace(plan, cross_order=erc7683.encode_order(order)), bytes(65))
+
+
+def with_signature(plan: Plan, signature: bytes) -> Plan:
+    call = erc7683.open_for(erc7683.decode_order(plan.cross_order), signature)
+    return replace(plan, calls=(PlannedCall(StepName.DEPOSIT, call, _OPEN_GAS),))
+
+
+def planned_deposit(plan: Plan) -> Deposit | None:
+    """An order's has its open deadline for a quote time."""
+    if plan.cross_order:
+        return erc7683.as_deposit(erc7683.decode_order(plan.cross_order))
+    is_deposit = plan.calls and plan.calls[-1].name is StepName.DEPOSIT
+    return across.decode_deposit(plan.calls[-1].call.data) if is_deposit else None
+
+
+def require_floor(intent: Intent, index: int, amount: int) -> None:
+    move = intent.moves[index]
+    if amount < move.floor:
+        token = move.bought.token
+        raise SwapgateError(
+            Code.SAFETY_SIMULATION_DIVERGED,
+            f"The price has moved: the {'bridge' if move.is_bridge else 'swap'} now gives "
+            f"{format_amount(amount, token)}, and the minimum needs {format_amount(move.floor, token)}.",
+        )
+
+
+def _bridging(intent: Intent, deposit: Deposit, calls: tuple[PlannedCall, ...], spend: Spend) -> Plan:
+    move, seconds = intent.move, stage_seconds(intent)
+    terms = replace(
+        whole_terms(intent),
+        token_in=spend.token,
+        # Whatever arrives far away pays no gas here, so the gas reserve is kept.
+        token_out=replace(move.bought.token, address=deposit.output_token),
+        amount_in=deposit.input_amount,
+        amount_out=deposit.output_amount,
+        limit=move.floor,
+        routing=RouteType.BRIDGE,
+        recipient=deposit.recipient,
+    )
+    deadline = min(int(time.time()) + seconds, deposit.fill_deadline)
+    return replace(resting(intent, deadline), terms=terms, seconds=seconds, calls=calls, spend=spend)

@@ -1,0 +1,216 @@
+"""Chooses an intent's moves, and plans each stage from what the wallet holds by then."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate.protocols import across, erc7683
+from swapgate.protocols.across import Deposit
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.venue import EvmVenue
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import DEFAULT_SECONDS, LaterStage, Plan, SwapTerms
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import Trade
+from swapgate_router.signer_client import OperatorApproval
+from swapgate_router.venues.cross_chain import stages
+from swapgate_router.venues.cross_chain.across_api import AcrossClient, BridgeRoute
+from swapgate_router.venues.cross_chain.records import ChainAmount, Intent, IntentPath, Move
+from swapgate_router.venues.cross_chain.request import IntentRequest, as_delivered, new_intent
+from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
+from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
+from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec
+
+_MOST_NAMED = 12
+
+
+class IntentVenue(EvmVenue):
+    def __init__(self, quoter: Quoter, networks: EvmNetworks, fees: AcrossClient, api: CrossChainApi) -> None:
+        self.pools, self.api = PoolVenue(quoter), api
+        self._quoter, self._networks, self._fees = quoter, networks, fees
+
+    async def begin(self, wish: IntentRequest) -> Plan:
+        """The first stage, with a rehearsal of the others."""
+        path = wish.path or (IntentPath.ERC7683 if await self._settles(wish) else IntentPath.ACROSS)
+        if wish.path is IntentPath.ERC7683 and not await self._settles(wish):
+            message = (
+                f"No ERC-7683 settler opens orders from {wish.source.name} to {wish.destination.name} "
+                f"(chains.{wish.source.name}.origin_settler). Use the Across path."
+            )
+            raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
+        if path is IntentPath.TRADING_API:
+            return await self.stage(await self.api.intent(wish), wish.wallet)
+        try:
+            intent = new_intent(wish, path, await self._own_moves(wish, path))
+        except SwapgateError as error:
+            if wish.path or error.code is not Code.CROSS_CHAIN_NOT_SUPPORTED or not self.api.has_key:
+                raise
+            try:
+                intent = await self.api.intent(wish)
+            except SwapgateError as theirs:
+                raise error if theirs.code is Code.CROSS_CHAIN_NOT_SUPPORTED else theirs from None
+        return await self.stage(intent, wish.wallet)
+
+    async def stage(self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None) -> Plan:
+        """Raises SAFETY_SIMULATION_DIVERGED where this move or a later one puts the minimum out of reach."""
+        index, held = intent.moves_done, intent.held
+        node = self._networks.node(self._networks.chain(held.chain))
+        is_own = intent.path is not IntentPath.TRADING_API
+        if not is_own:
+            plan = await self.api.stage(intent, wallet, approval)
+        elif not intent.move.is_bridge:
+            plan = await self._swap(intent, index, held, wallet, approval)
+        else:
+            deposit = await self._deposit(intent, index, held, wallet, approval)
+            if intent.path is IntentPath.ERC7683 and (settler := node.chain.origin_settler):
+                plan = stages.order_stage(settler, node.chain.chain_id, intent, deposit)
+            else:
+                call = across.deposit_call(
+                    spoke_pool(node.chain),
+                    deposit,
+                    native=held.token.is_native,
+                    integrator_id=self._fees.integrator_id,
+                )
+                plan = await stages.deposit_stage(node, intent, call, deposit)
+        if isinstance(plan.terms, SwapTerms):
+            index, held = index + 1, replace(intent.move.bought, amount=plan.terms.amount_out)
+        return stages.staged(intent, plan, await self._rehearse(intent, index, held, wallet))
+
+    async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
+        assert operation.plan.intent is not None
+        if operation.plan.intent.signature:
+            return operation.plan
+        plan = await self.stage(operation.plan.intent, operation.wallet, approval)
+        operation.stage_start = len(operation.steps)
+        return plan
+
+    def saw_block(self, chain: Chain, number: int) -> None:
+        self.pools.saw_block(chain, number)
+
+    async def _settles(self, wish: IntentRequest) -> bool:
+        if not (settler := wish.source.origin_settler):
+            return False
+        reads = [
+            erc7683.SPOKE_POOL.read(settler),
+            erc7683.DESTINATION_SETTLERS.read(settler, wish.destination.chain_id),
+            erc7683.QUOTE_BEFORE_DEADLINE.read(settler),
+        ]
+        pool, far, lead = await self._networks.node(wish.source).read_many(reads)
+        # The settler dates its quote `lead` before the open deadline, and the SpokePool must accept that.
+        in_time = DEFAULT_SECONDS <= (lead or 0) <= across.QUOTE_SECONDS
+        return bool(in_time and pool == wish.source.spoke_pool and far == wish.destination.spoke_pool)
+
+    async def _own_moves(self, wish: IntentRequest, path: IntentPath) -> list[Move]:
+        source, destination = wish.source, wish.destination
+        span, held, moves = await self._span(wish), ChainAmount(source.name, wish.token_in, wish.amount), []
+        # Permit2 moves no native coin, so an order needs it wrapped.
+        payable = wish.token_in if path is IntentPath.ERC7683 else wrapped(source, wish.token_in)
+        if payable.address != span.sold.address:
+            trade = Trade(source, wish.token_in, span.sold, wish.amount, True, wish.slippage_bps)
+            bought = ChainAmount(
+                source.name, span.sold, (await self._quoter.quote(trade, urgent=True)).amount_out
+            )
+            moves.append(Move(held, bought))
+            held = bought
+        fare = await self._fees.fare(span, held.amount, wish.recipient)
+        arriving = await as_delivered(self._networks.node(destination), span.bought, wish.recipient)
+        return [*moves, Move(held, ChainAmount(destination.name, arriving, fare.output))]
+
+    async def _span(self, wish: IntentRequest) -> BridgeRoute:
+        source, destination = wish.source, wish.destination
+        routes, bought = await self._fees.routes(source, destination), wrapped(destination, wish.token_out)
+        origins = [sold for sold, far in routes if far == bought.address]
+        if origins:
+            liked = [wrapped(source, wish.token_in).address, *(base.address for base in source.base_tokens)]
+            sold = next((address for address in liked if address in origins), origins[0])
+            return BridgeRoute(source, destination, await self._quoter.resolve(source, sold), bought)
+        tokens: list[Token] = []
+        for address in list(dict.fromkeys(far for _, far in routes))[:_MOST_NAMED]:
+            with suppress(SwapgateError):
+                tokens.append(await self._quoter.resolve(destination, address))
+        symbols = ", ".join(token.symbol for token in tokens)
+        raise SwapgateError(
+            Code.CROSS_CHAIN_NOT_SUPPORTED,
+            f"{wish.token_out.symbol} cannot be bridged from {source.name} to {destination.name}. "
+            + (f"These can: {symbols}. Bridge one of them, and swap there." if tokens else "No token can."),
+            {"bridgeable": symbols},
+            suggestions=tokens,
+        )
+
+    async def _swap(
+        self,
+        intent: Intent,
+        index: int,
+        held: ChainAmount,
+        wallet: Address,
+        approval: OperatorApproval | None = None,
+    ) -> Plan:
+        move = intent.moves[index]
+        chain, bought = self._networks.chain(held.chain), move.bought.token
+        trade = Trade(chain, held.token, bought, held.amount, True, intent.slippage_bps)
+        quote = await self._quoter.quote(trade, urgent=True)
+        require_floor(intent, index, quote.amount_out)
+        approved = approval.min_in.get(bought.address, 0) if approval else 0
+        limit = max(move.floor, approved if approved <= quote.amount_out else 0)
+        order = SwapSpec(
+            trade, wallet, intent.payee(index, wallet), stages.stage_seconds(intent), limit=limit
+        )
+        return self.pools.plan_of(order, quote)
+
+    async def _deposit(
+        self,
+        intent: Intent,
+        index: int,
+        held: ChainAmount,
+        wallet: Address,
+        approval: OperatorApproval | None = None,
+    ) -> Deposit:
+        """The Trading API's is not known yet, so it is taken to cost what was quoted."""
+        move, payee = intent.moves[index], intent.payee(index, wallet)
+        source, destination = self._networks.chain(held.chain), self._networks.chain(move.bought.chain)
+        span = BridgeRoute(
+            source, destination, wrapped(source, held.token), wrapped(destination, move.bought.token)
+        )
+        if intent.path is IntentPath.TRADING_API:
+            output = move.bought.amount * held.amount // move.sold.amount
+            timestamp = min(int(time.time()), (await self._networks.node(source).header()).timestamp)
+        else:
+            fare = await self._fees.fare(span, held.amount, payee)
+            output, timestamp = fare.output, fare.timestamp
+        require_floor(intent, index, output)
+        output = stages.as_approved(output, span.at_par(held.amount), approval)
+        return Deposit(
+            wallet,
+            payee,
+            span.sold.address,
+            span.bought.address,
+            held.amount,
+            output,
+            destination.chain_id,
+            across.NO_RELAYER,
+            timestamp,
+            stages.fill_deadline(intent),
+        )
+
+    async def _rehearse(
+        self, intent: Intent, first: int, held: ChainAmount, wallet: Address
+    ) -> list[LaterStage]:
+        ahead = []
+        for index, move in enumerate(intent.moves[first:], first):
+            if move.is_bridge:
+                deposit = await self._deposit(intent, index, held, wallet)
+                pool = spoke_pool(self._networks.chain(held.chain))
+                call = across.deposit_call(pool, deposit, native=held.token.is_native)
+                calls = stages.deposit_calls(call, deposit, for_order=intent.path is IntentPath.ERC7683)
+                amount = deposit.output_amount
+            else:
+                plan = await self._swap(intent, index, held, wallet)
+                assert isinstance(plan.terms, SwapTerms)
+                calls, amount = plan.calls, plan.terms.amount_out
+            ahead.append(LaterStage(held.chain, calls))
+            held = replace(move.bought, amount=amount)
+        return ahead

@@ -1,0 +1,1 @@
+"""The fees of the wallet's liquidity positions."""

@@ -1,0 +1,82 @@
+"""What a swap really moved, from its receipt's logs."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.chains import Chain
+from swapgate.protocols import erc20
+from swapgate.protocols.abi import Call, Event, Log, to_hex
+from swapgate.protocols.pool_ids import v4_pool
+from swapgate.protocols.universal_router import V4Swap, decode_execute
+from swapgate.protocols.v4_actions import PoolKey, SwapPath, SwapSingle
+from swapgate_router.model.plan import SwapTerms
+
+_V4_SWAP = Event("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)", indexed=(0, 1))
+_WORD = 32
+
+
+def swapped_amounts(
+    chain: Chain, call: Call, wallet: Address, terms: SwapTerms, logs: Sequence[Log]
+) -> tuple[int, int]:
+    """The input that left the wallet, net of refunds, and the output that reached the recipient."""
+
+    def gain(token: Address, owner: Address) -> int:
+        return _native_gain(chain, call, logs) if token == NATIVE else token_gain(token, owner, logs)
+
+    return -gain(terms.token_in.address, wallet), gain(terms.token_out.address, terms.recipient)
+
+
+def token_gain(token: Address, owner: Address, logs: Sequence[Log]) -> int:
+    return sum(
+        amount * ((receiver == owner) - (sender == owner))
+        for sender, receiver, amount in transfers(token, logs)
+    )
+
+
+def transfers(token: Address, logs: Sequence[Log]) -> list[tuple[Address, Address, int]]:
+    # A token's maker chooses its logs, so read the words without trusting their padding.
+    return [
+        (
+            Address(to_hex(log.topics[1][12:])),
+            Address(to_hex(log.topics[2][12:])),
+            int.from_bytes(log.data[:_WORD]),
+        )
+        for log in logs
+        if log.address == token and erc20.TRANSFERRED.matches(log)
+    ]
+
+
+def _native_gain(chain: Chain, call: Call, logs: Sequence[Log]) -> int:
+    """Native payments leave no log. The router ends empty, so follow what it traded and wrapped."""
+    uses_v4 = any(log.address == chain.contracts.v4_pool_manager for log in logs)
+    router, native_pools = call.to, _native_pools(chain, call) if uses_v4 else set()
+    gain, wrapped, wraps = 0, chain.wrapped_native.address, []
+    for log in logs:
+        if log.address == chain.contracts.v4_pool_manager and _V4_SWAP.matches(log):
+            pool_id, sender, amount0, *_ = _V4_SWAP.values(log)
+            gain += amount0 if sender == router and to_hex(pool_id) in native_pools else 0
+        for event, sign in ((erc20.DEPOSITED, -1), (erc20.WITHDRAWN, 1)):
+            if log.address == wrapped and event.matches(log):
+                owner, amount = event.values(log)
+                wraps.append(sign * amount * (owner == router))
+    if not wraps:  # Arbitrum's WETH logs a mint or a burn instead
+        wraps = [
+            amount * (((sender, receiver) == (router, NATIVE)) - ((sender, receiver) == (NATIVE, router)))
+            for sender, receiver, amount in transfers(wrapped, logs)
+        ]
+    return gain + sum(wraps)
+
+
+def _native_pools(chain: Chain, call: Call) -> set[str]:
+    """From the calldata, since a route that the Trading API reports need not be the one that it encoded."""
+    version = next((v for v, router in chain.contracts.routers.items() if router == call.to), None)
+    commands = decode_execute(call.data, version, len(call.data))[0] if version else ()
+    keys = []
+    for action in (each for command in commands if isinstance(command, V4Swap) for each in command.actions):
+        if isinstance(action, SwapSingle):
+            keys.append(action.key)
+        elif isinstance(action, SwapPath):
+            for hop, pair in zip(action.path, pairwise(action.currencies), strict=True):
+                keys.append(PoolKey(min(pair), max(pair), hop.fee, hop.tick_spacing, hop.hooks))
+    return {v4_pool(key) for key in keys if key.currency0 == NATIVE}

@@ -1,0 +1,116 @@
+"""Turns a swap's plan into transactions for a caller with its own wallet."""
+
+from dataclasses import dataclass, replace
+
+from swapgate.core.amounts import BPS
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import call_object
+from swapgate.nodes.jsonrpc import NodeError
+from swapgate.protocols.abi import Call
+from swapgate.protocols.permit2 import Permit, PermitDetails
+from swapgate.protocols.transactions import Transaction
+from swapgate.protocols.universal_router import UsePermit, encode_execute, with_permit
+from swapgate_router.evm import allowances
+from swapgate_router.evm.fees import with_buffer
+from swapgate_router.evm.funds import Funds, read_funds
+from swapgate_router.evm.sender import new_transaction
+from swapgate_router.evm.simulation import check_simulation, simulation_error, watched
+from swapgate_router.evm.simulator import SimulatedCalls, Simulator
+from swapgate_router.evm.transfer_tax import explain_by_tax
+from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
+from swapgate_router.pipeline.balance import check_can_pay
+from swapgate_router.pipeline.guards import check_limit_in_reach
+from swapgate_router.pipeline.lane import EvmLane
+
+_UNESTIMATED_GAS_FACTOR = 2
+_PERMIT_SECONDS = 1800
+
+
+@dataclass(frozen=True, slots=True)
+class UnsignedSwap:
+    """`permit` may be signed in place of sending the transaction of that name."""
+
+    transactions: list[tuple[StepName, Transaction]]
+    permit: Permit | None
+    simulated: SimulatedCalls | None
+
+
+async def build_unsigned(
+    plan: Plan, lane: EvmLane, simulator: Simulator, signed: UsePermit | None
+) -> UnsignedSwap:
+    chain, sender, spend, (swap,) = lane.chain, lane.wallet, plan.spend, plan.calls
+    assert spend is not None and isinstance(plan.terms, SwapTerms)
+    check_limit_in_reach(plan)
+    funds = await read_funds(lane.node, sender, spend)
+    approvals = await allowances.missing_approvals(lane.node, sender, spend, funds)
+    calls = simulated_calls = [*approvals, swap]
+    permit = None
+    if allowances.needs_permit(spend, funds, plan.deadline):
+        # Even beside a signed permit: a sender with overridden code could not have signed one.
+        grant = allowances.permit_as_call(chain.contracts.permit2, spend, plan.deadline)
+        calls = simulated_calls = [*approvals, grant, swap]
+        if signed:
+            _require_covering(signed.permit, plan, funds)
+            await _require_signature(lane, signed, plan)
+            calls = [
+                *approvals,
+                replace(swap, call=replace(swap.call, data=with_permit(swap.call.data, signed))),
+            ]
+        else:
+            permit = _permit_to_sign(plan, funds)
+
+    simulated = None
+    if not plan.skip_simulation:
+        check_can_pay(spend, funds)
+        simulated = await simulator.run(
+            sender, [each.call for each in simulated_calls], watched(plan, sender)
+        )
+        async with explain_by_tax(simulator, chain, sender, plan):
+            check_simulation(plan, simulated_calls, simulated, tolerance_bps=BPS)
+    limits = [await _gas_limit(lane, calls[0], plan), *(c.gas * _UNESTIMATED_GAS_FACTOR for c in calls[1:])]
+    transactions = [
+        (planned.name, new_transaction(chain.chain_id, 0, planned.call, limit, funds.fees))
+        for planned, limit in zip(calls, limits, strict=True)
+    ]
+    return UnsignedSwap(transactions, permit, simulated)
+
+
+async def _gas_limit(lane: EvmLane, planned: PlannedCall, plan: Plan) -> int:
+    """Only the first call can be estimated: the others depend on it."""
+    gas = None if plan.skip_simulation else await lane.node.estimate_gas(lane.wallet, planned.call)
+    return with_buffer(gas) if gas else planned.gas * _UNESTIMATED_GAS_FACTOR
+
+
+def _permit_to_sign(plan: Plan, funds: Funds) -> Permit:
+    """It must serve the swap that is built once it is signed: a later one, which may cost a little more."""
+    spend, terms, expiry = plan.spend, plan.terms, plan.deadline + _PERMIT_SECONDS
+    assert spend and spend.spender and funds.permit and isinstance(terms, SwapTerms)
+    amount = spend.amount if terms.exact_in else spend.amount * (BPS + terms.slippage_bps) // BPS
+    return Permit(
+        (PermitDetails(spend.token.address, amount, expiry, funds.permit.nonce),), spend.spender, expiry
+    )
+
+
+async def _require_signature(lane: EvmLane, signed: UsePermit, plan: Plan) -> None:
+    alone = Call(lane.chain.router, encode_execute([signed], plan.deadline, lane.chain.router_version))
+    try:
+        await lane.node.rpc.request("eth_call", call_object(lane.wallet, alone), "latest")
+    except NodeError as error:
+        if error.reverted:
+            raise simulation_error(StepName.PERMIT, error.data) from None
+        raise
+
+
+def _require_covering(permit: Permit, plan: Plan, funds: Funds) -> None:
+    spend, (entry,) = plan.spend, permit.details
+    assert spend is not None and funds.permit is not None
+    same = (entry.token, permit.spender, entry.nonce) == (
+        spend.token.address,
+        spend.spender,
+        funds.permit.nonce,
+    )
+    if not same or entry.amount < spend.amount or min(entry.expiration, permit.sig_deadline) < plan.deadline:
+        message = (
+            "permit_data: it is used up, ends too soon, or does not cover this swap. Build again without it."
+        )
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)

@@ -1,0 +1,1 @@
+"""Swaps on SaucerSwap V2, on Hedera."""

@@ -1,0 +1,184 @@
+"""SaucerSwap V2 quotes: the best of discovery's paths, each priced by the quoter contract."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from math import prod
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.amounts import format_amount
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.hedera import HBAR_DECIMALS, MAX_INT64, require_int64
+from swapgate.nodes.concurrency import all_of
+from swapgate.nodes.mirror_http import MirrorRefusal
+from swapgate.nodes.mirror_node import MirrorNode
+from swapgate.nodes.mirror_records import Head
+from swapgate.protocols import saucerswap, v3_pool
+from swapgate.protocols.abi import Function
+from swapgate_router.hedera import costs
+from swapgate_router.hedera.network import HederaClient
+from swapgate_router.hedera.recent import Recent
+from swapgate_router.hedera.token_rules import token_fault
+from swapgate_router.routing.quoter import QUOTE_SECONDS
+from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
+from swapgate_router.venues.saucerswap.paths import SAUCERSWAP_VERSION, Candidates, PathFinder, in_calldata
+
+_FEE_UNIT = 1_000_000
+_NOTHING_TO_SWAP = Function("Error(string)").encode("AS")
+
+# The mirror node throttles by the gas that calls ask for, and its default is 15 million.
+_QUOTE_GAS = 5_000_000
+_LOOK_GAS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Priced:
+    leg: RouteLeg
+    gas: int
+
+
+class SaucerSwapQuoter:
+    def __init__(self, network: HederaClient, paths: PathFinder) -> None:
+        self._network = network
+        self._paths = paths
+        self._quotes = Recent[Quote]()
+        self._pools = Recent[Address](24 * 3600)
+
+    async def quote(self, trade: Trade, urgent: bool) -> Quote:
+        """Callers who ask the same at the same time share the work. An `urgent` quote waits for no other."""
+        if SAUCERSWAP_VERSION not in trade.versions:
+            message = "routing_preference: on Hedera, Swapgate trades on SaucerSwap V2 only. Use AUTO or V2."
+            raise SwapgateError(Code.ROUTING_ERROR, message)
+        require_int64(trade.amount, "The amount")
+        asked = trade.token_in, trade.token_out, trade.amount, trade.exact_in, trade.slippage_bps
+        key = asked, urgent, self._network.own_until_ns
+        shared = await self._quotes.get(key, partial(self._quote, trade, urgent))
+        return replace(shared, id=secrets.token_hex(16), trade=trade)
+
+    async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+        """Quote again for each new block, and yield whenever the amounts or pools have changed."""
+        last = None
+        while True:
+            quote = await self.quote(trade, urgent=False)
+            if last != (last := quote.legs):
+                yield quote
+            while True:
+                await asyncio.sleep(self._network.chain.poll_seconds)
+                if (await self._network.current_head()).number != quote.block_number:
+                    break
+
+    async def _quote(self, trade: Trade, urgent: bool) -> Quote:
+        network = self._network
+        for token in (trade.token_in, trade.token_out):
+            if not token.is_native and (fault := token_fault(token, await network.rules(token))):
+                raise fault
+        candidates = await self._paths.candidates(network.chain, trade.token_in, trade.token_out)
+        paths = await self._passable(candidates.paths)
+        await network.pace.take(len(paths) + 2, urgent)
+        return await network.read_current(partial(self._best, trade, candidates, paths))
+
+    async def _best(
+        self,
+        trade: Trade,
+        candidates: Candidates,
+        paths: Sequence[tuple[RouteHop, ...]],
+        mirror: MirrorNode,
+        head: Head,
+    ) -> Quote:
+        tariff, answers = await asyncio.gather(
+            self._network.tariff(), all_of(*(self._price(mirror, trade, hops) for hops in paths))
+        )
+        filled = [answer for answer in answers if isinstance(answer, _Priced)]
+        if not filled:
+            raise _no_fill(trade, Code.AMOUNT_TOO_SMALL in answers)
+        best = max(filled, key=partial(_worth, trade, candidates, tariff.gas_price))
+        hops, prices = zip(*await all_of(*(self._look_at(mirror, hop) for hop in best.leg.hops)), strict=True)
+
+        leg, mid_price, now = replace(best.leg, hops=hops), prod(prices, start=Fraction(1)), time.time()
+        after_fees = mid_price * prod(1 - Fraction(hop.pool.fee, _FEE_UNIT) for hop in hops)
+        return Quote(
+            id="",
+            trade=trade,
+            routing=RouteType.CLASSIC,
+            legs=(leg,),
+            amount_in=leg.amount_in,
+            amount_out=leg.amount_out,
+            limit=min(MAX_INT64, trade.limit(leg.amount_in, leg.amount_out)),
+            mid_price=mid_price,
+            price_impact=max(Fraction(), 1 - leg.amount_out / (leg.amount_in * after_fees)),
+            gas=best.gas,
+            gas_cost=best.gas * tariff.gas_price,
+            usd_prices={NATIVE: tariff.usd_per_hbar} | candidates.usd_prices,
+            block_number=head.number,
+            created_at=now,
+            expires_at=now + QUOTE_SECONDS,
+        )
+
+    async def _passable(self, paths: Sequence[tuple[RouteHop, ...]]) -> list[tuple[RouteHop, ...]]:
+        """The quoter moves no token between two pools, so it would not notice one that cannot pass."""
+        middles = list({hop.token_in for hops in paths for hop in hops[1:] if not hop.token_in.is_native})
+        rules = await all_of(*map(self._network.rules, middles))
+        faults = {t: fault for t, own in zip(middles, rules, strict=True) if (fault := token_fault(t, own))}
+        passable = [hops for hops in paths if not any(hop.token_in in faults for hop in hops)]
+        if faults and not passable:
+            reason = next(iter(faults.values())).message
+            raise SwapgateError(Code.ROUTING_ERROR, f"Every path needs a token that cannot pass. {reason}")
+        return passable
+
+    async def _price(self, mirror: MirrorNode, trade: Trade, hops: tuple[RouteHop, ...]) -> _Priced | Code:
+        chain = self._network.chain
+        read = saucerswap.quote(chain.quoter, in_calldata(chain, hops), trade.exact_in, trade.amount)
+        try:
+            quoted = await mirror.read(read, gas=_QUOTE_GAS)
+        except MirrorRefusal as refusal:
+            if not refusal.call_failed:
+                raise
+            return Code.AMOUNT_TOO_SMALL if refusal.data == _NOTHING_TO_SWAP else Code.INSUFFICIENT_LIQUIDITY
+        if not quoted.filled or quoted.amount > MAX_INT64:
+            return Code.INSUFFICIENT_LIQUIDITY
+        if not quoted.amount:
+            return Code.AMOUNT_TOO_SMALL
+        amounts = (trade.amount, quoted.amount) if trade.exact_in else (quoted.amount, trade.amount)
+        return _Priced(
+            RouteLeg(hops, *amounts), costs.swap_gas(len(hops), trade.token_out.is_native, quoted.gas)
+        )
+
+    async def _look_at(self, mirror: MirrorNode, hop: RouteHop) -> tuple[RouteHop, Fraction]:
+        """The hop with the address that the factory gives its pool, and that pool's price along it."""
+        chain, pool = self._network.chain, hop.pool
+
+        async def find() -> Address:
+            read = saucerswap.find_pool(chain.factory, pool.token0, pool.token1, pool.fee)
+            if address := await self._network.mirror.read(read, gas=_LOOK_GAS):
+                return address
+            message = f"The factory of {chain.name} lacks a pool that its quoter used. Run `swapgate doctor`."
+            raise SwapgateError(Code.ROUTING_ERROR, message)
+
+        found = replace(pool, id=await self._pools.get(pool, find))
+        sqrt_price, _ = await mirror.read(v3_pool.slot0(found), gas=_LOOK_GAS)
+        price = Fraction(sqrt_price**2, 1 << 192)
+        sells_token0 = in_calldata(chain, [hop]).tokens[0] == pool.token0
+        return replace(hop, pool=found), price if sells_token0 else 1 / price
+
+
+def _worth(trade: Trade, candidates: Candidates, gas_price: int, priced: _Priced) -> Fraction:
+    """After gas, in base units of the side that is not exact."""
+    token = trade.token_out if trade.exact_in else trade.token_in
+    hbar_usd, token_usd = candidates.usd_prices.get(NATIVE), candidates.usd_prices.get(token.address)
+    gas_hbar = Fraction(priced.gas * gas_price, 10**HBAR_DECIMALS)
+    gas = gas_hbar * hbar_usd / token_usd * 10**token.decimals if hbar_usd and token_usd else 0
+    return Fraction(priced.leg.amount_out if trade.exact_in else -priced.leg.amount_in) - gas
+
+
+def _no_fill(trade: Trade, too_small: bool) -> SwapgateError:
+    bought = trade.token_out
+    amount = format_amount(trade.amount, trade.token_in if trade.exact_in else bought)
+    if too_small:
+        return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.symbol} at all. Trade more.")
+    deed = f"take all of {amount} for {bought.symbol}" if trade.exact_in else f"deliver {amount}"
+    message = f"No path of SaucerSwap's pools on {trade.chain.name} can {deed}. Trade less."
+    return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, message)

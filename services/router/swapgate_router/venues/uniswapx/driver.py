@@ -1,0 +1,241 @@
+"""An order's steps. Once it is signed, only the chain can end its operation, whatever a service says."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import structlog
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import Receipt
+from swapgate.protocols.uniswapx import invalidate_nonce
+from swapgate_router.evm.checks import EvmEvidence
+from swapgate_router.evm.driver import EvmDriver
+from swapgate_router.evm.fees import with_buffer
+from swapgate_router.evm.follower import Replaced
+from swapgate_router.evm.funds import read_funds
+from swapgate_router.model.operation import Mined, Placement, State, Step, StepState
+from swapgate_router.model.plan import StepName, SwapTerms
+from swapgate_router.pipeline.driver import PASSING
+from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
+from swapgate_router.venues.trading_api.http import ServiceError
+from swapgate_router.venues.uniswapx.outcome import OrderOutcome, OrderWatch, confirmed_head
+from swapgate_router.venues.uniswapx.settlement import read_settlement
+from swapgate_router.venues.uniswapx.timing import auction_of
+from swapgate_router.venues.uniswapx.venue import OrderVenue
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_CANCEL_POLL_SECONDS = 0.1
+_POSTS_BEFORE_TELLING = 3
+_FIRST_PAUSE_SECONDS = 0.25
+_MAX_PAUSE_SECONDS = 15
+_MAX_INVALIDATIONS = 5
+
+
+@dataclass
+class OrderDriver(EvmDriver):
+    api: TradingApiClient
+    order_service: OrderServiceClient
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._watch: OrderWatch | None = None
+        self._service_calls = self._steps_when_planned = 0
+        self._next_service_call = self._next_invalidation = 0.0
+
+    async def _move(self) -> None:
+        step = self._operation.live_order
+        if step is None:
+            await super()._move()
+            return
+        try:
+            await self._follow(step)
+        except SwapgateError as error:
+            self.flight.note_fault(error)
+        if self._operation.is_open:
+            await self.flight.changed.wait(self.lane.chain.poll_seconds)
+
+    async def _add_step(self, clearance: EvmEvidence | None) -> None:
+        steps = self._operation.steps
+        last = steps[-1] if len(steps) > self._steps_when_planned else None
+        if last and last.name is StepName.APPROVAL and last.state is StepState.DONE:
+            self._steps_when_planned = len(steps)
+            await self._plan_again()
+        else:
+            await super()._add_step(clearance)
+
+    async def _plan_again(self) -> None:
+        """The order has been decaying while its approval was mined. If no new one passes, it still stands."""
+        operation, first = self._operation, self._operation.plan
+        assert isinstance(self.venue, OrderVenue)
+        try:
+            operation.plan = await self._unless_cancelled(self.venue.plan_again(operation, self.lane.chain))
+            await self.checks.clear(operation, self.lane, time.monotonic())
+        except SwapgateError as error:
+            operation.plan = first
+            log.info("the order keeps its first times", reason=error.message)
+        await self.flight.save()
+
+    async def _unless_cancelled(self, request: Coroutine[Any, Any, T]) -> T:
+        """A cancellation races the fillers, so it waits for no service."""
+        task = asyncio.create_task(request)
+        try:
+            while not self._operation.cancel_requested:
+                await asyncio.wait([task], timeout=_CANCEL_POLL_SECONDS)
+                if task.done():
+                    return task.result()
+        finally:
+            task.cancel()
+        raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "The service had not answered by the cancellation.")
+
+    async def _carry_out(self, step: Step) -> None:
+        await (self._sign_order(step) if step.name is StepName.ORDER else super()._carry_out(step))
+
+    async def _sign_order(self, step: Step) -> None:
+        operation, planned = self._operation, self._operation.plan.order
+        assert planned is not None
+        if operation.must_stop:
+            step.state = StepState.DROPPED  # a signature that was never journalled has never left the router
+            return
+        if step.placement is None:
+            step.placement = Placement(planned.id, (await confirmed_head(self.lane.node)).number)
+        await self.flight.save()
+        try:
+            step.signature = await self.signer.sign_order(
+                operation.signing_id(0), operation.wallet, operation.chain_id, planned
+            )
+        except SwapgateError as error:
+            if error.code not in PASSING:
+                step.state = StepState.DROPPED
+            raise
+        await self.flight.save()
+
+    async def _follow(self, step: Step) -> None:
+        operation, planned, placement = self._operation, self._operation.plan.order, step.placement
+        assert planned is not None and placement is not None
+        invalidation = operation.pending_step if operation.pending_step is not step else None
+        if invalidation and invalidation.signed:
+            await self._transact(invalidation)
+        elif not invalidation and not operation.must_stop:
+            await self._deal_with_service(step, placement)
+        self._watch = self._watch or OrderWatch(self.lane.node, planned.decoded(), placement.unused_at)
+        fate = await self._watch.look()
+        placement.unused_at = self._watch.unused_at
+        if invalidation and not invalidation.signed:
+            if fate is OrderOutcome.OPEN:
+                await self._transact(invalidation)
+                await self._follow(step)
+                return
+            invalidation.state = StepState.DROPPED
+        if isinstance(fate, Receipt):
+            await self._filled(step, placement, fate)
+        elif fate is not OrderOutcome.OPEN:
+            self._end(step, placement, fate)
+        elif operation.cancel_requested and await self._add_invalidation():
+            await self._follow(step)
+            return
+        if not operation.is_open:
+            await self.flight.save()
+
+    async def _deal_with_service(self, step: Step, placement: Placement) -> None:
+        """Post the order until the service has it or refuses it, and learn the cosigner's times."""
+        planned, chain = self._operation.plan.order, self.lane.chain
+        assert planned is not None
+        if (placement.accepted and placement.auction) or time.monotonic() < self._next_service_call:
+            return
+        service, order = self.api if planned.api_quote else self.order_service, planned.decoded()
+        self._service_calls += 1
+        accepted, problem = placement.accepted, None
+        if not accepted and not placement.refused:
+            try:
+                await self._unless_cancelled(service.post(chain, order, step.signature, planned.api_quote))
+                accepted = True
+            except SwapgateError as error:
+                self.flight.note_fault(problem := error)
+        auction = auction_of(order, chain, None)
+        if not accepted or not auction:
+            # Also after a refusal, which may be that of a repeat.
+            with suppress(SwapgateError):
+                if listing := await self._unless_cancelled(service.find(chain, planned.id)):
+                    accepted, auction = True, auction_of(listing.order, chain, await self.lane.node.header())
+        placement.accepted, placement.auction = accepted, auction
+        if accepted:
+            placement.refused, placement.problem = False, ""
+        elif problem:
+            refused = isinstance(problem, ServiceError) and problem.is_final
+            if refused or self._service_calls >= _POSTS_BEFORE_TELLING:
+                placement.told_of_failure = True
+                await self.flight.save()  # before the next line lets the caller go
+                placement.refused, placement.problem = refused, problem.message
+        pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(self._service_calls - 1, 10), _MAX_PAUSE_SECONDS)
+        self._next_service_call = time.monotonic() + pause
+        await self.flight.save()
+
+    async def _add_invalidation(self) -> bool:
+        operation, node, planned = self._operation, self.lane.node, self._operation.plan.order
+        assert planned is not None
+        made = [each for each in operation.steps if each.name is StepName.INVALIDATION]
+        if len(made) >= _MAX_INVALIDATIONS or time.monotonic() < self._next_invalidation:
+            return False
+        if time.time() > operation.plan.deadline or any(each.state is StepState.DONE for each in made):
+            return False
+        call = invalidate_nonce(node.chain.contracts.permit2, planned.nonce)
+        funds, gas = await read_funds(node, operation.wallet), await node.estimate_gas(operation.wallet, call)
+        if funds.native_balance < with_buffer(gas) * funds.fees.max_fee + funds.rollup_fee:
+            message = f"The wallet has too little {operation.native.symbol} to cancel the order."
+            raise SwapgateError(Code.SAFETY_INSUFFICIENT_BALANCE, message)
+        self._funds, self._next_invalidation = funds, time.monotonic() + node.chain.bump_after_seconds
+        operation.steps.append(Step(StepName.INVALIDATION, False, call, with_buffer(gas)))
+        return True
+
+    async def _filled(self, step: Step, placement: Placement, receipt: Receipt) -> None:
+        operation, terms = self._operation, self._operation.plan.terms
+        assert isinstance(terms, SwapTerms) and self._watch is not None
+        settled = await read_settlement(
+            self.lane.node,
+            self._watch.order,
+            terms.token_out.address,
+            terms.recipient,
+            receipt,
+            placement.auction,
+        )
+        self.venue.saw_block(self.lane.chain, receipt.block_number)
+        placement.filler, placement.filled_at = settled.filler, settled.filled_at
+        step.state, step.mined = StepState.DONE, Mined(receipt.tx_hash, receipt.block_number, 0, 0, 0)
+        operation.moved = settled.paid, settled.received
+        operation.move_to(State.SUCCESS)
+
+    def _end(self, step: Step, placement: Placement, fate: OrderOutcome) -> None:
+        operation = self._operation
+        if fate is OrderOutcome.CANCELLED:
+            step.state = StepState.CANCELLED
+            how = "It was cancelled" if operation.cancel_requested else "Another user of the key cancelled it"
+            message = f"{how}: the order's nonce is used up, and it can no longer be filled."
+            operation.move_to(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
+            return
+        if fate is OrderOutcome.UNEXPLAINED:
+            step.state = StepState.REPLACED
+            message = (
+                "The order's nonce is used, but the node cannot show by what. "
+                f"Look up order {placement.order_id} before you try again."
+            )
+        else:
+            step.state = StepState.DROPPED
+            message = "Nobody filled the order by its deadline. To try again, use a new request id."
+            message = message if placement.accepted else operation.with_last_fault(message)
+        operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+
+    def _replaced(self, step: Step, outcome: Replaced) -> None:
+        if step.name is StepName.INVALIDATION:
+            step.state = StepState.REPLACED
+        else:
+            super()._replaced(step, outcome)
+
+    async def _revert_error(self, step: Step, receipt: Receipt) -> SwapgateError | None:
+        return None if step.name is StepName.INVALIDATION else await super()._revert_error(step, receipt)

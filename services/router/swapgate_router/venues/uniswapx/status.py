@@ -1,0 +1,126 @@
+"""Where an order stands. A service may say which order an id means; the rest comes from the chain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import stamina
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import EvmNode, Receipt
+from swapgate.protocols import erc20
+from swapgate.protocols.uniswapx_orders import Order, worst_case
+from swapgate_router.model.operation import Auction, Operation, State, StepState
+from swapgate_router.model.plan import SwapTerms
+from swapgate_router.venues.trading_api.clients import ListedOrder, OrderServiceClient, TradingApiClient
+from swapgate_router.venues.uniswapx.outcome import (
+    NotShownYet,
+    OrderOutcome,
+    OrderWatch,
+    confirmed_head,
+    is_fill_of,
+    is_used,
+)
+from swapgate_router.venues.uniswapx.settlement import Settlement, read_settlement
+from swapgate_router.venues.uniswapx.timing import auction_of
+
+_LOOKS = 10
+"""With their pauses, about six seconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class OrderReport:
+    """`status` is the end of an OrderStatus's name."""
+
+    order: Order
+    status: str
+    auction: Auction | None
+    settlement: Settlement | None = None
+
+
+async def own_report(node: EvmNode, operation: Operation) -> OrderReport:
+    planned, step, terms = operation.plan.order, operation.order_step, operation.plan.terms
+    assert planned and step and step.placement and isinstance(terms, SwapTerms)
+    order, placement = planned.decoded(), step.placement
+    if step.mined and placement.filler:
+        settled = Settlement(step.mined.tx_hash, placement.filler, placement.filled_at, *operation.moved)
+        return OrderReport(order, "FILLED", placement.auction, settled)
+    if not operation.is_open:
+        is_clear = (
+            operation.state in (State.EXPIRED, State.CANCELLED) and step.state is not StepState.REPLACED
+        )
+        return OrderReport(order, operation.state if is_clear else "ERROR", placement.auction)
+    fate = await _look(OrderWatch(node, order, placement.unused_at))
+    if isinstance(fate, Receipt):
+        settled = await read_settlement(
+            node, order, terms.token_out.address, terms.recipient, fate, placement.auction
+        )
+        return OrderReport(order, "FILLED", placement.auction, settled)
+    if fate is not OrderOutcome.OPEN:
+        return OrderReport(
+            order, "ERROR" if fate is OrderOutcome.UNEXPLAINED else fate.name, placement.auction
+        )
+    return OrderReport(order, "ERROR" if placement.refused else await _open(node, order), placement.auction)
+
+
+async def listed_report(
+    node: EvmNode, services: Sequence[TradingApiClient | OrderServiceClient], order_id: str
+) -> OrderReport:
+    """For an order that this router did not make."""
+    listing = await _find(node, services, order_id)
+    order, block = listing.order, await confirmed_head(node)
+    auction = auction_of(order, node.chain, block)
+    if not await is_used(node, order, block):
+        expired = block.timestamp > order.info.deadline
+        return OrderReport(order, "EXPIRED" if expired else await _open(node, order), auction)
+    receipt = await node.receipt(listing.tx_hash) if listing.tx_hash else None
+    if receipt and any(is_fill_of(order, log) for log in receipt.logs):
+        return OrderReport(
+            order,
+            "FILLED",
+            auction,
+            await read_settlement(node, order, *main_output(order), receipt, auction),
+        )
+    if listing.status in ("cancelled", "expired"):
+        return OrderReport(order, listing.status.upper(), auction)
+    message = "The order's nonce is used, and the service does not yet show by what. Ask again."
+    raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
+
+
+def main_output(order: Order) -> tuple[Address, Address]:
+    """The token and the recipient of the largest output. The others are fees."""
+    least = worst_case(order).least_out
+    return max(least, key=least.__getitem__)
+
+
+@stamina.retry(on=NotShownYet, attempts=_LOOKS, timeout=None, wait_initial=0.05, wait_max=1, wait_jitter=0.05)
+async def _look(watch: OrderWatch) -> OrderOutcome | Receipt:
+    """A node shows a block's state a moment before its logs."""
+    return await watch.look()
+
+
+async def _find(
+    node: EvmNode, services: Sequence[TradingApiClient | OrderServiceClient], order_id: str
+) -> ListedOrder:
+    chain, failure = node.chain, None
+    for service in services:
+        try:
+            found = await service.find(chain, order_id)
+        except SwapgateError as error:
+            failure = error
+            continue
+        if found and found.order.outputs and found.order.info.reactor == chain.reactors.get(found.order.type):
+            return found
+    asked = ", and no service lists one" if services else ", and no service is set up to ask"
+    raise failure or SwapgateError(Code.NOT_FOUND, f"This router made no such order on {chain.name}{asked}.")
+
+
+async def _open(node: EvmNode, order: Order) -> str:
+    token, swapper = order.input.token, order.info.swapper
+    funds = await node.read_many(
+        [
+            erc20.BALANCE_OF.read(token, swapper),
+            erc20.ALLOWANCE.read(token, swapper, node.chain.contracts.permit2),
+        ]
+    )
+    return "OPEN" if all((each or 0) >= order.input.start_amount for each in funds) else "INSUFFICIENT_FUNDS"

@@ -1,0 +1,210 @@
+"""A trade as a UniswapX order: the Trading API's where it can give one, and otherwise one built here."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain, OrderType
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import EvmNode
+from swapgate.protocols.uniswapx_orders import Order
+from swapgate_router.evm.venue import EvmVenue
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import DEFAULT_SECONDS, OrderOptions, Plan, PlannedOrder, Spend
+from swapgate_router.pipeline.guards import check_limit_in_reach
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import Quote, RouteType, Trade
+from swapgate_router.signer_client import OperatorApproval
+from swapgate_router.venues.pools.venue import SwapSpec, approved_spec, stricter_limit, swap_plan
+from swapgate_router.venues.trading_api.comparer import QuoteComparer
+from swapgate_router.venues.trading_api.faults import unusable
+from swapgate_router.venues.trading_api.http import ServiceError
+from swapgate_router.venues.uniswapx.building import dutch_order, priority_order
+
+ORDERS = "orders"
+
+_SWAP_DECAY_SECONDS = 60
+_DEFAULT_MOST_SECONDS = 600
+_MOST_GRACE_SECONDS = 30
+_NO_APPROVAL = OperatorApproval("", "", {}, {})
+_ANY = OrderOptions()
+_NAMES = {"dutch": "exclusive Dutch", "dutch_v2": "Dutch V2", "dutch_v3": "Dutch V3", "priority": "Priority"}
+
+
+def api_makes_orders(trade: Trade) -> bool:
+    chain = trade.chain
+    return chain.trading_api_order_type in chain.reactors and not (trade.token_in.is_native or trade.is_wrap)
+
+
+class OrderVenue(EvmVenue):
+    def __init__(self, quoter: Quoter, broker: QuoteComparer, node: Callable[[Chain], EvmNode]) -> None:
+        self._quoter, self._broker, self._node = quoter, broker, node
+
+    async def quote(self, trade: Trade, wallet: Address) -> Quote:
+        return await self._quote(trade, wallet, wallet, _ANY, urgent=False)
+
+    async def plan(self, order: SwapSpec, wish: OrderOptions = _ANY) -> Plan:
+        if order.quoted and order.takes(order.quoted):
+            quote = order.quoted
+        else:
+            quote = await self._quote(order.trade, order.wallet, order.recipient, wish, urgent=True)
+        if quote.offer:
+            chain, too_long = order.trade.chain, _too_long(order, quote)
+            if not too_long:
+                return await self.plan_of_offer(order, await self._broker.held_to(quote, order.limit), wish)
+            if not (own_type := _own_type(chain, wish)):
+                ways = ["a longer deadline_seconds in ExecuteSwap"]
+                if _buildable(chain, wish):
+                    ways.append(f"an order built here{_once_named(chain)}")
+                raise _with_ways(too_long, ways)
+            quote = await self._own_quote(order.trade, own_type, too_long.message, urgent=True)
+        quote = replace(quote, limit=stricter_limit(quote, order.limit))
+        check_limit_in_reach(swap_plan(order, quote, quote.limit, 0, None))
+        return _plan(order, quote, await self._build(order, quote, wish), wish)
+
+    async def plan_of_offer(self, order: SwapSpec, quote: Quote, wish: OrderOptions = _ANY) -> Plan:
+        assert quote.offer is not None and quote.offer.order is not None
+        if too_long := _too_long(order, quote):
+            raise too_long
+        await self._broker.check_approval(order.trade, order.wallet, quote.max_in)
+        return _plan(order, quote, quote.offer.order, wish)
+
+    async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
+        assert operation.plan.order is not None
+        order, planned = approved_spec(operation, chain, approval), operation.plan.order
+        order = replace(order, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
+        return await self.plan(order, planned.wish)
+
+    async def plan_again(self, operation: Operation, chain: Chain) -> Plan:
+        """The operation's order with its clock started now, held to the same limit."""
+        return await self.renew(operation, chain, _NO_APPROVAL)
+
+    def saw_block(self, chain: Chain, number: int) -> None:
+        self._quoter.require_block(chain, number)
+
+    async def _quote(
+        self, trade: Trade, wallet: Address, recipient: Address, wish: OrderOptions, urgent: bool
+    ) -> Quote:
+        _require_orderable(trade)
+        own_type, note = _own_type(trade.chain, wish), ""
+        if self._api_serves(trade.chain, wish):
+            answers = await self._broker.compare(
+                trade, wallet, recipient, pools=False, orders=True, urgent=urgent
+            )
+            if isinstance(theirs := answers.theirs, Quote):
+                if not _suits(theirs.routing.order_type, wish):
+                    raise unusable(f"its order is a {_NAMES[theirs.routing.order_type]} order")
+                return theirs
+            if theirs.code is Code.AMOUNT_TOO_SMALL:
+                timed = f"SubmitUniswapXOrder with decay times{_once_named(trade.chain)}"
+                raise _with_ways(theirs, [timed] if "dutch" in trade.chain.reactors else [])
+            if not own_type or not isinstance(theirs, ServiceError):
+                raise theirs
+            note = theirs.message
+        if not own_type:
+            raise self._no_way(trade.chain, wish)
+        return await self._own_quote(trade, own_type, note, urgent)
+
+    async def _own_quote(self, trade: Trade, own_type: OrderType, note: str, urgent: bool) -> Quote:
+        ours = await self._quoter.quote(trade, urgent=urgent)
+        ours = replace(ours, id=secrets.token_hex(16), legs=(), steps=(), gas=0, gas_cost=0, note=note)
+        return replace(ours, routing=RouteType(own_type.upper()))
+
+    def _api_serves(self, chain: Chain, wish: OrderOptions) -> bool:
+        made = chain.trading_api_order_type
+        if not self._broker.api.has_key or wish.decay or made is None:
+            return False
+        return made in chain.reactors and _suits(made, wish)
+
+    async def _build(self, order: SwapSpec, quote: Quote, wish: OrderOptions) -> Order:
+        parties, now = (order.wallet, order.recipient), int(time.time())
+        if quote.routing is RouteType.PRIORITY:
+            head = await self._node(order.trade.chain).header()
+            return priority_order(quote, *parties, head.number, now + order.seconds)
+        if wish.type:
+            start, end = wish.decay or (0, order.seconds)
+            return dutch_order(quote, *parties, now + start, now + end)
+        end = now + min(_SWAP_DECAY_SECONDS, (order.seconds + 1) // 2)
+        return dutch_order(quote, *parties, now, end, now + order.seconds)
+
+    def _no_way(self, chain: Chain, wish: OrderOptions) -> SwapgateError:
+        """Says what is lacking, and what would work."""
+        made, wanted, name = chain.trading_api_order_type, wish.type or "dutch", chain.name
+        ways = []
+        if made in chain.reactors:
+            key = "" if self._broker.api.has_key else ", once router.trading_api_key is set"
+            ways.append(f"a {_NAMES[str(made)]} order with no decay times{key}")
+        if built := [_NAMES[each] for each in ("dutch", "priority") if each in chain.reactors]:
+            ways.append(f"{' and '.join(built)} orders{_once_named(chain)}")
+        code = Code.ROUTING_ERROR
+        if not chain.reactors:
+            code, problem = Code.CHAIN_NOT_SUPPORTED, f"UniswapX has no reactor on {name}"
+        elif wanted not in chain.reactors and (wish.decay or wanted != "dutch" or made is None):
+            code, problem = Code.CHAIN_NOT_SUPPORTED, f"{name} has no reactor for {_NAMES[wanted]} orders"
+        elif wanted in ("dutch", "priority") and wanted in chain.reactors:
+            problem = f"This order would be built here, and {name} has no order service to post it to"
+        else:
+            problem = f"On {name} only the Trading API could make this order, and it cannot as things stand"
+        return _with_ways(SwapgateError(code, f"{problem}."), ways)
+
+
+def _with_ways(error: SwapgateError, ways: list[str]) -> SwapgateError:
+    message = f"{error.message} What would work: {'; '.join([*ways, 'an ordinary swap'])}."
+    return SwapgateError(error.code, message)
+
+
+def _once_named(chain: Chain) -> str:
+    return "" if chain.order_service_url else f", once chains.{chain.name}.order_service_url is set"
+
+
+def _too_long(order: SwapSpec, quote: Quote) -> SwapgateError | None:
+    """The API takes no deadline for an order, and its clock is not ours, so a little over is let pass."""
+    assert quote.offer is not None and quote.offer.order is not None
+    lasts = quote.offer.order.info.deadline - int(time.time())
+    if order.deadline_given or order.seconds != DEFAULT_SECONDS:
+        most = order.seconds + min(order.seconds // 10, _MOST_GRACE_SECONDS)
+        bound = f"deadline_seconds is {order.seconds}"
+    else:
+        most, bound = _DEFAULT_MOST_SECONDS, f"with no deadline_seconds the most is {_DEFAULT_MOST_SECONDS}"
+    return unusable(f"its order lasts {lasts} s, and {bound}") if lasts > most else None
+
+
+def _require_orderable(trade: Trade) -> None:
+    if trade.token_in.is_native:
+        message = (
+            f"token_in: an order cannot sell {trade.token_in.symbol}, which Permit2 cannot move. "
+            f"Swap it for {trade.chain.wrapped_native.symbol} first, or make an ordinary swap."
+        )
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    if trade.is_wrap:
+        raise SwapgateError(Code.INVALID_ARGUMENT, "An unwrap needs no order. Make an ordinary swap.")
+
+
+def _suits(made: OrderType, wish: OrderOptions) -> bool:
+    return wish.type in (made, None) or (wish.type == "dutch" and made != "priority")
+
+
+def _own_type(chain: Chain, wish: OrderOptions) -> OrderType | None:
+    """The type that can be built here for this wish."""
+    return _buildable(chain, wish) if chain.order_service_url else None
+
+
+def _buildable(chain: Chain, wish: OrderOptions) -> OrderType | None:
+    types: tuple[OrderType, ...] = ("dutch", "priority")
+    return next((each for each in types if each in chain.reactors and wish.type in (each, None)), None)
+
+
+def _plan(order: SwapSpec, quote: Quote, made: Order, wish: OrderOptions) -> Plan:
+    deadline, wish = made.info.deadline, replace(wish, deadline_given=order.deadline_given)
+    plan = swap_plan(order, quote, quote.limit, deadline, None)
+    return replace(
+        plan,
+        summary=f"{plan.summary} by UniswapX order",
+        seconds=deadline - int(time.time()),
+        spend=Spend(order.trade.token_in, quote.max_in, made.info.reactor, needs_allowance=False),
+        skip_simulation=False,
+        executor=ORDERS,
+        order=PlannedOrder.of(made, quote.offer.body if quote.offer else "", wish, order.seconds),
+    )
