@@ -10,36 +10,47 @@ from typing import Any, Protocol, TypeVar
 from swapgate.core.settings import Settings
 from swapgate.runtime.channels import open_channel, router_endpoint
 from swapgate.runtime.store_moves import choose_place
-from swapgate_router.chains.hedera import Markets
-from swapgate_router.evm.executor import EvmExecutor
+from swapgate_router.chains.adapter import ChainAdapter
+from swapgate_router.chains.evm import EvmAdapter
+from swapgate_router.chains.hedera import HederaAdapter
+from swapgate_router.evm.executor import EVM, EvmExecutor
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.fleet.dispatcher import FleetDispatcher
 from swapgate_router.hedera.executor import HederaExecutor
 from swapgate_router.hedera.network import HederaClient
+from swapgate_router.hedera.records import HEDERA
+from swapgate_router.hedera.venue import HederaVenue
 from swapgate_router.memory.folder import FOLDER
 from swapgate_router.memory.memory import TradeMemory
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import EVM
 from swapgate_router.pipeline.alerts import send_alerts
 from swapgate_router.pipeline.dispatcher import Dispatcher
 from swapgate_router.pipeline.executor import Executor
 from swapgate_router.pipeline.journal import Journal, journal_store
 from swapgate_router.pipeline.pipeline import Pipeline
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import AnyChain
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.allowances.evm import EvmAllowances
+from swapgate_router.venues.allowances.hedera import HederaAllowances
 from swapgate_router.venues.cross_chain.across_api import AcrossClient
 from swapgate_router.venues.cross_chain.executor import IntentExecutor
+from swapgate_router.venues.cross_chain.records import INTENTS
 from swapgate_router.venues.cross_chain.refunds import Refunds
-from swapgate_router.venues.cross_chain.stages import INTENTS
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 from swapgate_router.venues.lp_fees.venue import LpFeeVenue
-from swapgate_router.venues.saucerswap.venue import HEDERA, SaucerSwapVenue
+from swapgate_router.venues.saucerswap.paths import PathFinder
+from swapgate_router.venues.saucerswap.quoter import SaucerSwapQuoter
+from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.comparer import QuoteComparer
-from swapgate_router.venues.uniswapx.executor import OrderExecutor
-from swapgate_router.venues.uniswapx.venue import ORDERS, OrderVenue
+from swapgate_router.venues.uniswapx.checks import OrderChecks
+from swapgate_router.venues.uniswapx.driver import OrderDriver
+from swapgate_router.venues.uniswapx.records import ORDERS
+from swapgate_router.venues.uniswapx.venue import OrderVenue
 
 
 class _Closable(Protocol):
@@ -52,27 +63,30 @@ C = TypeVar("C", bound=_Closable)
 @dataclass(frozen=True)
 class Router:
     settings: Settings
-    quoter: Markets
+    chains: Mapping[str, ChainAdapter[AnyChain]]
+    quoter: Quoter
     signer: SignerClient
     networks: EvmNetworks
     journal: Journal
     dispatcher: Dispatcher
     pipeline: Pipeline
+    memory: TradeMemory | None
     pools: SwapSelector
     lp_fees: LpFeeVenue
-    hedera: Mapping[str, HederaClient]
-    saucerswap: SaucerSwapVenue
     orders: OrderVenue
     trading_api: TradingApiClient
     order_service: OrderServiceClient
     intents: IntentVenue
     refunds: Refunds
-    memory: TradeMemory | None
+
+    def chain(self, text: str) -> ChainAdapter[AnyChain]:
+        """By its name, alias or id."""
+        return self.chains[self.settings.any_chain(text).name]
 
 
 @asynccontextmanager
-async def open_router(settings: Settings) -> AsyncIterator[Router]:
-    """Unfinished operations are under way again by the time that this yields."""
+async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncIterator[Router]:
+    """Unfinished operations are under way again by the time that this yields. Venues go by their kind."""
     async with AsyncExitStack() as stack:
 
         def closed_later(part: C) -> C:
@@ -80,7 +94,10 @@ async def open_router(settings: Settings) -> AsyncIterator[Router]:
             return part
 
         hedera = {name: closed_later(HederaClient(chain)) for name, chain in settings.hedera.items()}
-        quoter = closed_later(Markets(settings, hedera))
+        quoter, paths = (
+            closed_later(Quoter(settings)),
+            closed_later(PathFinder(router_endpoint(settings, "discovery"))),
+        )
         channel = await stack.enter_async_context(open_channel(router_endpoint(settings, "signer")))
         signer, networks = SignerClient(channel), closed_later(EvmNetworks(settings))
         journal = Journal.open(choose_place(journal_store(settings.home), settings.router.database_url))
@@ -94,40 +111,31 @@ async def open_router(settings: Settings) -> AsyncIterator[Router]:
         pools = SwapSelector(quoter, broker, orders, signer, networks.lane)
         lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
         venues = {"swap": pools, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
-        saucerswap = SaucerSwapVenue(quoter, settings.hedera)
+        saucerswap = SaucerSwapVenue({name: SaucerSwapQuoter(each, paths) for name, each in hedera.items()})
         across = closed_later(AcrossClient(settings.router))
         intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
+        order_driver = partial(OrderDriver, api=api, order_service=order_service)
         executors: dict[str, Executor[Any, Any]] = {
-            EVM: EvmExecutor(networks, signer, venues),
-            HEDERA: HederaExecutor(hedera, signer, saucerswap),
-            ORDERS: OrderExecutor(networks, signer, orders, api, order_service),
+            EVM: EvmExecutor(networks, signer, venues | more_venues),
+            HEDERA: HederaExecutor(hedera, signer, {"swap": saucerswap, "approval": HederaVenue()}),
+            ORDERS: EvmExecutor(networks, signer, {"swap": orders}, OrderChecks, order_driver),
             INTENTS: IntentExecutor(networks, signer, intents),
         }
+        chains: dict[str, ChainAdapter[AnyChain]] = {}
+        for name, chain in settings.chains.items():
+            chains[name] = EvmAdapter(
+                chain, quoter, EvmAllowances(networks.node(chain), quoter), networks, pools
+            )
+        for name, each in hedera.items():
+            chains[name] = HederaAdapter(each.chain, quoter, HederaAllowances(each, quoter), each, saucerswap)
         memory = None
         if "learning" in settings.profiles:
             memory = closed_later(TradeMemory(settings.path(FOLDER), settings.learning))
         dispatcher = await stack.enter_async_context(
             _dispatching(settings, journal, executors, signer, memory)
         )
-        yield Router(
-            settings,
-            quoter,
-            signer,
-            networks,
-            journal,
-            dispatcher,
-            Pipeline(dispatcher),
-            pools,
-            lp_fees,
-            hedera,
-            saucerswap,
-            orders,
-            api,
-            order_service,
-            intents,
-            Refunds(networks, journal),
-            memory,
-        )
+        core = settings, chains, quoter, signer, networks, journal, dispatcher, Pipeline(dispatcher), memory
+        yield Router(*core, pools, lp_fees, orders, api, order_service, intents, Refunds(networks, journal))
 
 
 @asynccontextmanager

@@ -1,30 +1,27 @@
 """A swap by whichever way gives the most: our own route, the Trading API's, or a UniswapX order."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.nodes.concurrency import all_of
-from swapgate.protocols.abi import Call
-from swapgate_router.evm.fees import GasFees
-from swapgate_router.evm.funds import TYPICAL_SWAP_GAS
-from swapgate_router.evm.sender import new_transaction
-from swapgate_router.model.operation import Operation, State
+from swapgate_router.evm.lane import EvmLane
+from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, SwapTerms
-from swapgate_router.pipeline.lane import EvmLane
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ALL_VERSIONS, Quote, Source, Trade
 from swapgate_router.signer_client import OperatorApproval, SignerClient
-from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec, approved_spec, swap_plan, uniswap_call
+from swapgate_router.venues.pools.venue import PoolVenue
+from swapgate_router.venues.swaps import SwapSpec, approved_spec
 from swapgate_router.venues.trading_api.clients import API_ROUTER
-from swapgate_router.venues.trading_api.comparer import QuoteComparer, RivalQuotes, past_limit
-from swapgate_router.venues.trading_api.faults import AlteredAnswer, require, unusable
-from swapgate_router.venues.trading_api.transactions import enforced_limit, read_swap, require_router_call
+from swapgate_router.venues.trading_api.comparer import QuoteComparer, RivalQuotes
+from swapgate_router.venues.trading_api.faults import AlteredAnswer, unusable
+from swapgate_router.venues.trading_api.venue import api_plan
 from swapgate_router.venues.uniswapx.outcome import is_used
+from swapgate_router.venues.uniswapx.records import OrderPlan, holds_nonce
 from swapgate_router.venues.uniswapx.venue import OrderVenue, api_makes_orders
 
 T = TypeVar("T")
@@ -81,9 +78,8 @@ class SwapSelector(PoolVenue):
         return await self._theirs_or_ours(order, best, order) if best.offer else self.plan_of(order, best)
 
     def _asks_api(self, trade: Trade) -> bool:
-        if not self._broker.api.has_key or not isinstance(trade.chain, Chain):
-            return False
-        return trade.versions == ALL_VERSIONS and API_ROUTER in trade.chain.contracts.routers
+        has_router = API_ROUTER in trade.chain.contracts.routers
+        return self._broker.api.has_key and trade.versions == ALL_VERSIONS and has_router
 
     async def _compare(self, order: SwapSpec, orders: bool) -> RivalQuotes:
         answers = await self._broker.compare(
@@ -96,10 +92,12 @@ class SwapSelector(PoolVenue):
     async def _theirs_or_ours(self, order: SwapSpec, quote: Quote, fallback: SwapSpec) -> Plan:
         """Nothing is signed yet, so our own route may still step in."""
         try:
-            quote = await self._wait("second quote", quote, self._broker.held_to(quote, order.limit))
+            quote = await self._broker.if_rivalled(
+                "second quote", quote, self._broker.held_to(quote, order.limit)
+            )
             if quote.routing.is_order:
                 return await self._signable(order, await self._orders.plan_of_offer(order, quote))
-            return await self._api_plan(order, quote)
+            return await api_plan(self._broker, self._signer, order, quote)
         except AlteredAnswer:
             raise
         except SwapgateError as error:
@@ -110,16 +108,11 @@ class SwapSelector(PoolVenue):
                 ours = own_error
             return self.plan_of(fallback, RivalQuotes(ours, error).best())
 
-    async def _wait(self, kind: str, quote: Quote, request: Awaitable[T]) -> T:
-        """Only briefly where we have a route of our own, which is what the impact was measured against."""
-        return await (self._broker.promptly(kind, request) if quote.impact_measured else request)
-
-    async def _signable(self, order: SwapSpec, plan: Plan) -> Plan:
+    async def _signable(self, order: SwapSpec, plan: OrderPlan) -> Plan:
         """Raise what would refuse this order and not a swap. Any other refusal is left to the checks."""
         chain, planned = order.trade.chain, plan.order
-        assert planned is not None
         lane = self._lane(chain.name, order.wallet)
-        judgement = await self._signer.judge("", order.wallet, chain.chain_id, [], planned)
+        judgement = await self._signer.judge("", order.wallet, chain.chain_id, [], planned.typed_data)
         for refusal in judgement.refusals:
             if refusal.code is Code.SAFETY_PAYLOAD_NOT_ALLOWED:
                 raise unusable(f"the signer would refuse its order ({refusal.message.rstrip('.')})")
@@ -131,34 +124,7 @@ class SwapSelector(PoolVenue):
         """The API may give one nonce to trades that are quoted at once, before either is in the lane."""
         now = time.monotonic()
         self._chosen = {key: until for key, until in self._chosen.items() if until > now}
-        live = (other.plan.order for other in lane.operations(since=None) if other.state is State.SUBMITTED)
-        if (lane, nonce) in self._chosen or any(each and each.nonce == nonce for each in live):
+        if (lane, nonce) in self._chosen or any(holds_nonce(other, nonce) for other in lane.operations()):
             return False
         self._chosen[lane, nonce] = now + _ADMISSION_SECONDS
         return True
-
-    async def _api_plan(self, order: SwapSpec, quote: Quote) -> Plan:
-        trade, chain, deadline = order.trade, order.trade.chain, int(time.time()) + order.seconds
-        assert quote.offer is not None
-        _, reply = await all_of(
-            self._broker.check_approval(trade, order.wallet, quote.max_in),
-            self._wait("swap", quote, self._broker.api.swap(chain, quote.offer.body, deadline)),
-        )
-        call = read_swap(chain, order.wallet, reply or {})
-        quote = replace(quote, gas=quote.gas or TYPICAL_SWAP_GAS)
-        if trade.is_wrap:
-            if call.to == chain.contracts.routers[API_ROUTER]:
-                raise unusable("it wraps through the router, which the signer does not sign")
-            require(call == uniswap_call(order, quote, quote.limit, deadline), "its call is no plain wrap")
-            return swap_plan(order, quote, quote.limit, deadline, call)
-        require_router_call(chain, call, deadline)
-        limit = await self._enforced_limit(order, quote, call)
-        if order.limit is not None and not trade.meets(limit, order.limit):
-            raise past_limit(trade, order.limit)
-        return swap_plan(order, quote, limit, deadline, call)
-
-    async def _enforced_limit(self, order: SwapSpec, quote: Quote, call: Call) -> int:
-        chain_id = order.trade.chain.chain_id
-        tx = new_transaction(chain_id, 0, call, quote.gas, GasFees(0, 0, 0))
-        judgement = await self._signer.judge("", order.wallet, chain_id, [tx])
-        return enforced_limit(quote, order.recipient, judgement)

@@ -19,8 +19,7 @@ from swapgate.protocols.permit2 import Permit
 from swapgate.protocols.transactions import Transaction
 from swapgate.runtime.relay import UNSERVED, AsyncRelay
 from swapgate.runtime.statuses import from_rpc_error
-from swapgate.v1 import order_pb2, policy_pb2, signer_pb2, signer_pb2_grpc
-from swapgate_router.model.plan import PlannedOrder
+from swapgate.v1 import policy_pb2, signer_pb2, signer_pb2_grpc
 
 GAS_BUDGET = "day_gas_usd"
 
@@ -31,6 +30,17 @@ _FIRST_ATTEMPT_SECONDS = 5
 _RESTART_SECONDS = 3
 _WALLETS_SECONDS = 5
 _REFRESH_SECONDS = 0.5
+_NO_ID = EntityId("")
+
+TypedData = Permit | signer_pb2.UniswapXOrder | signer_pb2.CrossChainOrder
+
+
+@dataclass(frozen=True, slots=True)
+class Party:
+    """An account that pays or receives. Calls name it by `address`. Only on Hedera has it an `id`."""
+
+    address: Address
+    id: EntityId = _NO_ID
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,25 +155,19 @@ class SignerClient:
         operation_id: str,
         wallet: Address,
         chain_id: int,
-        payloads: Sequence[Transaction] | Permit,
-        order: PlannedOrder | bytes | None = None,
+        transactions: Sequence[Transaction],
+        last: TypedData | None = None,
     ) -> Judgement:
-        """Judge a permit, or transactions that would be signed in this order at nonces yet to be taken.
-
-        An `order` is signed after them. As bytes it is an encoded ERC-7683 order.
-        """
+        """Judge transactions that would be signed in this order at nonces yet to be taken, then `last`."""
         request = signer_pb2.CheckPolicyRequest(operation_id=operation_id)
-        if isinstance(payloads, Permit):
-            request.typed_data.CopyFrom(_permit_request("", wallet, chain_id, payloads))
+        messages = [_transaction_request("", wallet, tx) for tx in transactions]
+        for message in messages:
+            message.ClearField("nonce")
+        if last is None:
+            request.transaction.CopyFrom(messages.pop())
         else:
-            messages = [_transaction_request("", wallet, tx) for tx in payloads]
-            for message in messages:
-                message.ClearField("nonce")
-            if order:
-                request.typed_data.CopyFrom(_order_request("", wallet, chain_id, order))
-            else:
-                request.transaction.CopyFrom(messages.pop())
-            request.preceding.extend(messages)
+            request.typed_data.CopyFrom(_typed_request("", wallet, chain_id, last))
+        request.preceding.extend(messages)
         return await self.check_policy(request)
 
     async def judge_at_nonce(self, wallet: Address, tx: Transaction) -> Judgement:
@@ -194,14 +198,8 @@ class SignerClient:
         reply = await self._call(self._stub.SignTransaction, _transaction_request(request_id, wallet, tx))
         return from_hex(reply.raw_transaction), reply.tx_hash.lower()
 
-    async def sign_permit(self, request_id: str, wallet: Address, chain_id: int, permit: Permit) -> bytes:
-        request = _permit_request(request_id, wallet, chain_id, permit)
-        return from_hex((await self._call(self._stub.SignTypedData, request)).signature)
-
-    async def sign_order(
-        self, request_id: str, wallet: Address, chain_id: int, order: PlannedOrder | bytes
-    ) -> bytes:
-        request = _order_request(request_id, wallet, chain_id, order)
+    async def sign_typed(self, request_id: str, wallet: Address, chain_id: int, data: TypedData) -> bytes:
+        request = _typed_request(request_id, wallet, chain_id, data)
         return from_hex((await self._call(self._stub.SignTypedData, request)).signature)
 
     async def _call(self, method: Any, request: Any) -> Any:
@@ -284,10 +282,20 @@ def _transaction_request(
     )
 
 
-def _permit_request(
-    request_id: str, wallet: Address, chain_id: int, permit: Permit
+def _typed_request(
+    request_id: str, wallet: Address, chain_id: int, data: TypedData
 ) -> signer_pb2.SignTypedDataRequest:
     request = signer_pb2.SignTypedDataRequest(request_id=request_id, wallet=wallet, chain_id=chain_id)
+    if isinstance(data, signer_pb2.UniswapXOrder):
+        request.uniswapx_order.CopyFrom(data)
+    elif isinstance(data, signer_pb2.CrossChainOrder):
+        request.cross_chain_order.CopyFrom(data)
+    else:
+        _write_permit(request, data)
+    return request
+
+
+def _write_permit(request: signer_pb2.SignTypedDataRequest, permit: Permit) -> None:
     details = [
         signer_pb2.PermitDetails(token=d.token, amount=str(d.amount), expiration=d.expiration, nonce=d.nonce)
         for d in permit.details
@@ -300,24 +308,6 @@ def _permit_request(
         message = request.permit_single
         message.details.CopyFrom(details[0])
     message.spender, message.sig_deadline = permit.spender, permit.sig_deadline
-    return request
-
-
-def _order_request(
-    request_id: str, wallet: Address, chain_id: int, order: PlannedOrder | bytes
-) -> signer_pb2.SignTypedDataRequest:
-    if isinstance(order, bytes):
-        crossing = signer_pb2.CrossChainOrder(encoded_order=to_hex(order))
-        return signer_pb2.SignTypedDataRequest(
-            request_id=request_id, wallet=wallet, chain_id=chain_id, cross_chain_order=crossing
-        )
-    message = signer_pb2.UniswapXOrder(
-        order_type=order_pb2.OrderType.Value(f"ORDER_TYPE_{order.type.upper()}"),
-        encoded_order=to_hex(order.encoded),
-    )
-    return signer_pb2.SignTypedDataRequest(
-        request_id=request_id, wallet=wallet, chain_id=chain_id, uniswapx_order=message
-    )
 
 
 def _judgement(reply: signer_pb2.CheckPolicyResponse) -> Judgement:

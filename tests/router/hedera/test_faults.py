@@ -15,10 +15,10 @@ from swapgate.v1 import wallet_pb2
 from swapgate_devnet.hedera import BUSY, DOWN, Fault
 from swapgate_devnet.hedera.mirror import Mirror
 from swapgate_devnet.web import Reply
+from swapgate_router.api import allowances
 from swapgate_router.api.swaps import execute_swap
 from swapgate_router.hedera import sender
 from swapgate_router.router import open_router
-from swapgate_router.venues.allowances import hedera as allowances
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import wait_for
 from tests.router.hedera.desk import ALLOW, CALL, CHAIN, Desk, write
@@ -156,7 +156,7 @@ async def test_a_lagging_second_mirror_lends_no_old_allowance(desk, router):
     answer("/allowances/", lambda _: Reply(200, {"allowances": [spent]}), second)
     first.fail(429, times=1, path="/allowances/")
     assert await allowance(router) == 0
-    router.hedera[CHAIN].mirror.http.links[1].rest_until = 0
+    router.chains[CHAIN].network.mirror.http.links[1].rest_until = 0
     first.fail(429, times=1, path="/allowances/")
     await swap(router, desk, "5", "USDC", "HBAR")
     assert desk.kinds == [ALLOW, CALL]

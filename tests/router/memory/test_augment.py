@@ -25,7 +25,8 @@ from swapgate_router.memory.store import MemoryStore
 from swapgate_router.model.plan import Advice
 from swapgate_router.routing.messages import PoolSwap, RouteStep
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
-from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec
+from swapgate_router.venues.pools.venue import PoolVenue
+from swapgate_router.venues.swaps import SwapSpec
 from tests.harness.learning import episode
 
 CHAIN = Settings(home="/", chains={"ethereum": {"rpc_urls": ["http://127.0.0.1:1"]}}).chains["ethereum"]
@@ -56,7 +57,7 @@ def swaps(draw):
     limit, legs = trade.limit(paid, received), (RouteLeg((RouteHop(POOL, USDC, WETH),), paid, received),)
     step = RouteStep((PoolSwap(POOL, POOL.token0 == USDC.address),), paid, received)
     prices = Fraction(1), Fraction(1, 1000), 130_000, 0, {USDC.address: Fraction(1)}
-    quote = Quote("id", trade, RouteType.CLASSIC, legs, paid, received, limit, *prices, 1, 0, 30, (step,))
+    quote = Quote(trade, RouteType.CLASSIC, legs, paid, received, limit, *prices, 1, steps=(step,))
     held = draw(st.none() | st.integers(max(1, limit * 99 // 100), limit * 101 // 100))
     return SwapSpec(trade, WALLET, WALLET, 300, draw(st.booleans()), held), quote, is_default
 

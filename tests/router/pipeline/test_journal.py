@@ -8,8 +8,8 @@ import pytest
 import sqlalchemy as sa
 from pydantic import SecretStr
 
-from swapgate_router.model.operation import State
-from swapgate_router.model.plan import EVM
+from swapgate_router.evm.executor import EVM
+from swapgate_router.model.operation import State, Step
 from swapgate_router.pipeline.journal import Journal, JournalFilter, decode
 from tests.harness.postgres import postgres_database
 
@@ -34,7 +34,7 @@ def test_a_document_that_lacks_optional_fields_opens():
     operation = decode(STORED)
     step = operation.pending_step
     assert "hedera" not in STORED and operation.plan.executor == EVM
-    assert (step.nonce, step.signed[0].raw, step.hedera) == (7, b"\x02\xf8", None)
+    assert (step.nonce, step.signed[0].raw, type(step)) == (7, b"\x02\xf8", Step)
 
 
 async def test_what_is_saved_comes_back_whole(journal):

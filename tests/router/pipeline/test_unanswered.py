@@ -1,6 +1,6 @@
 """The journal's list of unanswered operations, and the revision that brings it, on both databases."""
-# ruff: noqa: F811
 
+# ruff: noqa: F811
 import shutil
 import time
 from contextlib import closing
@@ -12,7 +12,8 @@ from pydantic import SecretStr
 
 from swapgate.runtime.database import Database
 from swapgate.runtime.store_moves import move
-from swapgate_router.model.operation import HederaTransaction, State, StepState
+from swapgate_router.hedera.records import HederaStep, HederaTransaction
+from swapgate_router.model.operation import State, StepState
 from swapgate_router.pipeline import unanswered
 from swapgate_router.pipeline.journal import OPERATIONS, UNANSWERED, Journal, decode, journal_store
 from swapgate_router.pipeline.write import WriteRequest
@@ -72,8 +73,9 @@ async def test_a_failure_is_taken_over_only_if_it_may_have_traded(
     journal, state, step_state, is_in_doubt, is_taken
 ):
     await journal.add(operation := abandoned("op", State.SUBMITTED))
-    operation.state, step = state, operation.main_step
-    step.state, step.hedera = step_state, HederaTransaction("id", 0, (), (), is_in_doubt=is_in_doubt)
+    operation.state, operation.main_step.state = state, step_state
+    transaction = HederaTransaction("id", 0, (), (), is_in_doubt=is_in_doubt)
+    operation.steps[-1] = HederaStep(**vars(operation.main_step), hedera=transaction)
     await journal.save(operation)
     assert bool(await taken(journal)) == is_taken
 

@@ -87,7 +87,9 @@ def _exact_net(market, request, legs, wei):
     flows = []
     for number, (path, step) in enumerate(legs):
         nodes = (HEAD, *range(2 + 2 * number, 1 + 2 * number + len(path)), TAIL)
-        flows += [pricing.Flow(c.swap, *ends, step) for c, ends in zip(path, pairwise(nodes), strict=True)]
+        flows += [
+            pricing.GraphSwap(c.swap, *ends, step) for c, ends in zip(path, pairwise(nodes), strict=True)
+        ]
     try:
         return net(pricing.price(market, request, flows), request, wei)
     except (pricing.Unfillable, pricing.BuysNothing):

@@ -52,9 +52,7 @@ def settings(devnet):
 def quote_of(trade, steps, amount_in=1, amount_out=1, legs=()):
     limit = amount_out * 995 // 1000 if trade.exact_in else amount_in * 1005 // 1000
     prices = (Fraction(1), Fraction(0), 0, 0, {})
-    return Quote(
-        "", trade, RouteType.CLASSIC, legs, amount_in, amount_out, limit, *prices, 0, 0, 0, tuple(steps)
-    )
+    return Quote(trade, RouteType.CLASSIC, legs, amount_in, amount_out, limit, *prices, 0, steps=tuple(steps))
 
 
 def random_flows(rng, market, head, tail, exact_in):
@@ -67,7 +65,7 @@ def random_flows(rng, market, head, tail, exact_in):
     for near, far in sorted(links):
         curves = market.link(*(assets[near], assets[far])[:: 1 if exact_in else -1]).curves
         for curve in rng.sample(curves, rng.choice((1, 1, 1, 2, 3))):
-            flows.append(pricing.Flow(curve.swap, near, far, rng.uniform(1, 3)))
+            flows.append(pricing.GraphSwap(curve.swap, near, far, rng.uniform(1, 3)))
     return flows
 
 

@@ -52,7 +52,7 @@ def test_routes_of_up_to_eight_legs_of_four_hops(exact_in, version):
         amount, steps = LEG * len(legs), tuple(step for steps in legs for step in steps)
         limit = amount - 777 if exact_in else amount + 777
         trade = Trade(chain, Token(sold, "IN", 18), Token(bought, "OUT", 18), amount, exact_in, 50)
-        quote = Quote("", trade, RouteType.CLASSIC, (), amount, amount, limit, 1, 0, 0, 0, {}, 0, 0, 0, steps)
+        quote = Quote(trade, RouteType.CLASSIC, (), amount, amount, limit, 1, 0, 0, 0, {}, 0, steps=steps)
 
         call = swap_call(quote, limit, WALLET, DEADLINE)
         tx = transaction(call.data, call.value, call.to)

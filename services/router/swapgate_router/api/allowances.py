@@ -5,48 +5,36 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swapgate.core.addresses import checksummed, is_address, parse_address
-from swapgate.core.amounts import format_units, is_max, parse_amount
+from swapgate.core.addresses import Address, checksummed
+from swapgate.core.amounts import format_units, parse_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.substring_match import warnings_of
-from swapgate.core.tokens import Token
-from swapgate.protocols import erc20, permit2
-from swapgate.protocols.abi import MAX_UINT256, to_hex
+from swapgate.protocols.abi import to_hex
 from swapgate.runtime.messages import token_message
 from swapgate.v1 import wallet_pb2 as pb
 from swapgate_router.api.records import outcome_fields, transaction_fields
 from swapgate_router.api.typed_data import typed_data_message
 from swapgate_router.api.writes import read_seconds, submit_on_chain
-from swapgate_router.model.plan import ApprovalTerms, PermitTerms, Plan
-from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.evm.terms import PermitTerms
+from swapgate_router.model.plan import ApprovalTerms, Plan
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.allowances.evm import (
-    allowance_text,
-    approval_plan,
-    permit_plan,
-    read_spender,
-    spender_label,
-)
+from swapgate_router.venues.allowances.allowances import allowance_text
+from swapgate_router.venues.allowances.evm import permit_plan, read_spender, spender_label
 
 _DEFAULT_PERMIT_SECONDS = 1800
 _MAX_BATCH = 16
 
 
 async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> pb.CheckAllowanceResponse:
-    chain = router.settings.chain(request.chain)
-    spender, node = read_spender(chain, request.spender, chain.contracts.permit2), router.networks.node(chain)
-    token, match = await router.quoter.look_up(chain, request.token)
-    needed = parse_amount(request.amount, token) if request.amount.strip() else 1
-    owner = await router.signer.owner(request.owner, "owner")
-    allowance, second_layer = MAX_UINT256, None
-    if not token.is_native:
-        allowance, permit = await asyncio.gather(
-            node.read(erc20.ALLOWANCE.read(token.address, owner, spender)),
-            node.read(permit2.allowance(chain.contracts.permit2, owner, token.address, chain.router)),
-        )
+    adapter = router.chain(request.chain)
+    report = await adapter.allowances.read(
+        router.signer, request.owner, request.token, request.spender, request.amount
+    )
+    (token, match), second_layer = report.token, None
+    if permit := report.permit:
         second_layer = pb.Permit2Allowance(
-            spender=checksummed(chain.router),
+            spender=checksummed(adapter.chain.router),
             amount=str(permit.amount),
             amount_human=allowance_text(permit.amount, token),
             expiry=permit.expiration,
@@ -55,15 +43,16 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
         )
     return pb.CheckAllowanceResponse(
         token=token_message(token),
-        chain=chain.name,
-        owner=checksummed(owner),
-        spender=checksummed(spender),
-        spender_label=spender_label(chain, spender),
-        allowance=str(allowance),
-        allowance_human=allowance_text(allowance, token),
-        is_approved=allowance >= needed,
-        approval_needed=allowance < needed,
+        chain=adapter.chain.name,
+        owner=checksummed(report.owner),
+        spender=checksummed(report.spender),
+        spender_label=report.spender_label,
+        allowance=str(report.amount),
+        allowance_human="unlimited" if report.is_unlimited else format_units(report.amount, token.decimals),
+        is_approved=report.amount >= report.needed,
+        approval_needed=report.amount < report.needed,
         permit2=second_layer,
+        associated=report.associated,
         warnings=warnings_of(match),
     )
 
@@ -71,12 +60,9 @@ async def check_allowance(router: Router, request: pb.CheckAllowanceRequest) -> 
 async def approve_token(
     router: Router, request: pb.ApproveTokenRequest, call: WriteCall
 ) -> pb.ApproveTokenResponse:
-    async def make_plan(lane: EvmLane) -> Plan:
-        spender = read_spender(lane.chain, request.spender, lane.chain.contracts.permit2)
-        token = await _token_to_approve(router, lane, request)
-        unlimited = is_max(request.amount) or request.amount.strip().lower() in ("", "unlimited")
-        amount = MAX_UINT256 if unlimited else parse_amount(request.amount, token, allow_zero=True)
-        return await approval_plan(lane.node, lane.wallet, ApprovalTerms(token, spender, amount))
+    async def make_plan(wallet: Address) -> Plan:
+        allowances = router.chain(request.chain).allowances
+        return await allowances.plan(wallet, request.token, request.spender, request.amount)
 
     operation = await submit_on_chain(router, request, call, make_plan)
     terms = operation.plan.terms
@@ -88,21 +74,6 @@ async def approve_token(
         amount=allowance_text(terms.amount, terms.token),
         amount_raw=str(terms.amount),
     )
-
-
-async def _token_to_approve(router: Router, lane: EvmLane, request: pb.ApproveTokenRequest) -> Token:
-    """A revocation by address needs nothing of discovery, so it works while that is down."""
-    try:
-        return await router.quoter.resolve(lane.chain, request.token)
-    except SwapgateError as error:
-        if (
-            error.code is not Code.UPSTREAM_UNAVAILABLE
-            or request.amount.strip() != "0"
-            or not is_address(request.token)
-        ):
-            raise
-        address = parse_address(request.token, "token")
-        return Token(address, checksummed(address), decimals=0, listed=False)
 
 
 async def sign_permit(
@@ -127,13 +98,14 @@ async def _permit(
     call: WriteCall,
     entries: Sequence[pb.SignPermit2Request | pb.PermitAmount],
 ) -> tuple[dict[str, Any], list[pb.PermittedToken]]:
-    async def make_plan(lane: EvmLane) -> Plan:
+    async def make_plan(wallet: Address) -> Plan:
+        node = router.networks.named(request.chain)
         seconds = read_seconds(request, "expiration_seconds", _DEFAULT_PERMIT_SECONDS)
-        spender = read_spender(lane.chain, request.spender, lane.chain.router)
-        tokens = await asyncio.gather(*(router.quoter.resolve(lane.chain, entry.token) for entry in entries))
+        spender = read_spender(node.chain, request.spender, node.chain.router)
+        tokens = await asyncio.gather(*(router.quoter.resolve(node.chain, entry.token) for entry in entries))
         amounts = [(token, parse_amount(e.amount, token)) for token, e in zip(tokens, entries, strict=True)]
         batch = isinstance(request, pb.BatchPermit2Request)
-        return await permit_plan(lane.node, lane.wallet, amounts, spender, seconds, batch)
+        return await permit_plan(node, wallet, amounts, spender, seconds, batch)
 
     operation = await submit_on_chain(router, request, call, make_plan)
     terms, step, chain = operation.plan.terms, operation.main_step, router.settings.chain(request.chain)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.protocols.pools import Version
@@ -9,11 +10,10 @@ from swapgate.runtime.messages import amount_message
 from swapgate.v1 import wallet_pb2 as pb
 from swapgate_router.api.records import transaction_fields
 from swapgate_router.api.writes import submit_on_chain
-from swapgate_router.model.plan import ClaimTerms, LpPosition, Plan
-from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.lp_fees.venue import claim_plan
+from swapgate_router.venues.lp_fees.venue import ClaimTerms, LpPosition, claim_plan
 
 _VERSIONS: dict[str, Version] = {"": 3, "3": 3, "4": 4}
 _MAX_ID_DIGITS = 76
@@ -32,18 +32,17 @@ async def claim_lp_rewards(
         raise SwapgateError(Code.INVALID_ARGUMENT, f"position_id: {quoted(text)} is not an NFT's number.")
     token_id = int(text) if text else None
 
+    async def accrued(wallet: Address) -> list[LpPosition]:
+        return await router.lp_fees.accrued(router.networks.named(request.chain), wallet, version, token_id)
+
+    async def make_plan(wallet: Address) -> Plan:
+        return claim_plan(router.settings.chain(request.chain), wallet, await accrued(wallet))
+
     if request.dry_run:
-        node = router.networks.node(router.settings.chain(request.chain))
-        found = await router.lp_fees.accrued(
-            node, await router.signer.owner(request.wallet, "wallet"), version, token_id
+        found = await accrued(
+            (await router.chain(request.chain).owner(router.signer, request.wallet)).address
         )
         return pb.ClaimLpRewardsResponse(positions=[_fees(position, position.accrued) for position in found])
-
-    async def make_plan(lane: EvmLane) -> Plan:
-        return claim_plan(
-            lane.chain, lane.wallet, await router.lp_fees.accrued(lane.node, lane.wallet, version, token_id)
-        )
-
     operation = await submit_on_chain(router, request, call, make_plan)
     terms, moved = operation.plan.terms, operation.moved
     assert isinstance(terms, ClaimTerms)

@@ -4,52 +4,57 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
+from swapgate.core.addresses import checksummed
 from swapgate.core.amounts import format_units, is_max, parse_amount, parse_number
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.protocols.across import FILL_SECONDS
-from swapgate.protocols.universal_router import ROUTER, SENDER
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import intent_pb2 as pb
 from swapgate_router.api.bounds import may_see
-from swapgate_router.api.funds import funds_message, holding_message
-from swapgate_router.api.records import checks_message, operation_message, outcome_fields
-from swapgate_router.api.swaps import wallet_balance
+from swapgate_router.api.records import (
+    checks_message,
+    funds_message,
+    holding_message,
+    operation_message,
+    outcome_fields,
+)
 from swapgate_router.api.trades import read_query, read_slippage, tradable
-from swapgate_router.api.writes import submit, usd_price
+from swapgate_router.api.writes import submit
+from swapgate_router.chains.evm import read_recipient
 from swapgate_router.model.operation import Operation, State
-from swapgate_router.model.plan import Plan
-from swapgate_router.pipeline.lane import EvmLane
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
+from swapgate_router.signer_client import Party
 from swapgate_router.venues.cross_chain import status
-from swapgate_router.venues.cross_chain.records import Intent, IntentPath
+from swapgate_router.venues.cross_chain.records import IntentOperation, IntentPath
 from swapgate_router.venues.cross_chain.request import IntentRequest
 
 
 async def submit_intent(
     router: Router, request: pb.SubmitCrossChainIntentRequest, call: WriteCall
 ) -> pb.SubmitCrossChainIntentResponse:
-    async def prepare() -> tuple[EvmLane, Plan]:
+    async def prepare() -> Operation:
         wish = await _wish(router, request)
         source, destination = wish.source, wish.destination
         priced = (source, wish.token_in), (source, source.native), (destination, destination.native)
-        prices = await asyncio.gather(*(usd_price(router, *each) for each in priced))
-        plan = await router.intents.begin(wish)
-        assert plan.intent is not None
+        prices = await asyncio.gather(
+            *(router.chains[chain.name].usd_price(token) for chain, token in priced)
+        )
+        operation = await router.intents.begin(wish)
         for (chain, token), price in zip(priced, prices, strict=True):
             if price:
-                plan.intent.usd_prices.setdefault(chain.name, {})[token.address] = price
-        return router.networks.lane(source.name, wish.wallet), plan
+                operation.intent.usd_prices.setdefault(chain.name, {})[token.address] = price
+        return operation
 
     def is_deposited(operation: Operation) -> bool:
-        return _intent(operation).crossing is not None
+        return isinstance(operation, IntentOperation) and operation.intent.crossing is not None
 
     operation = await submit(router, request, call, prepare, is_deposited)
-    intent = _intent(operation)
-    fields, last = _shared_fields(operation, intent), intent.wanted
+    assert isinstance(operation, IntentOperation)
+    intent = operation.intent
+    fields, last = _shared_fields(operation), intent.wanted
     if operation.state is State.SUCCESS:
         last = intent.held
     elif intent.crossing and intent.moves[-1].is_bridge:
@@ -71,9 +76,9 @@ async def get_intent_status(
     if not (intent_id := request.intent_id.strip().lower()):
         raise SwapgateError(Code.INVALID_ARGUMENT, "intent_id: give the id from SubmitCrossChainIntent.")
     operation, note = await router.journal.get(intent_id), ""
-    if operation is None or operation.plan.intent is None or not await may_see(router, operation.wallet):
+    if not isinstance(operation, IntentOperation) or not await may_see(router, operation.wallet):
         raise SwapgateError(Code.NOT_FOUND, f"No intent has the id {quoted(intent_id)}.")
-    if status.status_of(operation, _intent(operation)) == "EXPIRED":
+    if status.status_of(operation) == "EXPIRED":
         try:
             operation, is_current = await router.refunds.look(operation)
             note = (
@@ -83,10 +88,10 @@ async def get_intent_status(
             note = f" The refund could not be looked for. {error.message}"
     elif flight := router.dispatcher.flights.get(operation.id):
         note = f" The last fault on its way: {fault}" if (fault := flight.operation.last_fault) else ""
-    intent, record = _intent(operation), operation_message(operation)
+    intent, record = operation.intent, operation_message(operation)
     reply = pb.GetCrossChainIntentStatusResponse(
-        **_shared_fields(operation, intent),
-        status=pb.IntentStatus.Value(f"INTENT_STATUS_{status.status_of(operation, intent)}"),
+        **_shared_fields(operation),
+        status=pb.IntentStatus.Value(f"INTENT_STATUS_{status.status_of(operation)}"),
         operation_status=record.status,
         steps=record.steps,
         error_code=record.error_code,
@@ -121,7 +126,10 @@ async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> In
     if seconds is not None and not 0 < seconds <= FILL_SECONDS:
         message = f"fill_deadline_seconds: give a number of seconds from now, between 1 and {FILL_SECONDS}."
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(FILL_SECONDS)})
-    slippage_bps, recipient = read_slippage(request), _recipient(request.recipient, destination)
+    slippage_bps, recipient = (
+        read_slippage(request),
+        read_recipient(destination, request.recipient, destination.spoke_pool),
+    )
     if not is_max(request.amount):
         parse_number(request.amount)
     sold, bought = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
@@ -129,21 +137,13 @@ async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> In
     token_out = await router.quoter.resolve(destination, bought)
     wallet = await router.signer.wallet(request.wallet)
     if is_max(request.amount):
-        amount = tradable(await wallet_balance(router, wallet, source, token_in, ""), token_in)
+        amount = tradable(await router.chains[source.name].spendable(Party(wallet), token_in), token_in)
     else:
         amount = parse_amount(request.amount, token_in)
     path = IntentPath(pb.IntentPath.Name(request.path).removeprefix("INTENT_PATH_")) if request.path else None
+    parties = wallet, recipient or wallet
     return IntentRequest(
-        source,
-        destination,
-        token_in,
-        token_out,
-        amount,
-        wallet,
-        recipient or wallet,
-        slippage_bps,
-        seconds,
-        path,
+        source, destination, token_in, token_out, amount, *parties, slippage_bps, seconds, path
     )
 
 
@@ -151,10 +151,10 @@ def _chain(router: Router, text: str, field: str) -> Chain:
     if not text.strip():
         raise SwapgateError(Code.INVALID_ARGUMENT, f"{field} is empty. Send a chain's name, alias or id.")
     try:
-        chain = router.settings.any_chain(text)
-        if isinstance(chain, Chain) and chain.spoke_pool:
+        name = router.settings.any_chain(text).name
+        if (chain := router.settings.chains.get(name)) and chain.spoke_pool:
             return chain
-        problem = f"Across does not serve {chain.name}."
+        problem = f"Across does not serve {name}."
     except SwapgateError as error:
         problem = error.message.partition(" Configured chains")[0]
     served = ", ".join(chain.name for chain in router.settings.chains.values() if chain.spoke_pool)
@@ -162,42 +162,24 @@ def _chain(router: Router, text: str, field: str) -> Chain:
     raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message, {"chains": served})
 
 
-def _recipient(text: str, chain: Chain) -> Address | None:
-    recipient = parse_address(text, "recipient") if text.strip() else None
-    if recipient and recipient in (
-        NATIVE,
-        SENDER,
-        ROUTER,
-        chain.spoke_pool,
-        *chain.contracts.routers.values(),
-    ):
-        message = "recipient: tokens sent to that address are lost. Leave it empty to pay the wallet."
-        raise SwapgateError(Code.INVALID_ARGUMENT, message)
-    return recipient
-
-
-def _intent(operation: Operation) -> Intent:
-    assert operation.plan.intent is not None
-    return operation.plan.intent
-
-
 def _page(router: Router, chain_name: str, tx_hash: str) -> str:
     chain = router.settings.chains.get(chain_name)
     return chain.transaction_url(tx_hash) if chain else ""
 
 
-def _shared_fields(operation: Operation, intent: Intent) -> dict[str, Any]:
+def _shared_fields(operation: IntentOperation) -> dict[str, Any]:
+    intent = operation.intent
     return {
         "intent_id": operation.id,
         "source_chain": intent.paid.chain,
         "destination_chain": intent.wanted.chain,
         "token_in": amount_message(intent.paid.token, intent.paid.amount),
         "minimum_received": format_units(intent.minimum, intent.wanted.token.decimals),
-        "fill_deadline": status.fill_deadline(operation, intent),
+        "fill_deadline": status.fill_deadline(operation),
         "order_type": status.order_type(intent),
         "origin_tx_hash": intent.crossing.tx_hash if intent.crossing else "",
         "path": f"INTENT_PATH_{intent.path}",
         "recipient": checksummed(intent.recipient),
-        "funds": funds_message(operation, intent),
-        "message": status.describe(operation, intent),
+        "funds": funds_message(operation),
+        "message": status.describe(operation),
     }

@@ -14,14 +14,14 @@ from swapgate.v1 import order_pb2 as pb
 from swapgate.v1 import trade_pb2
 from swapgate_router.api.bounds import may_see
 from swapgate_router.api.records import checks_message, outcome_fields
-from swapgate_router.api.swaps import resolve_trade
+from swapgate_router.api.trades import read_trade
 from swapgate_router.api.writes import read_seconds, require_placed, submit
-from swapgate_router.model.operation import Auction, Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, OrderOptions, Plan, SwapTerms
-from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import DEFAULT_SECONDS, SwapTerms
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.pools.venue import SwapSpec
+from swapgate_router.venues.swaps import SwapSpec
+from swapgate_router.venues.uniswapx.records import Auction, OrderOperation, OrderOptions, placement_of
 from swapgate_router.venues.uniswapx.status import listed_report, main_output, own_report
 
 _PUBLIC_ORDERS = "https://api.uniswap.org/v2/orders?orderHash="
@@ -31,7 +31,7 @@ _ORDER_ID = re.compile(r"(?:0x)?([0-9a-f]{64})")
 async def submit_order(
     router: Router, request: pb.SubmitUniswapXOrderRequest, call: WriteCall
 ) -> pb.SubmitUniswapXOrderResponse:
-    async def prepare() -> tuple[EvmLane, Plan]:
+    async def prepare() -> Operation:
         wish, seconds = _wish(request)
         asked = trade_pb2.GetQuoteRequest(
             token_in=request.token_in,
@@ -42,15 +42,17 @@ async def submit_order(
             routing_preference=trade_pb2.ROUTING_PREFERENCE_UNISWAPX,
             wallet=request.wallet,
         )
-        trade, wallet = await resolve_trade(router, asked), await router.signer.wallet(request.wallet)
+        trade, wallet = await read_trade(router, asked), await router.signer.wallet(request.wallet)
         plan = await router.orders.plan(SwapSpec(trade, wallet, wallet, seconds), wish)
-        return router.networks.lane(trade.chain.name, wallet), plan
+        return OrderOperation.of(trade.chain, wallet, plan)
 
     def is_answered(operation: Operation) -> bool:
-        placement = operation.placement
+        placement = placement_of(operation)
         return placement is not None and bool(placement.accepted or placement.problem)
 
-    return _order_reply(require_placed(await submit(router, request, call, prepare, is_answered)))
+    operation = await submit(router, request, call, prepare, is_answered)
+    require_placed(operation)
+    return _order_reply(operation)
 
 
 async def get_order_status(
@@ -60,12 +62,13 @@ async def get_order_status(
     if not (spelt := _ORDER_ID.fullmatch(request.order_id.strip().lower())):
         raise SwapgateError(Code.INVALID_ARGUMENT, "order_id: give the order's hash, 0x and 64 hex digits.")
     order_id, node = "0x" + spelt[1], router.networks.node(chain)
-    operation = await router.journal.of_order(order_id, chain.chain_id)
-    if operation:
+    operation = await router.journal.by_reference(order_id, chain.chain_id)
+    if isinstance(operation, OrderOperation):
         await _require_visible(router, operation.wallet)
         flight = router.dispatcher.flights.get(operation.id)
+        here = flight and flight.operation
         standing = await own_report(
-            node, flight.operation if flight and flight.operation.live_order else operation
+            node, here if isinstance(here, OrderOperation) and here.live_order else operation
         )
     else:
         services: list[Any] = [router.trading_api] * router.trading_api.has_key
@@ -126,8 +129,8 @@ def _wish(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderOptions, int]:
 
 
 def _order_reply(operation: Operation) -> pb.SubmitUniswapXOrderResponse:
-    planned, terms, placement = operation.plan.order, operation.plan.terms, operation.placement
-    assert planned is not None and isinstance(terms, SwapTerms)
+    assert isinstance(operation, OrderOperation) and isinstance(operation.plan.terms, SwapTerms)
+    planned, terms, placement = operation.plan.order, operation.plan.terms, placement_of(operation)
     outputs, auction = planned.decoded().outputs, placement.auction if placement else None
     starts = auction.start_amounts if auction else [output.start_amount for output in outputs]
     start = sum(starts[i] for i in range(len(outputs)) if outputs[i].recipient == terms.recipient)

@@ -12,12 +12,12 @@ from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import trade_pb2
 from swapgate_router.api.trades import VERSIONS
 from swapgate_router.routing.messages import apportion
-from swapgate_router.routing.route import Quote, RouteHop, RouteLeg
+from swapgate_router.routing.route import AnyChain, Quote, RouteHop, RouteLeg
 
 _PREFERENCES = {versions: number for number, versions in VERSIONS.items()}
 
 
-def quote_message(quote: Quote) -> trade_pb2.GetQuoteResponse:
+def quote_message(quote: Quote[AnyChain], has_permits: bool) -> trade_pb2.GetQuoteResponse:
     trade = quote.trade
     unit_in, unit_out = 10**trade.token_in.decimals, 10**trade.token_out.decimals
     native, native_usd = trade.chain.native, quote.usd_prices.get(NATIVE)
@@ -40,8 +40,7 @@ def quote_message(quote: Quote) -> trade_pb2.GetQuoteResponse:
         if trade.gasless
         else trade_pb2.RoutingPreference.ValueType(_PREFERENCES[trade.versions]),
         routing=trade_pb2.Routing.Value(f"ROUTING_{quote.routing}"),
-        permit_required=not quote.routing.is_wrap
-        and not (trade.token_in.is_native or trade.token_in.hedera_id),
+        permit_required=has_permits and not quote.routing.is_wrap and not trade.token_in.is_native,
         block_number=quote.block_number,
         timestamp=int(quote.created_at),
         expires_at=int(quote.expires_at),

@@ -4,16 +4,16 @@ from fractions import Fraction
 from math import prod
 from typing import Any
 
-from swapgate.core.addresses import checksummed
+from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_fixed, format_price
 from swapgate.core.settings import Settings
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
-from swapgate_router.api.funds import funds_message
 from swapgate_router.api.quotes import route_messages
 from swapgate_router.model.operation import Operation, Step
-from swapgate_router.model.plan import SwapTerms
-from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash
+from swapgate_router.model.plan import SwapTerms, Terms
+from swapgate_router.venues.cross_chain.records import ChainAmount, IntentOperation
+from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash, whereabouts
 
 _USD_PLACES = 6
 _PERCENT_PLACES = 4
@@ -30,10 +30,10 @@ def outcome_fields(operation: Operation) -> dict[str, Any]:
 
 def transaction_fields(operation: Operation, settings: Settings) -> dict[str, Any]:
     tx_hash, chain = _tx_hash(operation), settings.all_chains.get(operation.chain)
-    hedera_id = _transaction_id(operation.main_step)
-    url = chain.transaction_url(hedera_id or tx_hash) if chain else ""
+    native_id = _transaction_id(operation)
+    url = chain.transaction_url(native_id or tx_hash) if chain else ""
     fields = outcome_fields(operation) | {"tx_hash": tx_hash, "explorer_url": url}
-    return fields | {"transaction_id": hedera_id} if hedera_id else fields
+    return fields | {"transaction_id": native_id} if native_id else fields
 
 
 def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwapResponse:
@@ -59,7 +59,7 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
         approval_id=operation.approval_id,
         source=record.source,
         source_note=terms.source_note,
-        order_id=_order_id(operation),
+        order_id=operation.reference,
     )
 
 
@@ -68,13 +68,13 @@ def checks_message(operation: Operation) -> swap_pb2.SafetyChecks:
 
 
 def operation_message(operation: Operation) -> operation_pb2.Operation:
-    if (intent := operation.plan.intent) is None:
+    if not isinstance(operation, IntentOperation):
         return _operation_message(operation)
-    message = _operation_message(as_a_whole(operation, intent))
-    message.kind, message.tx_hash = operation_pb2.OPERATION_KIND_INTENT, main_tx_hash(operation, intent)
-    message.gas_cost_usd = usd_text(gas_usd(operation, intent))
-    message.intent.destination_chain = intent.wanted.chain
-    message.intent.funds.CopyFrom(funds_message(operation, intent))
+    message = _operation_message(as_a_whole(operation))
+    message.kind, message.tx_hash = operation_pb2.OPERATION_KIND_INTENT, main_tx_hash(operation)
+    message.gas_cost_usd = usd_text(gas_usd(operation))
+    message.intent.destination_chain = operation.intent.wanted.chain
+    message.intent.funds.CopyFrom(funds_message(operation))
     del message.steps[:]
     message.steps.extend(_step_message(operation, step) for step in operation.steps)
     return message
@@ -86,7 +86,7 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
         **outcome_fields(operation),
         **_gas_fields(operation),
         request_id=operation.request_id,
-        kind=operation_pb2.OperationKind.Value(f"OPERATION_KIND_{terms.kind.upper()}"),
+        kind=_kind(terms),
         agent=operation.agent,
         wallet=checksummed(operation.wallet),
         chain=operation.chain,
@@ -98,16 +98,12 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
         error_code=failure.code if failure else "",
         error_message=failure.message if failure else "",
         tx_hash=_tx_hash(operation),
-        transaction_id=_transaction_id(operation.main_step),
+        transaction_id=_transaction_id(operation),
         swap=_swap_record(operation, terms) if isinstance(terms, SwapTerms) else None,
         approval_id=operation.approval_id,
         cancel_requested=operation.cancel_requested,
-        order_id=_order_id(operation),
+        order_id=operation.reference,
     )
-
-
-def _order_id(operation: Operation) -> str:
-    return operation.placement.order_id if operation.placement else ""
 
 
 def _tx_hash(operation: Operation) -> str:
@@ -117,10 +113,6 @@ def _tx_hash(operation: Operation) -> str:
     cancels = {attempt.tx_hash for attempt in step.signed if attempt.cancels}
     hashes = [attempt.tx_hash for attempt in step.signed] + ([step.mined.tx_hash] if step.mined else [])
     return next((tx_hash for tx_hash in reversed(hashes) if tx_hash not in cancels), "")
-
-
-def _transaction_id(step: Step | None) -> str:
-    return step.hedera.id if step and step.hedera and step.hedera.signatures else ""
 
 
 def _gas_fields(operation: Operation) -> dict[str, Any]:
@@ -141,7 +133,7 @@ def _step_message(operation: Operation, step: Step) -> operation_pb2.Step:
         mined_tx_hash=step.mined.tx_hash if step.mined else "",
         block_number=step.mined.block_number if step.mined else 0,
         gas_used=step.mined.gas_used if step.mined else 0,
-        transaction_id=_transaction_id(step),
+        transaction_id=step.transaction_id,
     )
 
 
@@ -180,3 +172,26 @@ def _fee_share(terms: SwapTerms) -> Fraction:
         kept = prod(1 - Fraction(hop.pool.fee, _FEE_UNIT) for hop in leg.hops if hop.pool.fee <= _FEE_UNIT)
         share += (1 - kept) * Fraction(leg.amount_in, terms.amount_in)
     return share
+
+
+def funds_message(operation: IntentOperation) -> operation_pb2.IntentFunds:
+    return holding_message(*whereabouts(operation))
+
+
+def holding_message(held: ChainAmount, place: str, holder: Address | None) -> operation_pb2.IntentFunds:
+    return operation_pb2.IntentFunds(
+        chain=held.chain,
+        token=amount_message(held.token, held.amount),
+        place=operation_pb2.FundsPlace.Value(f"FUNDS_PLACE_{place}"),
+        holder=checksummed(holder) if holder else "",
+    )
+
+
+def _transaction_id(operation: Operation) -> str:
+    return operation.main_step.transaction_id if operation.main_step else ""
+
+
+def _kind(terms: Terms) -> operation_pb2.OperationKind.ValueType:
+    """Unspecified, until a new venue's kind has a name in the API."""
+    kinds = dict(operation_pb2.OperationKind.items())
+    return kinds.get(f"OPERATION_KIND_{terms.kind.upper()}", operation_pb2.OPERATION_KIND_UNSPECIFIED)

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, cast
 
+from swapgate.core.errors import SwapgateError
 from swapgate.core.request_ids import BESIDE_KEY, PROGRAM_KEY
 from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
@@ -12,9 +13,9 @@ from swapgate.v1.router_pb2_grpc import RouterServiceServicer
 from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps
 from swapgate_router.api.bounds import bounded
 from swapgate_router.api.writes import answer
+from swapgate_router.chains.adapter import Feature
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.venues.allowances import hedera
 
 _LONGEST_PROGRAM = 32
 
@@ -66,19 +67,17 @@ def _header(context: Context, key: str) -> str:
     return str(dict(context.invocation_metadata() or ()).get(key, ""))
 
 
-def _by_chain(
-    evm: Callable[..., Awaitable[Any]], on_hedera: Callable[..., Awaitable[Any]] | str
-) -> Callable[..., Awaitable[Any]]:
-    """A text in a handler's place says why Hedera has none."""
+def _needs(feature: Feature, handler: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    async def checked(router: Router, request: Any, *call: WriteCall) -> Any:
+        try:
+            adapter = router.chain(request.chain)
+        except SwapgateError:
+            pass  # a write's first outcome is returned even once its chain is gone
+        else:
+            adapter.require(feature)
+        return await handler(router, request, *call)
 
-    async def handler(router: Router, request: Any, *call: WriteCall) -> Any:
-        if not hedera.is_hedera(router.settings, request.chain):
-            return await evm(router, request, *call)
-        if isinstance(on_hedera, str):
-            raise hedera.lacks(on_hedera)
-        return await on_hedera(router, request, *call)
-
-    return handler
+    return checked
 
 
 class RouterService(RouterServiceServicer):
@@ -87,18 +86,18 @@ class RouterService(RouterServiceServicer):
 
     GetQuote = _read(swaps.get_quote)
     WatchQuote = _stream(swaps.watch_quote)
-    BuildSwap = _read(_by_chain(swaps.build_swap, hedera.NO_UNSIGNED))
+    BuildSwap = _read(_needs(Feature.UNSIGNED_SWAPS, swaps.build_swap))
     ExecuteSwap = _write(swaps.execute_swap)
     SubmitUniswapXOrder = _write(orders.submit_order)
     GetUniswapXOrderStatus = _look_up(orders.get_order_status)
     SubmitCrossChainIntent = _write(intents.submit_intent)
     GetCrossChainIntentStatus = _look_up(intents.get_intent_status)
 
-    CheckAllowance = _read(_by_chain(allowances.check_allowance, hedera.check_allowance))
-    ApproveToken = _write(_by_chain(allowances.approve_token, hedera.approve_token))
-    SignPermit2 = _write(_by_chain(allowances.sign_permit, hedera.NO_PERMIT2))
-    BatchPermit2 = _write(_by_chain(allowances.batch_permit, hedera.NO_PERMIT2))
-    ClaimLpRewards = _write(_by_chain(claims.claim_lp_rewards, hedera.NO_POSITIONS))
+    CheckAllowance = _read(allowances.check_allowance)
+    ApproveToken = _write(allowances.approve_token)
+    SignPermit2 = _write(_needs(Feature.PERMITS, allowances.sign_permit))
+    BatchPermit2 = _write(_needs(Feature.PERMITS, allowances.batch_permit))
+    ClaimLpRewards = _write(_needs(Feature.POSITIONS, claims.claim_lp_rewards))
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
 

@@ -2,15 +2,11 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
-from swapgate.core.chains import Chain
+from swapgate.core.addresses import Address, checksummed, parse_address
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.tokens import Token
 from swapgate.protocols.abi import to_hex
-from swapgate.protocols.universal_router import ROUTER, SENDER
 from swapgate.runtime.guard import current_caller
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import swap_pb2, trade_pb2
@@ -20,16 +16,16 @@ from swapgate_router.api.records import swap_reply
 from swapgate_router.api.trades import read_trade
 from swapgate_router.api.typed_data import read_signed_permit, typed_data_message
 from swapgate_router.api.writes import read_seconds, require_placed, submit
+from swapgate_router.chains.adapter import Feature
+from swapgate_router.chains.evm import read_recipient
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, Spend, SwapTerms
-from swapgate_router.pipeline.balance import whole_balance
-from swapgate_router.pipeline.lane import Lane
+from swapgate_router.model.plan import DEFAULT_SECONDS, SwapTerms
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
-from swapgate_router.routing.route import Quote, Trade
-from swapgate_router.venues.allowances import hedera
+from swapgate_router.routing.route import AnyChain, Quote, Trade
 from swapgate_router.venues.pools.unsigned import build_unsigned
-from swapgate_router.venues.pools.venue import SwapSpec
+from swapgate_router.venues.swaps import SwapSpec
+from swapgate_router.venues.uniswapx.records import placement_of
 
 _TRADE_FIELDS = (
     "token_in",
@@ -46,16 +42,16 @@ SwapRequest = swap_pb2.ExecuteSwapRequest | swap_pb2.BuildSwapRequest
 
 
 async def get_quote(router: Router, request: trade_pb2.GetQuoteRequest) -> trade_pb2.GetQuoteResponse:
-    trade = await resolve_trade(router, request, to_quote=True)
-    quote = await router.pools.quote(trade, request.wallet, router.signer)
+    trade = await read_trade(router, request, to_quote=True)
+    quote = await router.chains[trade.chain.name].quote(router.signer, request.wallet, trade)
     return _hinted(router, quote, request.wallet)
 
 
 async def watch_quote(
     router: Router, request: swap_pb2.WatchQuoteRequest
 ) -> AsyncIterator[swap_pb2.WatchQuoteResponse]:
-    trade = await resolve_trade(router, request, to_quote=True)
-    async for quote in router.quoter.watch(_by_pools(trade, "WatchQuote")):
+    trade = await read_trade(router, request, to_quote=True)
+    async for quote in router.chains[trade.chain.name].watch(_by_pools(trade, "WatchQuote")):
         message = _hinted(router, quote, request.wallet)
         yield swap_pb2.WatchQuoteResponse.FromString(message.SerializeToString())
 
@@ -63,21 +59,19 @@ async def watch_quote(
 async def execute_swap(
     router: Router, request: swap_pb2.ExecuteSwapRequest, call: WriteCall
 ) -> swap_pb2.ExecuteSwapResponse:
-    async def prepare() -> tuple[Lane, Plan]:
+    async def prepare() -> Operation:
         order = await _order(router, request, sender=None)
         if router.memory:
             is_default = not request.HasField("slippage_bps") and not request.quote_id.strip()
             order = replace(order, advice=await router.memory.consult(order.wallet, order.trade, is_default))
-        if network := router.hedera.get(order.trade.chain.name):
-            return network.lane(order.wallet), (await router.saucerswap.plan(order))[1]
-        plan = await router.pools.choose(order)
-        return router.networks.lane(order.trade.chain.name, order.wallet), plan
+        return await router.chains[order.trade.chain.name].swap(order)
 
     def is_refused(operation: Operation) -> bool:
-        return operation.placement is not None and operation.placement.refused
+        return (placement := placement_of(operation)) is not None and placement.refused
 
     operation = await submit(router, request, call, prepare, is_refused)
-    reply = swap_reply(require_placed(operation), router.settings)
+    require_placed(operation)
+    reply = swap_reply(operation, router.settings)
     if operation.plan.advice:
         stored = router.memory is not None and await router.memory.has_stored(operation)
         reply.memory_context.CopyFrom(context_message(operation.plan, stored))
@@ -95,7 +89,7 @@ async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap
     lane = router.networks.lane_to_read(chain, order.wallet)
     built = await build_unsigned(plan, lane, router.networks.simulator(chain), signed)
     reply = swap_pb2.BuildSwapResponse(
-        quote=quote_message(replace(quote, limit=terms.limit)),
+        quote=quote_message(replace(quote, limit=terms.limit), has_permits=True),
         transactions=[
             swap_pb2.UnsignedTransaction(
                 name=name,
@@ -117,28 +111,18 @@ async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap
     return reply
 
 
-async def resolve_trade(
-    router: Router, request: Any, sender: Address | None = None, *, to_quote: bool = False
-) -> Trade:
-    balance = partial(wallet_balance, router, sender)
-    return await read_trade(request, router.settings, router.quoter, balance, to_quote=to_quote)
+def _hinted(router: Router, quote: Quote[AnyChain], wallet: str) -> trade_pb2.GetQuoteResponse:
+    adapter, wallet = router.chains[quote.trade.chain.name], wallet.strip()[:_LONGEST_WALLET]
 
+    async def payer() -> Address:
+        return (await adapter.wallet(router.signer, wallet)).address
 
-def _hinted(router: Router, quote: Quote, wallet: str) -> trade_pb2.GetQuoteResponse:
-    message = quote_message(quote)
+    message = quote_message(quote, has_permits=Feature.PERMITS not in adapter.lacks)
     if memory := router.memory:
-        chain, wallet = quote.trade.chain.name, wallet.strip()[:_LONGEST_WALLET]
-        asker = current_caller().wallets, chain, wallet
-        hints = memory.hints(quote, asker, partial(_payer, router, chain, wallet))
+        hints = memory.hints(quote, (current_caller().wallets, adapter.chain.name, wallet), payer)
         vpin = router.quoter.vpin(quote)
         message.memory_hints.CopyFrom(hints_message(hints, vpin, memory.settings.vpin_threshold))
     return message
-
-
-async def _payer(router: Router, chain: str, wallet: str) -> Address:
-    if network := router.hedera.get(chain):
-        return (await hedera.parties(router, network, wallet, ""))[0]
-    return await router.signer.wallet(wallet)
 
 
 def _by_pools(trade: Trade, rpc: str) -> Trade:
@@ -148,39 +132,27 @@ def _by_pools(trade: Trade, rpc: str) -> Trade:
     return trade
 
 
-async def wallet_balance(
-    router: Router, sender: Address | None, chain: Chain, token: Token, wallet: str
-) -> int:
-    if network := router.hedera.get(chain.name):
-        return await hedera.whole_balance(router, network, token, wallet)
-    lane = router.networks.lane_to_read(chain, sender or await router.signer.owner(wallet, "wallet"))
-    funds = await lane.read_funds(Spend(token, 0))
-    return whole_balance(token, funds, lane.operations(since=funds.read_at))
-
-
-async def _order(router: Router, request: SwapRequest, sender: Address | None) -> SwapSpec:
+async def _order(router: Router, request: SwapRequest, sender: Address | None) -> SwapSpec[Any]:
     seconds = read_seconds(request, "deadline_seconds", DEFAULT_SECONDS)
-    quote: Quote | None
+    quote: Quote[Any] | None
     if quote_id := request.quote_id.strip():
         quote = router.quoter.recall(quote_id)
         if matches := quote.trade.substring_matches:
             raise matches[0].refusal
+        if isinstance(request, swap_pb2.BuildSwapRequest):
+            router.chains[quote.trade.chain.name].require(Feature.UNSIGNED_SWAPS)
         await _require_same_trade(router, request, quote.trade, sender)
         trade, limit = quote.trade, quote.limit
     else:
-        trade, limit, quote = await resolve_trade(router, request, sender), None, None
-    if network := router.hedera.get(trade.chain.name):
-        if isinstance(request, swap_pb2.BuildSwapRequest):
-            raise hedera.lacks(hedera.NO_UNSIGNED)
-        payer, payee = await hedera.parties(router, network, request.wallet, request.recipient)
-        return SwapSpec(trade, payer, payee, seconds, request.skip_simulation, limit)
-    recipient = parse_address(request.recipient, "recipient") if request.recipient.strip() else None
-    if recipient in (NATIVE, SENDER, ROUTER, *trade.chain.contracts.routers.values()):
-        message = "recipient: tokens sent to that address are lost. Leave it empty to pay the wallet."
-        raise SwapgateError(Code.INVALID_ARGUMENT, message)
-    wallet = sender or await router.signer.wallet(request.wallet)
-    order = SwapSpec(trade, wallet, recipient or wallet, seconds, request.skip_simulation, limit, quote)
-    return replace(order, deadline_given=request.HasField("deadline_seconds"))
+        trade, limit, quote = await read_trade(router, request, sender), None, None
+    if sender:
+        payer, payee = sender, read_recipient(trade.chain, request.recipient) or sender
+    else:
+        payer, payee = await router.chains[trade.chain.name].parties(
+            router.signer, request.wallet, request.recipient
+        )
+    deadline_given = request.HasField("deadline_seconds")
+    return SwapSpec(trade, payer, payee, seconds, request.skip_simulation, limit, quote, deadline_given)
 
 
 async def _require_same_trade(
@@ -199,7 +171,7 @@ async def _require_same_trade(
         "trade_type": trade_pb2.TRADE_TYPE_EXACT_IN if quoted.exact_in else trade_pb2.TRADE_TYPE_EXACT_OUT,
         "slippage_bps": quoted.slippage_bps,
     }
-    asked = await resolve_trade(
+    asked = await read_trade(
         router, trade_pb2.GetQuoteRequest(**as_quoted | given, wallet=request.wallet), sender
     )
     if "routing_preference" not in given:

@@ -1,20 +1,19 @@
 """A request's fields as a `Trade`, or the catalogue's error."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from typing import Any
 
+from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS, MAX_AMOUNT, format_amount, is_max, parse_amount, parse_number
-from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Version
 from swapgate.v1 import trade_pb2
-from swapgate_router.chains.hedera import as_traded
+from swapgate_router.chains.adapter import Feature
+from swapgate_router.router import Router
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
 from swapgate_router.routing.discovery_link import Resolved
-from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ALL_VERSIONS, Trade
+from swapgate_router.signer_client import Party
 
 VERSIONS: dict[int, frozenset[Version]] = {
     trade_pb2.ROUTING_PREFERENCE_UNSPECIFIED: ALL_VERSIONS,
@@ -26,36 +25,18 @@ VERSIONS: dict[int, frozenset[Version]] = {
 
 _MAX_QUERY_LENGTH = 256
 
-WholeBalance = Callable[[Chain, Token, str], Awaitable[int]]
-
-
-class TradeRequest(Protocol):
-    """Any message with GetQuoteRequest's fields."""
-
-    token_in: str
-    token_out: str
-    amount: str
-    chain: str
-    trade_type: trade_pb2.TradeType.ValueType
-    slippage_bps: int
-    routing_preference: trade_pb2.RoutingPreference.ValueType
-    wallet: str
-
-    def HasField(self, field_name: Any, /) -> bool: ...
-
 
 async def read_trade(
-    request: TradeRequest, settings: Settings, quoter: Quoter, whole_balance: WholeBalance, *, to_quote: bool
-) -> Trade:
-    """What can be judged alone is judged first, so that it is refused at once whatever discovery does."""
-    chain = as_traded(settings.any_chain(request.chain))
+    router: Router, request: Any, sender: Address | None = None, *, to_quote: bool = False
+) -> Trade[Any]:
+    """From any message with GetQuoteRequest's fields. What needs no discovery is refused first, at once."""
+    adapter, quoter = router.chain(request.chain), router.quoter
+    chain = adapter.chain
     exact_in = _is_exact_in(request.trade_type)
     slippage_bps = read_slippage(request)
     gasless = request.routing_preference == trade_pb2.ROUTING_PREFERENCE_UNISWAPX
-    if gasless and not isinstance(chain, Chain):
-        raise SwapgateError(
-            Code.CHAIN_NOT_SUPPORTED, "UniswapX does not run on Hedera. Make an ordinary swap."
-        )
+    if gasless:
+        adapter.require(Feature.ORDERS)
     if request.routing_preference not in VERSIONS and not gasless:
         raise _unknown("routing_preference", request.routing_preference, trade_pb2.RoutingPreference.keys())
     if not is_max(request.amount):
@@ -67,7 +48,7 @@ async def read_trade(
     queries = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
 
     found: list[Resolved]
-    if to_quote and not isinstance(chain, Chain):  # as the Hedera Agent Kit's tools have it
+    if to_quote and adapter.quotes_substrings:
         found = [await quoter.look_up(chain, query) for query in queries]
     else:
         found = [(await quoter.resolve(chain, query), None) for query in queries]
@@ -75,7 +56,8 @@ async def read_trade(
     if token_in.address == token_out.address:
         raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.symbol}. Name two different tokens.")
     if is_max(request.amount):
-        amount = tradable(await whole_balance(chain, token_in, request.wallet), token_in)
+        owner = Party(sender) if sender else await adapter.owner(router.signer, request.wallet)
+        amount = tradable(await adapter.spendable(owner, token_in), token_in)
     else:
         amount = parse_amount(request.amount, token_in if exact_in else token_out)
     versions = VERSIONS.get(request.routing_preference, ALL_VERSIONS)

@@ -1,19 +1,14 @@
 """What every write has in common: its request id, its wallet and its way through the pipeline."""
 
-import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
-from swapgate.core.chains import Chain
+from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.request_ids import is_made_up
 from swapgate.core.text import quoted
-from swapgate.core.tokens import Token
 from swapgate.runtime.call_records import MAX_REQUEST_ID_LENGTH
 from swapgate.runtime.correlation import prolong_call
 from swapgate.runtime.guard import current_caller
@@ -22,13 +17,12 @@ from swapgate_router.api.bounds import may_see
 from swapgate_router.api.content import identify
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan
-from swapgate_router.pipeline.lane import EvmLane, Lane
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.pipeline.write import WriteRequest
 from swapgate_router.router import Router
+from swapgate_router.venues.uniswapx.records import placement_of
 
 MAX_SECONDS = 30 * 24 * 3600
-_PRICE_PATIENCE_SECONDS = 5
 
 
 async def answer(router: Router, call: WriteCall, handling: Awaitable[Any]) -> Any:
@@ -63,7 +57,7 @@ async def submit(
     router: Router,
     request: Any,
     call: WriteCall,
-    prepare: Callable[[], Awaitable[tuple[Lane, Plan]]],
+    prepare: Callable[[], Awaitable[Operation]],
     is_answered: Callable[[Operation], bool] | None = None,
 ) -> Operation:
     request_id = request.request_id.strip()
@@ -74,7 +68,7 @@ async def submit(
     fingerprint, likeness = identify(router, request, holder)
     wallets = None if current_caller().wallets is None else await router.signer.all_addresses()
 
-    async def admit() -> tuple[Lane, Plan]:
+    async def admit() -> Operation:
         prolong_call()  # the checks go on when a caller hangs up
         return await prepare()
 
@@ -102,41 +96,20 @@ async def _require_own(router: Router, operation: Operation, request_id: str, ca
         raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message) from None
 
 
-def require_placed(operation: Operation) -> Operation:
-    """Tell the caller of an order that no service is known to have, and that is not dead for all that."""
-    placement = operation.placement
-    if not operation.is_open or not placement or not placement.problem:
-        return operation
-    message = (
-        f"{placement.problem} The order is signed, so it may still be filled within "
-        f"{max(operation.plan.deadline - int(time.time()), 0)} s. Do not make this trade again until its "
-        "operation has ended: follow it with WatchOperation, or end it with CancelOperation."
-    )
-    code = Code.ROUTING_ERROR if placement.refused else Code.UPSTREAM_UNAVAILABLE
-    raise operation.error(code, message, {"order_id": placement.order_id})
-
-
 async def submit_on_chain(
-    router: Router, request: Any, call: WriteCall, make_plan: Callable[[EvmLane], Awaitable[Plan]]
+    router: Router, request: Any, call: WriteCall, make_plan: Callable[[Address], Awaitable[Plan]]
 ) -> Operation:
-    """For a write that names its chain, and whose plan knows no prices."""
+    """For a write that names its chain and wallet. A plan with calls gets the price of their gas."""
 
-    async def prepare() -> tuple[EvmLane, Plan]:
-        chain = router.settings.chain(request.chain)
-        lane = router.networks.lane(chain.name, await router.signer.wallet(request.wallet))
-        plan = await make_plan(lane)
-        price = await usd_price(router, chain, chain.native) if plan.calls else None
-        return lane, replace(plan, usd_prices={chain.native.address: price} if price else {})
+    async def prepare() -> Operation:
+        adapter = router.chain(request.chain)
+        wallet = (await adapter.wallet(router.signer, request.wallet)).address
+        plan = await make_plan(wallet)
+        if plan.calls and (price := await adapter.usd_price(adapter.chain.native)):
+            plan = replace(plan, usd_prices={NATIVE: price})
+        return Operation.of(adapter.chain, wallet, plan)
 
     return await submit(router, request, call, prepare)
-
-
-async def usd_price(router: Router, chain: Chain | HederaChain, token: Token) -> Fraction | None:
-    """For the record only, so that nothing waits long for it or fails without it."""
-    with contextlib.suppress(SwapgateError, TimeoutError):
-        async with asyncio.timeout(_PRICE_PATIENCE_SECONDS):
-            return await router.quoter.usd_price(chain, token)
-    return None
 
 
 def read_seconds(request: Any, field: str, default: int) -> int:
@@ -145,3 +118,17 @@ def read_seconds(request: Any, field: str, default: int) -> int:
         message = f"{field}: give a number of seconds from now, between 1 and {MAX_SECONDS}."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)
     return seconds
+
+
+def require_placed(operation: Operation) -> None:
+    """Tell the caller of an order that no service is known to have, and that is not dead for all that."""
+    placement = placement_of(operation)
+    if not operation.is_open or not placement or not placement.problem:
+        return
+    message = (
+        f"{placement.problem} The order is signed, so it may still be filled within "
+        f"{max(operation.plan.deadline - int(time.time()), 0)} s. Do not make this trade again until its "
+        "operation has ended: follow it with WatchOperation, or end it with CancelOperation."
+    )
+    code = Code.ROUTING_ERROR if placement.refused else Code.UPSTREAM_UNAVAILABLE
+    raise operation.error(code, message, {"order_id": placement.order_id})

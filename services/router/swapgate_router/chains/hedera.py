@@ -1,47 +1,71 @@
-"""The router's quoter for every chain: Hedera's quotes join the others, so that a quote id finds either."""
+"""A Hedera network, for the API."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import cast
+from typing import ClassVar
 
-from swapgate.core.chains import Chain
+from swapgate.core.addresses import Address
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
-from swapgate.runtime.channels import router_endpoint
+from swapgate_router.chains.adapter import ChainAdapter, Feature
+from swapgate_router.hedera import accounts
+from swapgate_router.hedera.account_state import read_account, read_balances
 from swapgate_router.hedera.network import HederaClient
-from swapgate_router.routing.quoter import Quoter
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.balance import spendable
 from swapgate_router.routing.route import Quote, Trade
-from swapgate_router.venues.saucerswap.paths import PathFinder
-from swapgate_router.venues.saucerswap.quoter import SaucerSwapQuoter
+from swapgate_router.signer_client import Party, SignerClient
+from swapgate_router.venues.allowances.hedera import NO_PERMIT2
+from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
+from swapgate_router.venues.swaps import SwapSpec
 
 
-class Markets(Quoter):
-    def __init__(self, settings: Settings, networks: Mapping[str, HederaClient]) -> None:
-        super().__init__(settings)
-        self._paths = PathFinder(router_endpoint(settings, "discovery"))
-        self._saucerswap = {name: SaucerSwapQuoter(each, self._paths) for name, each in networks.items()}
+@dataclass(frozen=True)
+class HederaAdapter(ChainAdapter[HederaChain]):
+    """A Hedera network, where swaps go by SaucerSwap. Its quotes join the others, so an id finds either."""
 
-    async def close(self) -> None:
-        await self._paths.close()
-        await super().close()
+    lacks: ClassVar[Mapping[Feature, str]] = {
+        Feature.UNSIGNED_SWAPS: "BuildSwap gives EVM transactions. On Hedera Swapgate sends native ones, "
+        "which expire within minutes, so it builds none for other wallets. Use GetQuote or ExecuteSwap.",
+        Feature.PERMITS: NO_PERMIT2,
+        Feature.POSITIONS: "On Hedera Swapgate only swaps: it does not collect the fees of SaucerSwap's "
+        "positions.",
+        Feature.ORDERS: "UniswapX does not run on Hedera. Make an ordinary swap.",
+    }
+    quotes_substrings = True  # as the Hedera Agent Kit's tools have it
 
-    async def quote(self, trade: Trade, *, urgent: bool = False) -> Quote:
-        if quoter := self._saucerswap.get(trade.chain.name):
-            return self.keep(await quoter.quote(trade, urgent))
-        return await super().quote(trade, urgent=urgent)
+    network: HederaClient
+    venue: SaucerSwapVenue
 
-    def watch(self, trade: Trade) -> AsyncIterator[Quote]:
-        if quoter := self._saucerswap.get(trade.chain.name):
-            return (self.keep(quote) async for quote in quoter.watch(trade))
-        return super().watch(trade)
+    async def wallet(self, signer: SignerClient, text: str) -> Party:
+        return await accounts.wallet(signer, self.chain, text)
 
-    async def usd_price(self, chain: Chain | HederaChain, token: Token) -> Fraction | None:
-        if isinstance(chain, HederaChain):
-            return await self._paths.usd_price(chain, token)
-        return await super().usd_price(chain, token)
+    async def owner(self, signer: SignerClient, text: str) -> Party:
+        return await accounts.owner(signer, self.network, text, "wallet")
 
+    async def parties(self, signer: SignerClient, wallet: str, recipient: str) -> tuple[Address, Address]:
+        payer = await self.wallet(signer, wallet)
+        payee = await accounts.recipient(self.network, recipient) if recipient.strip() else payer
+        return payer.address, (payer if payee.id == payer.id else payee).address
 
-def as_traded(chain: Chain | HederaChain) -> Chain:
-    """For a `Trade`. Outside Uniswap's routing only its chain's name, coin and router are read."""
-    return cast("Chain", chain)
+    async def balances(self, owner: Party, tokens: Sequence[Token]) -> list[int]:
+        return await read_balances(self.network, owner.id, tokens)
+
+    async def spendable(self, owner: Party, token: Token) -> int:
+        standing = await read_account(self.network, owner, token)
+        return spendable(
+            token, standing.purse(token, self.network.operations(owner.address, standing.read_at))
+        )
+
+    async def quote(self, signer: SignerClient, wallet: str, trade: Trade[HederaChain]) -> Quote[HederaChain]:
+        return self.quoter.keep(await self.venue.quoters[self.chain.name].quote(trade, urgent=False))
+
+    def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
+        return (self.quoter.keep(quote) async for quote in self.venue.quoters[self.chain.name].watch(trade))
+
+    async def swap(self, order: SwapSpec[HederaChain]) -> Operation:
+        return Operation.of(self.chain, order.wallet, await self.venue.plan(order))
+
+    async def _usd_price(self, token: Token) -> Fraction | None:
+        return await self.venue.quoters[self.chain.name].paths.usd_price(self.chain, token)

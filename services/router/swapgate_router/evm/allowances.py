@@ -74,9 +74,9 @@ def rivals(operation: Operation, operations: Iterable[Operation]) -> list[Operat
 
 
 def is_arranging(operation: Operation) -> bool:
-    """An order is done with that once it has its own step, though it may stay open for minutes."""
-    has_order = any(step.name is StepName.ORDER for step in operation.stage_steps)
-    return not has_order and any(not step.planned for step in operation.stage_steps)
+    """That ends with a signature that is itself the spender's permit, though it may stay open for minutes."""
+    is_done = any(not step.call and not step.permit for step in operation.stage_steps)
+    return not is_done and any(not step.planned for step in operation.stage_steps)
 
 
 def amount_drawn(operations: Iterable[Operation]) -> int:

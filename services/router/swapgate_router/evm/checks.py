@@ -9,25 +9,29 @@ from functools import partial
 
 from swapgate.core.addresses import NATIVE
 from swapgate.core.amounts import MAX_AMOUNT
-from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate_router.evm import allowances
+from swapgate_router.evm.balance import check_balance
 from swapgate_router.evm.fee_cap import FeeBid, fit, in_wei
 from swapgate_router.evm.fees import GasFees, with_buffer
 from swapgate_router.evm.funds import Funds
+from swapgate_router.evm.lane import EvmLane
+from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.sender import new_transaction
 from swapgate_router.evm.simulation import check_simulation, watched
-from swapgate_router.evm.simulator import SimulatedCalls, Simulator
+from swapgate_router.evm.simulator import SimulatedCalls
+from swapgate_router.evm.terms import PermitTerms
 from swapgate_router.evm.transfer_tax import explain_by_tax
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation, PermitOffer
-from swapgate_router.model.plan import PermitTerms, Plan, PlannedCall, StepName
-from swapgate_router.pipeline.balance import check_balance
+from swapgate_router.model.plan import Plan, PlannedCall, StepName
 from swapgate_router.pipeline.checks import Checks, Evidence
-from swapgate_router.pipeline.lane import EvmLane
-from swapgate_router.signer_client import Judgement, OperatorApproval, SignerClient
+from swapgate_router.signer_client import Judgement, OperatorApproval, SignerClient, TypedData
 
 _MAX_READINGS = 3
+
+ToSign = tuple[Sequence[PlannedCall], TypedData | None]
+"""The transactions that the signer is to judge, and the message that follows them."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,8 @@ class EvmEvidence(Evidence):
 
 
 class EvmChecks(Checks[EvmLane, EvmEvidence]):
-    def __init__(
-        self, signer: SignerClient, simulator: Callable[[Chain], Simulator], venues: Mapping[str, EvmVenue]
-    ) -> None:
-        self._signer = signer
-        self._simulator = simulator
-        self._venues = venues
+    def __init__(self, signer: SignerClient, networks: EvmNetworks, venues: Mapping[str, EvmVenue]) -> None:
+        self._signer, self._networks, self._venues = signer, networks, venues
 
     async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
         clearance = await super().clear(operation, lane, began)
@@ -80,8 +80,8 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         """Where the operator's decision stands. Asking costs the node nothing once the approval is filed."""
         calls, fees = operation.plan.calls, GasFees(0, 0, 0)
         if not operation.approval_id:
-            fees = (await self._probe(operation, calls, await lane.read_funds()))[1].fees
-        return (await self._ask_signer(operation, calls, fees, on_record=True)).approval
+            fees = (await self._probe(operation, lane, calls, await lane.read_funds()))[1].fees
+        return (await self._ask_signer(operation, lane, calls, fees, operation.id)).approval
 
     async def _gather(self, operation: Operation, lane: EvmLane) -> EvmEvidence:
         """Another operation may use up an allowance between its reading and the simulation."""
@@ -105,34 +105,50 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
             permit = [allowances.permit_as_call(lane.chain.contracts.permit2, plan.spend, plan.deadline)]
         calls = [*approvals, *permit, *plan.calls]
         (judgement, budgeted), simulated, gas = await asyncio.gather(
-            self._probe(operation, [*approvals, *plan.calls], funds),
+            self._probe(operation, lane, [*approvals, *plan.calls], funds),
             self._simulate(operation, lane, calls),
             _estimate(lane, calls[0] if calls and not approvals and not permit else None),
         )
         return EvmEvidence(judgement, funds.read_at, funds, budgeted, calls, simulated, gas)
 
     async def _put_on_record(self, operation: Operation, lane: EvmLane, evidence: EvmEvidence) -> Judgement:
-        signed = [planned for planned in evidence.calls if planned.name is not StepName.PERMIT]
-        return await self._ask_signer(operation, signed, evidence.budgeted.fees, on_record=True)
+        signed = [planned for planned in evidence.calls if planned.name != StepName.PERMIT]
+        return await self._ask_signer(operation, lane, signed, evidence.budgeted.fees, operation.id)
 
     def _explaining(self, operation: Operation, lane: EvmLane) -> AbstractAsyncContextManager[None]:
-        return explain_by_tax(self._simulator(lane.chain), lane.chain, lane.wallet, operation.plan)
+        return explain_by_tax(self._networks.simulator(lane.chain), lane.chain, lane.wallet, operation.plan)
 
     async def _probe(
-        self, operation: Operation, calls: Sequence[PlannedCall], funds: Funds
+        self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall], funds: Funds
     ) -> tuple[Judgement, Funds]:
-        ask = partial(self._ask_signer, operation, calls, on_record=False)
+        ask = partial(self._ask_signer, operation, lane, calls)
         return await judge_within_budget(ask, calls, funds, operation.plan.usd_prices.get(NATIVE))
 
     async def _ask_signer(
-        self, operation: Operation, calls: Sequence[PlannedCall], fees: GasFees, on_record: bool
+        self,
+        operation: Operation,
+        lane: EvmLane,
+        calls: Sequence[PlannedCall],
+        fees: GasFees,
+        record_as: str = "",
     ) -> Judgement:
-        terms, chain_id = operation.plan.terms, operation.chain_id
+        return await self._judge(lane, *self._to_sign(operation, calls), fees, record_as)
+
+    def _to_sign(self, operation: Operation, calls: Sequence[PlannedCall]) -> ToSign:
+        terms = operation.plan.terms
+        return calls, terms.permit if isinstance(terms, PermitTerms) else None
+
+    async def _judge(
+        self,
+        lane: EvmLane,
+        calls: Sequence[PlannedCall],
+        last: TypedData | None,
+        fees: GasFees,
+        record_as: str = "",
+    ) -> Judgement:
+        chain_id = lane.chain.chain_id
         transactions = [new_transaction(chain_id, 0, c.call, with_buffer(c.gas), fees) for c in calls]
-        payloads = terms.permit if isinstance(terms, PermitTerms) else transactions
-        return await self._signer.judge(
-            operation.id if on_record else "", operation.wallet, chain_id, payloads, operation.plan.order
-        )
+        return await self._signer.judge(record_as, lane.wallet, chain_id, transactions, last)
 
     async def _simulate(
         self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall]
@@ -142,7 +158,9 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
             return None
         try:
             holdings = watched(operation.plan, lane.wallet)
-            return await self._simulator(lane.chain).run(lane.wallet, [c.call for c in calls], holdings)
+            return await self._networks.simulator(lane.chain).run(
+                lane.wallet, [c.call for c in calls], holdings
+            )
         except SwapgateError as error:
             return error
 

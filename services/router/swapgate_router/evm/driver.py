@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode, Receipt
@@ -9,14 +10,15 @@ from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.follower import Replaced, TxFollower
 from swapgate_router.evm.funds import Funds, read_funds
 from swapgate_router.evm.history import revert_reason
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.next_step import add_next_step
 from swapgate_router.evm.sender import TxSender
+from swapgate_router.evm.terms import GapTerms
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Mined, State, Step, StepState
-from swapgate_router.model.plan import GapTerms
-from swapgate_router.pipeline.driver import PASSING, Driver
-from swapgate_router.pipeline.lane import EvmLane
-from swapgate_router.signer_client import SignerClient
+from swapgate_router.pipeline.driver import Driver
+from swapgate_router.pipeline.signing import sign_once
+from swapgate_router.signer_client import SignerClient, TypedData
 
 
 @dataclass
@@ -38,24 +40,20 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
         await (self._transact(step) if step.call else self._sign_permit(step))
 
     async def _sign_permit(self, step: Step) -> None:
-        operation = self._operation
+        def keep(signature: bytes) -> None:
+            step.state, step.signature = StepState.DONE, signature
+            if step.planned:
+                self._operation.move_to(State.SUCCESS)
+
         assert step.permit is not None
-        await self.flight.save()
-        if operation.must_stop:
-            step.state = StepState.DROPPED
-            return
-        try:
-            step.signature = await self.signer.sign_permit(
-                operation.signing_id(0), operation.wallet, operation.chain_id, step.permit
-            )
-        except SwapgateError as error:
-            if error.code not in PASSING:
-                step.state = StepState.DROPPED
-            raise
-        step.state = StepState.DONE
-        if step.planned:
-            operation.move_to(State.SUCCESS)
-        await self.flight.save()
+        await self._sign_typed(step.permit, keep)
+
+    async def _sign_typed(self, data: TypedData, keep: Callable[[bytes], None]) -> None:
+        operation = self._operation
+        sign = partial(
+            self.signer.sign_typed, operation.signing_id(), operation.wallet, operation.chain_id, data
+        )
+        await sign_once(self.flight, sign, keep)
 
     async def _transact(self, step: Step) -> None:
         delivery = None if step.signed else await self._sender.start(step, self._funds)
@@ -82,10 +80,10 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
                 f"Nonce {step.nonce} is used, but the node shows no receipt and cannot show what used it. "
                 f"Look up {step.signed[0].tx_hash} before you try again."
             )
-            operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+            self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
         elif outcome.was_sent or isinstance(operation.plan.terms, GapTerms):
             message = f"Another user of the key replaced its transaction with {outcome.tx_hash}."
-            operation.move_to(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
+            self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
 
     async def _mined(self, step: Step, receipt: Receipt) -> None:
         # All that can fail comes before the first change, so a failure leaves the step pending.
@@ -96,12 +94,12 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
         self.venue.saw_block(node.chain, receipt.block_number)
         if cancelled:
             step.state = StepState.CANCELLED
-            operation.stop()
+            self._end(*operation.why_stopped())
         elif not receipt.succeeded:
             error = await self._revert_error(step, receipt)
             step.state = StepState.REVERTED
             if error:
-                operation.move_to(State.REVERTED, error)
+                self._end(State.REVERTED, error)
         elif completes:
             await self._complete(step, receipt)
         else:

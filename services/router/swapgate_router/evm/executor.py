@@ -1,27 +1,40 @@
 """Carries out plans as EVM transactions and Permit2 signatures."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from swapgate.core.addresses import Address
+from swapgate.protocols.abi import Call
 from swapgate_router.evm.checks import EvmChecks, EvmEvidence
 from swapgate_router.evm.driver import EvmDriver
-from swapgate_router.evm.gaps import gap_plan
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.sender import TRANSFER_GAS
+from swapgate_router.evm.terms import GAP_FILL, GapTerms, PermitTerms
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation, State
-from swapgate_router.model.plan import GapTerms
+from swapgate_router.model.plan import Plan, PlannedCall
 from swapgate_router.pipeline.executor import Begin, Executor
-from swapgate_router.pipeline.lane import EvmLane
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.signer_client import SignerClient
 
+EVM = "evm"
+
 
 class EvmExecutor(Executor[EvmLane, EvmEvidence]):
-    def __init__(self, networks: EvmNetworks, signer: SignerClient, venues: Mapping[str, EvmVenue]) -> None:
-        self._networks, self._signer, self._venues = networks, signer, venues
-        self.checks = EvmChecks(signer, networks.simulator, venues)
+    """Carries out plans on EVM chains. A venue with steps of its own brings its `checks` and `driver`."""
+
+    def __init__(
+        self,
+        networks: EvmNetworks,
+        signer: SignerClient,
+        venues: Mapping[str, EvmVenue],
+        checks: type[EvmChecks] = EvmChecks,
+        driver: Callable[..., EvmDriver] = EvmDriver,
+    ) -> None:
+        self._networks, self._signer, self._venues, self._new_driver = networks, signer, venues, driver
+        self.checks = checks(signer, networks, venues)
         self._next_gap_fill: dict[tuple[int, Address, int], float] = {}
 
     def lane(self, operation: Operation) -> EvmLane:
@@ -33,28 +46,32 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
                 lane.note_consumed(step.nonce, step.mined.tx_hash, step.mined.block_number)
 
     def witness(self, operation: Operation) -> None:
-        blocks = [step.mined.block_number for step in operation.steps if step.mined and not step.chain]
-        if blocks and (venue := self._venues.get(operation.plan.terms.kind)):
-            venue.saw_block(self.lane(operation).chain, max(blocks))
+        if operation.last_block and (venue := self._venues.get(operation.plan.terms.kind)):
+            venue.saw_block(self.lane(operation).chain, operation.last_block)
 
-    def driver(
+    async def drive(
         self, flight: RunningOperation, lane: EvmLane, clearance: EvmEvidence | None, begin: Begin
-    ) -> EvmDriver:
-        return EvmDriver(
-            flight=flight,
-            lane=lane,
-            checks=self.checks,
-            clearance=clearance,
-            venue=self._venues[flight.operation.plan.terms.kind],
-            signer=self._signer,
-            private=self._networks.private_node(lane.chain),
-            fill_gap=partial(self._fill_gap, begin, lane),
-        )
+    ) -> None:
+        await self._driver(flight, begin, lane, clearance).run()
+
+    def has_nothing_to_do(self, plan: Plan) -> bool:
+        return not (plan.calls or plan.is_gasless or isinstance(plan.terms, PermitTerms))
 
     def settling_seconds(self, lane: EvmLane) -> float:
         return lane.chain.confirmations * lane.chain.block_seconds
 
+    def _driver(
+        self, flight: RunningOperation, begin: Begin, lane: EvmLane, clearance: EvmEvidence | None
+    ) -> EvmDriver:
+        venue, private = (
+            self._venues[flight.operation.plan.terms.kind],
+            self._networks.private_node(lane.chain),
+        )
+        fill_gap = partial(self._fill_gap, begin, lane)
+        return self._new_driver(flight, lane, self.checks, clearance, venue, self._signer, private, fill_gap)
+
     async def _fill_gap(self, begin: Begin, lane: EvmLane, nonce: int) -> None:
+        """Fill an unused nonce with an empty transaction, so that the ones after it can be mined."""
         chain, now = lane.chain, time.monotonic()
         self._next_gap_fill = {key: time for key, time in self._next_gap_fill.items() if time > now}
         key = chain.chain_id, lane.wallet, nonce
@@ -63,8 +80,8 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
         ):
             return
         self._next_gap_fill[key] = now + chain.bump_after_seconds
-        operation = Operation(
-            lane.wallet, chain.name, chain.chain_id, chain.native, gap_plan(lane.wallet, nonce)
-        )
+        calls = (PlannedCall(GAP_FILL, Call(lane.wallet), TRANSFER_GAS),)
+        plan = Plan(GapTerms(nonce), f"gap {nonce}", f"Fill unused nonce {nonce}", calls=calls)
+        operation = Operation.of(chain, lane.wallet, plan)
         operation.move_to(State.SUBMITTED)
         await begin(operation, lane)

@@ -8,9 +8,9 @@ from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import Header, Receipt
 from swapgate_router.evm.fees import read_fees
 from swapgate_router.evm.history import find_nonce_use
+from swapgate_router.evm.lane import NonceCount
 from swapgate_router.evm.sender import SendResult, TxSender
 from swapgate_router.model.operation import Step
-from swapgate_router.pipeline.lane import NonceCount
 
 _MAX_RESEND_SECONDS = 5
 _BUMPS_ABOVE_MARKET = 3

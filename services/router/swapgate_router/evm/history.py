@@ -1,12 +1,14 @@
 """Questions about what a chain has already mined."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from swapgate.core.addresses import Address
-from swapgate.nodes.evm import EvmNode, Receipt, call_object, quantity
+from swapgate.nodes.evm import EvmNode, Header, Receipt, call_object, quantity
 from swapgate.nodes.jsonrpc import NodeError
-from swapgate.protocols.abi import Call, from_hex
+from swapgate.protocols import erc20
+from swapgate.protocols.abi import Call, Log, from_hex, to_hex
 from swapgate.protocols.reverts import describe_revert
 
 
@@ -55,3 +57,28 @@ async def revert_reason(node: EvmNode, wallet: Address, call: Call, gas_limit: i
     if receipt.gas_used * 10 >= gas_limit * 9:
         return "it ran out of gas"
     return "the node cannot tell why"
+
+
+async def confirmed_head(node: EvmNode) -> Header:
+    head, depth = await node.header(), node.chain.confirmations - 1
+    return await node.header(max(head.number - depth, 0)) if depth else head
+
+
+def token_gain(token: Address, owner: Address, logs: Sequence[Log]) -> int:
+    return sum(
+        amount * ((receiver == owner) - (sender == owner))
+        for sender, receiver, amount in transfers(token, logs)
+    )
+
+
+def transfers(token: Address, logs: Sequence[Log]) -> list[tuple[Address, Address, int]]:
+    # A token's maker chooses its logs, so read the words without trusting their padding.
+    return [
+        (
+            Address(to_hex(log.topics[1][12:])),
+            Address(to_hex(log.topics[2][12:])),
+            int.from_bytes(log.data[:32]),
+        )
+        for log in logs
+        if log.address == token and erc20.TRANSFERRED.matches(log)
+    ]

@@ -4,8 +4,8 @@ from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.settings import Settings
 from swapgate.nodes.evm import EvmNode
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.simulator import Simulator
-from swapgate_router.pipeline.lane import EvmLane
 
 
 class EvmNetworks:
@@ -23,6 +23,9 @@ class EvmNetworks:
 
     def node(self, chain: Chain) -> EvmNode:
         return self._nodes[chain.name]
+
+    def named(self, chain_name: str) -> EvmNode:
+        return self.node(self.chain(chain_name))
 
     def private_node(self, chain: Chain) -> EvmNode | None:
         return self._private.get(chain.name)

@@ -14,20 +14,28 @@ from swapgate_router.evm import allowances
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.fees import with_buffer
 from swapgate_router.evm.funds import Funds, read_funds
-from swapgate_router.evm.sender import FRESH_SECONDS, empty_send_gas
+from swapgate_router.evm.lane import EvmLane
+from swapgate_router.evm.sender import empty_send_gas
 from swapgate_router.evm.simulation import simulation_error
+from swapgate_router.evm.terms import GAP_FILL, PermitTerms
 from swapgate_router.model.operation import Operation, Step, StepState
-from swapgate_router.model.plan import PermitTerms, PlannedCall, StepName
-from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.model.plan import PlannedCall, StepName
 
 _UNSIMULATED_GAS_FACTOR = 2
 _CANNOT_RUN = re.compile(r"out.?of.?gas|gas required exceeds|invalid.*opcode|insufficient funds", re.I)
 
 
-async def add_next_step(operation: Operation, lane: EvmLane, clearance: EvmEvidence | None) -> Funds | None:
+async def add_next_step(
+    operation: Operation,
+    lane: EvmLane,
+    clearance: EvmEvidence | None,
+    signature: Step | None = None,
+    is_exact: bool = False,
+) -> Funds | None:
     """Append a step, unless another operation is arranging the allowance. Returns what was read for it.
 
-    `clearance` saves reading again what the checks have just read.
+    `clearance` saves reading again what the checks have just read. A venue's `signature` comes after the
+    allowance, and before any call. An allowance that `is_exact` is set by transactions, with no permit.
     """
     plan = operation.plan
     if isinstance(plan.terms, PermitTerms):
@@ -36,17 +44,11 @@ async def add_next_step(operation: Operation, lane: EvmLane, clearance: EvmEvide
     if _is_blocked(operation, lane, since=None):
         await lane.freed.wait(1)
         return None
-    if clearance and (operation.steps or time.monotonic() - clearance.funds.read_at > FRESH_SECONDS):
-        clearance = None
     funds, block = (clearance.funds, None) if clearance else await _funds_after_own_steps(operation, lane)
 
     others = _drawn_by_others(operation, lane, funds)
-    step = await _allowance_step(operation, lane, funds, others, block)
-    if step is None and plan.order:
-        step = Step(StepName.ORDER, planned=True)
-    elif step is None and plan.cross_order and plan.intent and not plan.intent.signature:
-        step = Step(StepName.ORDER, planned=False)
-    elif step is None:
+    step = await _allowance_step(operation, lane, funds, others, block, is_exact) or signature
+    if step is None:
         planned = plan.calls[operation.calls_done]
         step = _with_permit(operation, planned, funds, others)
         gas = clearance.gas if clearance and not step.permit else None
@@ -86,33 +88,29 @@ def _covers(operation: Operation, funds: Funds, others: int) -> bool:
 async def _funds_after_own_steps(operation: Operation, lane: EvmLane) -> tuple[Funds, int | None]:
     """A node that lags must fail to answer, rather than show the state before the operation's last step."""
     read_at = time.monotonic()  # what ends after the block is chosen is not in the reading
-    mined = [step.mined.block_number for step in operation.steps if step.mined and not step.chain]
-    block = max(*mined, (await lane.node.header()).number) if mined else None
+    block = max(operation.last_block, (await lane.node.header()).number) if operation.last_block else None
     funds = await read_funds(lane.node, lane.wallet, operation.plan.spend, 0, block or "latest")
     return replace(funds, read_at=read_at), block
 
 
 async def _allowance_step(
-    operation: Operation, lane: EvmLane, funds: Funds, others: int, block: int | None
+    operation: Operation, lane: EvmLane, funds: Funds, others: int, block: int | None, is_exact: bool
 ) -> Step | None:
     spend, offer = operation.plan.spend, operation.permit_offer
     if not spend or not spend.spender or not funds.permit or not offer:
         return None
     expiry = max(int(time.time()) + offer.seconds, operation.plan.deadline)
-    if operation.plan.intent and operation.plan.intent.api_plan:
-        # The service takes only its own calldata as proof, so no permit may be put into that.
+    call = None
+    if is_exact:
         call = await _exact_allowance(operation, lane, funds, others, expiry)
-        if call is None:
-            return None
+    elif not any(s.name == StepName.APPROVAL and s.state is StepState.DONE for s in operation.stage_steps):
+        call = next(
+            iter(await allowances.missing_approvals(lane.node, lane.wallet, spend, funds, others)), None
+        )
+    if call:
         gas_limit = await _gas_limit(operation, lane, call, call.call, block)
         return Step(call.name, planned=False, call=call.call, gas_limit=gas_limit)
-    approved = any(s.name is StepName.APPROVAL and s.state is StepState.DONE for s in operation.stage_steps)
-    if not approved and (
-        calls := await allowances.missing_approvals(lane.node, lane.wallet, spend, funds, others)
-    ):
-        gas_limit = await _gas_limit(operation, lane, calls[0], calls[0].call, block)
-        return Step(calls[0].name, planned=False, call=calls[0].call, gas_limit=gas_limit)
-    if _covers(operation, funds, others) or _usable_permit(operation, funds):
+    if is_exact or _covers(operation, funds, others) or _usable_permit(operation, funds):
         return None
     details = PermitDetails(
         spend.token.address, max(offer.amount, spend.amount) + others, expiry, funds.permit.nonce
@@ -156,7 +154,7 @@ async def _gas_limit(
     operation: Operation, lane: EvmLane, planned: PlannedCall, call: Call | None, block: int | None
 ) -> int:
     assert call is not None
-    if planned.name is StepName.GAP_FILL:
+    if planned.name == GAP_FILL:
         return await empty_send_gas(lane)
     pinned = (block_tag(block),) if block else ()
     try:

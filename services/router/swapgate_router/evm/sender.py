@@ -4,6 +4,7 @@ import re
 import time
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
@@ -14,13 +15,14 @@ from swapgate_router.evm.allowances import APPROVAL_GAS
 from swapgate_router.evm.fee_cap import FeeBid, fit, is_fee_refusal
 from swapgate_router.evm.fees import GasFees, outbid, read_fees, with_buffer
 from swapgate_router.evm.funds import Funds, read_funds
+from swapgate_router.evm.lane import EvmLane
+from swapgate_router.evm.terms import GapTerms
 from swapgate_router.model.operation import Operation, Step, StepState
-from swapgate_router.model.plan import GapTerms
-from swapgate_router.pipeline.lane import EvmLane
+from swapgate_router.pipeline.driver import FRESH_SECONDS
 from swapgate_router.pipeline.running import RunningOperation
+from swapgate_router.pipeline.signing import sign_once
 from swapgate_router.signer_client import SignerClient
 
-FRESH_SECONDS = 2
 TRANSFER_GAS = 21_000
 
 _KNOWN = re.compile(r"already.?(known|imported|exists)|known transaction", re.I)
@@ -49,8 +51,7 @@ async def empty_send_gas(lane: EvmLane) -> int:
 def _later_gas(operation: Operation, step: Step) -> int:
     """Of the transactions that the operation will send on this chain after this step, roughly."""
     plan = operation.plan
-    calls = [*plan.calls[operation.calls_done + step.planned :]]
-    calls += [call for stage in plan.ahead if stage.chain == operation.chain for call in stage.calls]
+    calls = [*plan.calls[operation.calls_done + step.planned :], *plan.later_calls(operation.chain)]
     permit = APPROVAL_GAS if calls and not step.planned else 0  # the call after an approval carries one
     return with_buffer(sum(call.gas for call in calls) + permit)
 
@@ -83,18 +84,11 @@ class TxSender:
                     if self.lane.is_near_gas_budget(cost):
                         tx = await self._fitted(step, tx, False, funds.fees, later_gas)
                     step.attempt(tx, False, funds.fees.block_number)
-            if step.attempts:
-                await self.flight.save()
-            if operation.must_stop or not step.attempts:
+            if not step.attempts:
                 step.state = StepState.DROPPED
-                return SendResult.UNKNOWN
-            try:
-                await self._sign(step)
-            except SwapgateError as error:
-                if error.code is not Code.UPSTREAM_UNAVAILABLE:
-                    step.state = StepState.DROPPED
-                raise
-            return await self.broadcast(step)
+            elif await self._sign(step):
+                return await self.broadcast(step)
+            return SendResult.UNKNOWN
 
     async def replace(self, step: Step, fees: GasFees, cancel: bool) -> None:
         """Sign a transaction that outbids the step's last one. The policy may refuse, and then it stands."""
@@ -112,16 +106,14 @@ class TxSender:
                     tx, to=self.lane.wallet, value=0, data=b"", gas_limit=await empty_send_gas(self.lane)
                 )
             step.attempt(await self._fitted(step, tx, cancel, fees), cancel, fees.block_number)
-        await self.flight.save()
         try:
-            await self._sign(step)
+            await self._sign(step, replaces=True)
         except SwapgateError as error:
             if error.code is Code.UPSTREAM_UNAVAILABLE:
                 raise
             self.flight.note_fault(
                 SwapgateError(error.code, f"The signer refused a replacement. {error.message}")
             )
-            step.attempts.pop()
             await self.flight.save()
 
     async def broadcast(self, step: Step) -> SendResult:
@@ -174,25 +166,26 @@ class TxSender:
             return tx  # the request for its signature fails in the same way, and that ends the attempt
         return replace(tx, max_fee_per_gas=cap)
 
-    async def _sign(self, step: Step) -> None:
-        """The budget may have shrunk since the cap was chosen, as by a trade on another chain."""
-        try:
-            await self._sign_last(step)
-        except SwapgateError as error:
-            if not is_fee_refusal(error):
-                raise
-            refused, fees = step.attempts[-1], await read_fees(self.lane.node)
-            if (tx := await self._fitted(step, refused.tx, refused.cancels, fees)) == refused.tx:
-                raise
-            step.attempts.pop()
-            step.attempt(tx, refused.cancels, refused.block_number)
-            await self.flight.save()
-            await self._sign_last(step)
+    async def _sign(self, step: Step, replaces: bool = False) -> bool:
+        def keep(signed: tuple[bytes, str]) -> None:
+            step.attempts[-1].raw, step.attempts[-1].tx_hash = signed
 
-    async def _sign_last(self, step: Step) -> None:
+        # An unsigned attempt holds up every later nonce, so it waits for nothing but a signer that is down.
+        sign, passing = partial(self._ask_signer, step), [Code.UPSTREAM_UNAVAILABLE]
+        return await sign_once(self.flight, sign, keep, passing=passing, replaces=replaces)
+
+    async def _ask_signer(self, step: Step, may_refit: bool = True) -> tuple[bytes, str]:
+        """The budget may have shrunk since the cap was chosen, as by a trade on another chain."""
         operation, attempt = self.flight.operation, step.attempts[-1]
-        request_id = operation.signing_id(attempt.number)
-        attempt.raw, attempt.tx_hash = await self._signer.sign_transaction(
-            request_id, operation.wallet, attempt.tx
-        )
+        try:
+            return await self._signer.sign_transaction(operation.signing_id(), operation.wallet, attempt.tx)
+        except SwapgateError as error:
+            if not may_refit or not is_fee_refusal(error):
+                raise
+            tx = await self._fitted(step, attempt.tx, attempt.cancels, await read_fees(self.lane.node))
+            if tx == attempt.tx:
+                raise
+        step.attempts.pop()
+        step.attempt(tx, attempt.cancels, attempt.block_number)
         await self.flight.save()
+        return await self._ask_signer(step, may_refit=False)

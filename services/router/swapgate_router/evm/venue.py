@@ -1,8 +1,5 @@
 """What the pipeline asks of a venue once its plan is under way."""
 
-import time
-from dataclasses import replace
-
 from swapgate.core.chains import Chain
 from swapgate.nodes.evm import EvmNode, Receipt
 from swapgate_router.model.operation import Operation
@@ -15,7 +12,7 @@ class EvmVenue:
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         """The same plan for the present moment, within what the operator approved."""
-        return replace(operation.plan, deadline=int(time.time()) + operation.plan.seconds)
+        return operation.plan.restarted()
 
     async def moved(self, operation: Operation, node: EvmNode, receipt: Receipt) -> tuple[int, ...]:
         """The amounts that the plan's last call really moved."""

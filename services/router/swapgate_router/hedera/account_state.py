@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import EntityId, entity_at
 from swapgate.core.tokens import Token
@@ -13,10 +12,12 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account, Head, Holding
 from swapgate_router.hedera import accounts, costs
 from swapgate_router.hedera.network import HederaClient
+from swapgate_router.hedera.records import consensus_ns
 from swapgate_router.hedera.token_rules import holding_fault, named, newcomer_fault, token_fault
-from swapgate_router.model.operation import Operation, State
+from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import ApprovalTerms, Plan, SwapTerms
-from swapgate_router.pipeline.balance import Balances
+from swapgate_router.pipeline.balance import Balances, committed
+from swapgate_router.signer_client import Party
 
 _REQUESTS = 5
 
@@ -51,25 +52,20 @@ class AccountState:
     welcome: AssociationCheck
 
     def purse(self, token: Token, in_flight: Sequence[Operation]) -> Balances:
-        hbar = self.account.balance
-        units = hbar if token.is_native else self.held.balance if self.held else 0
-        return Balances(hbar, units, self.tariff.way_out, lambda address: self._committed(address, in_flight))
-
-    def _committed(self, token: Address, in_flight: Sequence[Operation]) -> int:
         """An operation stays open until the mirror node has it, so a lagging one hides nothing."""
-        total = 0
-        for operation in in_flight:
-            plan, step = operation.plan, operation.main_step
-            in_the_balance = step and step.hedera and 0 < step.hedera.consensus_ns <= self.head_ns
-            if operation.state in (State.SUBMITTED, State.SUCCESS) and not in_the_balance:
-                total += plan.spend.amount if plan.spend and plan.spend.token.address == token else 0
-                gas = sum(costs.gas_limit(planned.gas) for planned in plan.calls)
-                total += self.tariff.fee_cap(gas) if token == NATIVE else 0
-        return total
+        hbar = self.account.balance
+        unseen = [each for each in in_flight if not 0 < consensus_ns(each.main_step) <= self.head_ns]
+        units = hbar if token.is_native else self.held.balance if self.held else 0
+        return Balances(
+            hbar, units, self.tariff.way_out, lambda address: committed(address, unseen, self._fee)
+        )
+
+    def _fee(self, plan: Plan) -> int:
+        return self.tariff.fee_cap(sum(costs.gas_limit(planned.gas) for planned in plan.calls))
 
 
 async def read_account(
-    network: HederaClient, wallet: accounts.Party, sold: Token, plan: Plan | None = None
+    network: HederaClient, wallet: Party, sold: Token, plan: Plan | None = None
 ) -> AccountState:
     read_at, token, terms = time.monotonic(), EntityId(sold.hedera_id), plan.terms if plan else None
     revokes = isinstance(terms, ApprovalTerms) and not terms.amount
@@ -106,7 +102,7 @@ async def read_balances(network: HederaClient, owner: EntityId, tokens: Sequence
 
 
 async def _association(
-    network: HederaClient, mirror: MirrorNode, wallet: accounts.Party, plan: Plan | None
+    network: HederaClient, mirror: MirrorNode, wallet: Party, plan: Plan | None
 ) -> AssociationCheck:
     terms = plan.terms if plan else None
     if isinstance(terms, ApprovalTerms):
@@ -139,7 +135,7 @@ async def _association(
 
 
 async def _association_for_allowance(
-    network: HederaClient, mirror: MirrorNode, wallet: accounts.Party, terms: ApprovalTerms
+    network: HederaClient, mirror: MirrorNode, wallet: Party, terms: ApprovalTerms
 ) -> AssociationCheck:
     """Hedera takes an allowance, even of zero, only from an account that has associated the token."""
     token = terms.token

@@ -1,7 +1,5 @@
 """The accounts that a request names: a wallet of the signer's, or anyone's by id or address."""
 
-from dataclasses import dataclass
-
 from swapgate.core.addresses import NATIVE, Address, parse_address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import EntityId, is_entity_id, long_zero
@@ -9,15 +7,7 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account
 from swapgate_router.hedera.network import HederaClient
-from swapgate_router.signer_client import SignerClient, choose_wallet
-
-
-@dataclass(frozen=True, slots=True)
-class Party:
-    """`address` is what a call must name the account by: its alias, where it has one."""
-
-    id: EntityId
-    address: Address
+from swapgate_router.signer_client import Party, SignerClient, choose_wallet
 
 
 async def wallet(signer: SignerClient, chain: HederaChain, text: str) -> Party:
@@ -26,7 +16,7 @@ async def wallet(signer: SignerClient, chain: HederaChain, text: str) -> Party:
     for each in await signer.wallets():
         for account in each.hedera_accounts:
             if account.network == chain.name:
-                party = Party(EntityId(account.account_id), Address(account.address.lower()))
+                party = Party(Address(account.address.lower()), EntityId(account.account_id))
                 parties[each.name.lower()] = party
                 labels[each.name.lower()] = party.id, party.address, long_zero(party.id), each.address.lower()
     if not parties:
@@ -49,7 +39,7 @@ async def anyone(network: HederaClient, text: str, field: str) -> Party:
         parse_address(text, field) if is_address else network.chain.parse_id(text, field),
         field,
     )
-    return Party(found.id, found.address)
+    return Party(found.address, found.id)
 
 
 async def recipient(network: HederaClient, text: str) -> Party:

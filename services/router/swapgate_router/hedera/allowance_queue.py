@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from swapgate.core.hedera_chains import HederaChain
 from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.records import ASSOCIATION, HederaStep, consensus_ns
 from swapgate_router.hedera.transactions import RequiredTransaction, allowance, required_transactions
-from swapgate_router.model.operation import Operation, State, Step, StepState
+from swapgate_router.model.operation import Operation, State, StepState
 from swapgate_router.model.plan import ApprovalTerms, StepName
 
 
@@ -21,13 +22,13 @@ def next_transaction(
     first, *_ = wanted = required_transactions(chain, plan, standing)
     unseen = [(other, step) for other in others for step in _unseen_steps(other, standing)]
 
-    def under_way(name: StepName, token: str) -> bool:
-        return any(step.name is name and step.hedera and step.hedera.token == token for _, step in unseen)
+    def under_way(name: str, token: str) -> bool:
+        return any(step.name == name and step.hedera.token == token for _, step in unseen)
 
     def drawn(token: str) -> int:
-        return sum(_draw(other, token) for other, step in unseen if step.name is StepName.SWAP)
+        return sum(_draw(other, token) for other, step in unseen if step.name == StepName.SWAP)
 
-    if first.name is StepName.ASSOCIATION:
+    if first.name == ASSOCIATION:
         return None if under_way(first.name, first.token) else first
     if isinstance(plan.terms, ApprovalTerms):
         in_use = under_way(first.name, first.token) or drawn(first.token)
@@ -45,14 +46,16 @@ def next_transaction(
     if ahead or drawn(token):
         return None
     # The signer may refuse the sum, where it passed each part.
-    alone = any(s.name is StepName.APPROVAL and s.state is not StepState.DONE for s in operation.steps)
+    alone = any(s.name == StepName.APPROVAL and s.state is not StepState.DONE for s in operation.steps)
     return allowance(chain, spend, spend.amount + sum(_draw(other, token) for other in waiting if not alone))
 
 
-def _unseen_steps(operation: Operation, standing: AccountState) -> Iterator[Step]:
+def _unseen_steps(operation: Operation, standing: AccountState) -> Iterator[HederaStep]:
     """Those that the reading may not show."""
     for step in operation.steps:
-        if step.state is StepState.PENDING or (step.hedera and step.hedera.consensus_ns > standing.head_ns):
+        if isinstance(step, HederaStep) and (
+            step.state is StepState.PENDING or consensus_ns(step) > standing.head_ns
+        ):
             yield step
 
 

@@ -1,12 +1,10 @@
 """The evidence for the seven checks on Hedera."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from swapgate.v1 import signer_pb2
-from swapgate_router.chains.hedera import as_traded
-from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.hedera import accounts
 from swapgate_router.hedera.account_state import AccountState, read_account
 from swapgate_router.hedera.network import HederaLane
@@ -17,13 +15,12 @@ from swapgate_router.hedera.transactions import (
     required_transactions,
     signing_request,
 )
+from swapgate_router.hedera.venue import HederaVenue, Simulation
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.balance import check_balances
 from swapgate_router.pipeline.checks import Checks, Evidence
 from swapgate_router.signer_client import Judgement, OperatorApproval, SignerClient
-from swapgate_router.venues.saucerswap.simulation import Simulation, simulate_swap
-from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 
 
 @dataclass(frozen=True)
@@ -46,9 +43,8 @@ class HederaEvidence(Evidence):
 
 
 class HederaChecks(Checks[HederaLane, HederaEvidence]):
-    def __init__(self, signer: SignerClient, venue: SaucerSwapVenue) -> None:
-        self._signer = signer
-        self._venue = venue
+    def __init__(self, signer: SignerClient, venues: Mapping[str, HederaVenue]) -> None:
+        self._signer, self._venues = signer, venues
 
     async def approval_of(self, operation: Operation, lane: HederaLane) -> OperatorApproval | None:
         return (
@@ -56,15 +52,15 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         ).approval
 
     async def renew(self, operation: Operation, lane: HederaLane, approval: OperatorApproval) -> Plan:
-        venue = self._venue if isinstance(operation.plan.terms, SwapTerms) else EvmVenue()
-        return await venue.renew(operation, as_traded(lane.chain), approval)
+        return await self._venues[operation.plan.terms.kind].renew(operation, lane.chain, approval)
 
     async def _gather(self, operation: Operation, lane: HederaLane) -> HederaEvidence:
         plan = operation.plan
         standing = await account_for(self._signer, lane, plan)
         wanted = required_transactions(lane.chain, plan, standing)
         judgement, trial = await asyncio.gather(
-            self._ask_signer(operation, lane, wanted, on_record=False), simulate_swap(lane, plan, standing)
+            self._ask_signer(operation, lane, wanted, on_record=False),
+            self._venues[plan.terms.kind].simulate(lane, plan, standing),
         )
         return HederaEvidence(judgement, standing.read_at, standing, wanted, trial)
 

@@ -3,24 +3,25 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import Status, TransactionId
 from swapgate.nodes.mirror_records import ContractResult, Transaction
-from swapgate.protocols import saucerswap
-from swapgate_router.evm.sender import FRESH_SECONDS
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.allowance_queue import next_transaction
 from swapgate_router.hedera.checks import HederaEvidence, account_for
 from swapgate_router.hedera.network import HederaLane
+from swapgate_router.hedera.records import HederaStep, HederaTransaction
 from swapgate_router.hedera.sender import LAST_MOMENT_NS, HederaSender, NoRecord
 from swapgate_router.hedera.transactions import RequiredTransaction, build, signing_request
-from swapgate_router.model.operation import HederaTransaction, Mined, State, Step, StepState
-from swapgate_router.model.plan import StepName, SwapTerms
+from swapgate_router.hedera.venue import HederaVenue
+from swapgate_router.model.operation import Mined, State, Step, StepState
+from swapgate_router.model.plan import StepName
 from swapgate_router.pipeline.checks import CHECKS
-from swapgate_router.pipeline.driver import PASSING, Driver
+from swapgate_router.pipeline.driver import Driver
+from swapgate_router.pipeline.signing import PASSING, sign_once
 from swapgate_router.signer_client import SignerClient
-from swapgate_router.venues.saucerswap.simulation import simulate_swap
 
 _TURN_SECONDS = 5
 _CLOCK_FAULTS = (Status.INVALID_TRANSACTION_START.name, Status.TRANSACTION_EXPIRED.name)
@@ -28,12 +29,11 @@ _CLOCK_FAULTS = (Status.INVALID_TRANSACTION_START.name, Status.TRANSACTION_EXPIR
 
 @dataclass
 class HederaDriver(Driver[HederaLane, HederaEvidence]):
+    venue: HederaVenue
     signer: SignerClient
 
     async def _add_step(self, clearance: HederaEvidence | None) -> None:
         operation, lane = self._operation, self.lane
-        if clearance and (operation.steps or time.monotonic() - clearance.read_at > FRESH_SECONDS):
-            clearance = None
         freed = lane.freed.upcoming()
         standing = clearance.standing if clearance else await account_for(self.signer, lane, operation.plan)
         if (need := self._next_need(standing)) is None:
@@ -46,11 +46,13 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         transaction = await build(lane.network, standing.account.id, need, standing.tariff, plan.deadline)
         # Nothing is awaited between this test and the append, so two operations cannot both pass it.
         if self._next_need(standing) == need:
-            operation.steps.append(Step(need.name, need.planned, gas_limit=need.gas, hedera=transaction))
+            operation.steps.append(
+                HederaStep(need.name, need.planned, gas_limit=need.gas, hedera=transaction)
+            )
 
     async def _carry_out(self, step: Step) -> None:
+        assert isinstance(step, HederaStep)
         transaction = step.hedera
-        assert transaction is not None
         try:
             is_new = not transaction.signatures
             if is_new and not await self._sign(step, transaction):
@@ -73,7 +75,7 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
     async def _simulate_again(self, standing: AccountState) -> None:
         """The swap itself is sent only straight after a simulation of that very call."""
         operation = self._operation
-        trial = await simulate_swap(self.lane, operation.plan, standing)
+        trial = await self.venue.simulate(self.lane, operation.plan, standing)
         limits = (await self.signer.budget(standing.account.id, operation.chain_id)).limits
         try:
             if trial.check(operation.plan, limits.simulation_divergence_bps):
@@ -85,34 +87,26 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             raise SwapgateError(error.code, f"{error.message} Only its {made} went through.") from None
 
     async def _sign(self, step: Step, transaction: HederaTransaction) -> bool:
-        """Until its signatures are journalled a transaction cannot have been sent, so it can be dropped."""
-        operation = self._operation
-        await self.flight.save()
-        if operation.must_stop or time.time_ns() > transaction.expires_ns - LAST_MOMENT_NS:
-            step.state = StepState.DROPPED
-            return False
+        def keep(signed: tuple[bytes, tuple[bytes, ...]]) -> None:
+            transaction.public_key, transaction.signatures = signed
+
+        def is_too_late() -> bool:
+            return time.time_ns() > transaction.expires_ns - LAST_MOMENT_NS
+
+        request = signing_request(self.lane.chain, transaction, self._operation.signing_id())
+        sign = partial(self.signer.sign_hedera, request)
         try:
-            request = signing_request(self.lane.chain, transaction, operation.signing_id(0))
-            signed = await self.signer.sign_hedera(request)
-        except SwapgateError as error:
-            if error.code in PASSING:
-                raise
-            step.state = StepState.DROPPED
-            if self._was_for_several(step):
+            return await sign_once(self.flight, sign, keep, is_too_late=is_too_late, may_discard=True)
+        except SwapgateError:
+            if step.state is StepState.DROPPED and self._was_for_several(step):
                 return False
             raise
-        if operation.must_stop:
-            step.state = StepState.DROPPED
-            return False
-        transaction.public_key, transaction.signatures = signed
-        await self.flight.save()
-        return True
 
     def _was_for_several(self, step: Step) -> bool:
         """A swap's first allowance may have covered others too. Its next is for itself alone."""
-        earlier = (s for s in self._operation.steps[:-1] if s.name is StepName.APPROVAL)
+        earlier = (s for s in self._operation.steps[:-1] if s.name == StepName.APPROVAL)
         first_try = all(s.state is StepState.DONE for s in earlier)
-        return step.name is StepName.APPROVAL and not step.planned and first_try
+        return step.name == StepName.APPROVAL and not step.planned and first_try
 
     def _lapse(self, step: Step, transaction: HederaTransaction, absence: NoRecord) -> None:
         """Only a transaction that was certainly lost on its way is made again, under a new id."""
@@ -138,27 +132,23 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         else:
             return
         error = SwapgateError(Code.TX_TIMEOUT, message, {"transaction_id": transaction.id})
-        self._operation.move_to(State.EXPIRED, error)
+        self._end(State.EXPIRED, error)
 
     async def _settle(self, step: Step, transaction: HederaTransaction, record: Transaction) -> None:
         # All that can fail comes before the first change, so a failure leaves the step pending.
-        operation, terms, own = (
-            self._operation,
-            self._operation.plan.terms,
-            TransactionId.parse(transaction.id),
-        )
-        result = await self._result(own, record) if step.name is StepName.SWAP else None
+        operation, own = self._operation, TransactionId.parse(transaction.id)
+        is_call = step.planned and bool(operation.plan.calls)
+        result = await self._result(own, record) if is_call else None
         error = None
         if not record.succeeded and record.result != Status.TOKEN_ALREADY_ASSOCIATED_TO_ACCOUNT.name:
             message = f"The {step.name} {own} failed: {await self._reason(own, record, result)}. "
             error = SwapgateError(
                 Code.TX_REVERTED, message + "Only its fee was spent.", {"transaction_id": transaction.id}
             )
-        elif step.planned and isinstance(terms, SwapTerms):
+        elif is_call:
             if result is None or not result.succeeded:
                 raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, f"The mirror node lacks the result of {own}.")
-            exact = terms.amount_in if terms.exact_in else terms.amount_out
-            operation.moved = saucerswap.swap_amounts(terms.exact_in, exact, result.call_result, result.logs)
+            operation.moved = self.venue.moved(operation.plan, result)
 
         gas = result.gas_used if result else 0
         tx_hash, block = (result.tx_hash, result.block_number) if result else (record.tx_hash, 0)
@@ -166,8 +156,10 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         step.state = StepState.REVERTED if error else StepState.DONE
         transaction.consensus_ns = record.consensus_ns
         self.lane.network.note_own(record.consensus_ns)
-        if error or step.planned:
-            operation.move_to(State.REVERTED if error else State.SUCCESS, error)
+        if error:
+            self._end(State.REVERTED, error)
+        elif step.planned:
+            operation.move_to(State.SUCCESS)
 
     async def _result(self, own: TransactionId, record: Transaction) -> ContractResult | None:
         """A failure is known from its record alone, and waits for no detail."""
@@ -182,5 +174,5 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         if result and record.result == Status.CONTRACT_REVERT_EXECUTED.name:
             with suppress(SwapgateError):
                 data = result.revert_data or await self.lane.network.mirror.erased_reason(own)
-                return saucerswap.describe_failure(data).text
+                return self.venue.describe_failure(data)
         return record.result

@@ -6,20 +6,21 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate_router.hedera.checks import HederaChecks, HederaEvidence
 from swapgate_router.hedera.driver import HederaDriver
 from swapgate_router.hedera.network import HederaClient, HederaLane
+from swapgate_router.hedera.records import consensus_ns
+from swapgate_router.hedera.venue import HederaVenue
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.executor import Begin, Executor
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.signer_client import SignerClient
-from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 
 
 class HederaExecutor(Executor[HederaLane, HederaEvidence]):
     def __init__(
-        self, networks: Mapping[str, HederaClient], signer: SignerClient, venue: SaucerSwapVenue
+        self, networks: Mapping[str, HederaClient], signer: SignerClient, venues: Mapping[str, HederaVenue]
     ) -> None:
         self._networks = {network.chain.chain_id: network for network in networks.values()}
-        self._signer = signer
-        self.checks = HederaChecks(signer, venue)
+        self._signer, self._venues = signer, venues
+        self.checks = HederaChecks(signer, venues)
 
     def lane(self, operation: Operation) -> HederaLane:
         if operation.chain_id not in self._networks:
@@ -28,15 +29,16 @@ class HederaExecutor(Executor[HederaLane, HederaEvidence]):
 
     def recall(self, operation: Operation, lane: HederaLane) -> None:
         for step in operation.steps:
-            lane.network.note_own(step.hedera.consensus_ns if step.hedera else 0)
+            lane.network.note_own(consensus_ns(step))
 
     def witness(self, operation: Operation) -> None:
         self.recall(operation, self.lane(operation))
 
-    def driver(
+    async def drive(
         self, flight: RunningOperation, lane: HederaLane, clearance: HederaEvidence | None, begin: Begin
-    ) -> HederaDriver:
-        return HederaDriver(flight, lane, self.checks, clearance, self._signer)
+    ) -> None:
+        venue = self._venues[flight.operation.plan.terms.kind]
+        await HederaDriver(flight, lane, self.checks, clearance, venue, self._signer).run()
 
     def settling_seconds(self, lane: HederaLane) -> float:
         return lane.chain.max_mirror_lag_seconds

@@ -14,7 +14,7 @@ from swapgate.core.hedera import NANOS, EntityId, Status, TransactionId, status_
 from swapgate.nodes.hedera.port import Outcome
 from swapgate.nodes.mirror_records import Transaction
 from swapgate_router.hedera.network import HederaClient
-from swapgate_router.model.operation import HederaTransaction
+from swapgate_router.hedera.records import HederaTransaction
 from swapgate_router.pipeline.running import RunningOperation
 
 LAST_MOMENT_NS = 2 * NANOS

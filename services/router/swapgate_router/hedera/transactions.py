@@ -10,7 +10,7 @@ from swapgate.v1 import signer_pb2
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.network import BACKDATE_SECONDS, HederaClient
-from swapgate_router.model.operation import HederaTransaction
+from swapgate_router.hedera.records import ASSOCIATION, HederaTransaction
 from swapgate_router.model.plan import ApprovalTerms, Plan, Spend, StepName
 
 VALID_SECONDS = 60
@@ -23,7 +23,7 @@ _MIN_VALID_SECONDS = 15
 class RequiredTransaction:
     """`planned` tells the plan's own transaction from those that prepare for it."""
 
-    name: StepName
+    name: str
     payload: ContractCall | Association | Approval
     planned: bool = False
 
@@ -44,7 +44,7 @@ def required_transactions(
     """In order, were this the wallet's only operation."""
     found, spend = [], plan.spend
     if token := standing.welcome.associate:
-        found.append(RequiredTransaction(StepName.ASSOCIATION, Association((EntityId(token.hedera_id),))))
+        found.append(RequiredTransaction(ASSOCIATION, Association((EntityId(token.hedera_id),))))
     if spend and spend.spender and standing.allowance < spend.amount:
         found.append(allowance(chain, spend, spend.amount))
     return [*found, main_transaction(plan, standing.welcome.automatic)]

@@ -19,7 +19,7 @@ from swapgate_router.memory.worker import Answer, Question
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Advice, Insight
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
-from swapgate_router.routing.route import Quote, RouteType, Trade
+from swapgate_router.routing.route import AnyChain, Quote, RouteType, Trade
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -52,7 +52,9 @@ class TradeMemory:
             lookup.cancel()
         await self._link.close()
 
-    def hints(self, quote: Quote, asker: Hashable, find_wallet: Callable[[], Awaitable[Address]]) -> Hints:
+    def hints(
+        self, quote: Quote[AnyChain], asker: Hashable, find_wallet: Callable[[], Awaitable[Address]]
+    ) -> Hints:
         """What is at hand. The rest is fetched for the next quote, so a quote never waits.
 
         `asker` stands for all that `find_wallet` depends on.
@@ -71,7 +73,7 @@ class TradeMemory:
             recall.episodes, insights(recall, self.settings), bps if bps < DEFAULT_SLIPPAGE_BPS else None
         )
 
-    async def consult(self, wallet: Address, trade: Trade, is_default: bool) -> Advice:
+    async def consult(self, wallet: Address, trade: Trade[AnyChain], is_default: bool) -> Advice:
         """`is_default` says that the caller chose no slippage, neither by a number nor by a quote."""
         recall = _NOTHING
         if not trade.is_wrap:
@@ -86,7 +88,9 @@ class TradeMemory:
     async def has_stored(self, operation: Operation) -> bool:
         return not operation.is_open and (await self._link.ask(Question(has=operation.id))).stored
 
-    async def _look_up(self, asker: Hashable, find: Callable[[], Awaitable[Address]], trade: Trade) -> None:
+    async def _look_up(
+        self, asker: Hashable, find: Callable[[], Awaitable[Address]], trade: Trade[AnyChain]
+    ) -> None:
         wallet = None
         try:
             wallet = await find()
@@ -123,10 +127,10 @@ def _keep(kept: dict[K, tuple[float, V]], key: K, value: V) -> None:
         del kept[next(iter(kept))]
 
 
-def _size(trade: Trade) -> float:
+def _size(trade: Trade[AnyChain]) -> float:
     return size_of(trade.amount, (trade.token_in if trade.exact_in else trade.token_out).decimals)
 
 
-def _cell(wallet: Address, trade: Trade) -> Cell:
+def _cell(wallet: Address, trade: Trade[AnyChain]) -> Cell:
     tokens = trade.token_in.address, trade.token_out.address
     return Cell(MarketKey(wallet, trade.chain.chain_id, *tokens, trade.exact_in), band_of(_size(trade)))

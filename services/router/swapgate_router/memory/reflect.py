@@ -15,7 +15,7 @@ _LARGEST = Fraction(10**9)
 def episode_of(operation: Operation) -> Episode | None:
     """None for all but a swap with a price, on one chain."""
     plan, terms = operation.plan, operation.plan.terms
-    if not isinstance(terms, SwapTerms) or terms.routing.is_wrap or plan.intent:
+    if not isinstance(terms, SwapTerms) or terms.routing.is_wrap or plan.is_stage:
         return None
     outcome, step = _outcome(operation, terms), operation.main_step
     mined = step.mined if step and outcome == "filled" else None

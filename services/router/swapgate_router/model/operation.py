@@ -4,6 +4,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated, Any, Self
 
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
@@ -11,7 +12,9 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Call
 from swapgate.protocols.permit2 import Permit
 from swapgate.protocols.transactions import Transaction
-from swapgate_router.model.plan import Plan, StepName
+from swapgate_router.model.extensible import AnySubclass, Extensible
+from swapgate_router.model.plan import Plan
+from swapgate_router.routing.route import AnyChain
 
 
 class State(StrEnum):
@@ -26,7 +29,7 @@ class State(StrEnum):
     REFUSED = "REFUSED"
 
 
-_STOPS = {State.EXPIRED, State.CANCELLED, State.REFUSED}
+_STOPS = {State.EXPIRED, State.CANCELLED, State.REFUSED, State.PARTIAL}
 TRANSITIONS: dict[State, set[State]] = {
     State.CHECKING: {State.AWAITING_APPROVAL, State.SUBMITTED, State.SUCCESS, State.REFUSED},
     State.AWAITING_APPROVAL: {State.SUBMITTED, *_STOPS},
@@ -68,66 +71,15 @@ class Mined:
     cost: int
 
 
-@dataclass(slots=True)
-class HederaTransaction:
-    """One transaction id, with a body for each node. Journalled before it is signed, and again after.
+@dataclass
+class Step(Extensible):
+    """One thing that an operation has signed: a transaction or, with no `call`, a message such as a permit.
 
-    `token` is the id of the token that it associates or gives an allowance of. `receipt` is the status that
-    a consensus node reported, and `refusal` why the nodes last turned it down. `is_in_doubt` is set where it
-    lapsed with no record, and may have happened all the same.
+    A transaction may carry a `permit` too. `planned` tells the plan's own steps from the allowance that
+    prepares for them. `chain` is set once the operation has gone on to another.
     """
 
-    id: str
-    expires_ns: int
-    nodes: tuple[str, ...]
-    bodies: tuple[bytes, ...]
-    token: str = ""
-    public_key: bytes = b""
-    signatures: tuple[bytes, ...] = ()
-    receipt: str = ""
-    refusal: str = ""
-    consensus_ns: int = 0
-    is_in_doubt: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Auction:
-    """How an order really decays. `start_amounts` match its outputs."""
-
-    decay_start: int
-    decay_end: int
-    start_amounts: tuple[int, ...]
-
-
-@dataclass(slots=True)
-class Placement:
-    """An order on its way, journalled before it is signed. Its nonce was still free in block `unused_at`.
-
-    `accepted` and `refused` are the service's word. `problem` is set once the caller is to hear of it.
-    `told_of_failure` outlasts it: a later post may succeed, but the caller has gone by then.
-    """
-
-    order_id: str
-    unused_at: int
-    accepted: bool = False
-    refused: bool = False
-    problem: str = ""
-    auction: Auction | None = None
-    filler: Address | None = None
-    filled_at: int = 0
-    told_of_failure: bool = False
-
-
-@dataclass(slots=True)
-class Step:
-    """A transaction, or with no `call` a permit to sign. A transaction may carry a `permit` too.
-
-    `planned` tells the plan's own steps from the allowance that prepares for them. On Hedera the
-    transaction is in `hedera`, and there are no `attempts`. An order has a `placement`, and is pending
-    for as long as it can be filled. `chain` is set once the operation has gone on to another.
-    """
-
-    name: StepName
+    name: str
     planned: bool
     call: Call | None = None
     gas_limit: int = 0
@@ -137,8 +89,6 @@ class Step:
     attempts: list[TxAttempt] = field(default_factory=list)
     attempts_made: int = 0
     mined: Mined | None = None
-    hedera: HederaTransaction | None = None
-    placement: Placement | None = None
     chain: str = ""
 
     @property
@@ -148,6 +98,16 @@ class Step:
     @property
     def nonce(self) -> int | None:
         return self.attempts[0].tx.nonce if self.attempts else None
+
+    @property
+    def transaction_id(self) -> str:
+        """On a chain that names transactions otherwise than by their hashes."""
+        return ""
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Once its operation has expired, REPLACED means that the node cannot show what used its nonce."""
+        return self.state is StepState.REPLACED
 
     def attempt(self, tx: Transaction, cancels: bool, block_number: int) -> None:
         """A refused attempt leaves the list, but its number is never used again."""
@@ -174,11 +134,12 @@ def new_operation_id() -> str:
     return "op_" + secrets.token_hex(10)
 
 
-@dataclass(slots=True)
-class Operation:
-    """`moved` is what the receipt showed: a swap's input and output, or two amounts for each position.
+@dataclass
+class Operation(Extensible):
+    """One write, from its checks to its end: a plan, the steps taken for it, and what came of them.
 
-    An intent has stages. Its chain and plan are those of the present one, whose steps begin at `stage_start`.
+    `moved` is what the receipt showed, such as a swap's input and output. Where an operation has stages,
+    its chain and plan are those of the present one, whose steps begin at `stage_start`.
     `fingerprint`, `likeness` and `asker` are those of the `Write` that began it.
     """
 
@@ -199,13 +160,17 @@ class Operation:
     approval_id: str = ""
     cancel_requested: bool = False
     alerts_sent: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Annotated[Step, AnySubclass()]] = field(default_factory=list)
     moved: tuple[int, ...] = ()
     failure: Failure | None = None
     last_fault: str = ""
     stage_start: int = 0
     likeness: str = ""
     asker: str = ""
+
+    @classmethod
+    def of(cls, chain: AnyChain, wallet: Address, plan: Plan, **fields: Any) -> Self:
+        return cls(wallet, chain.name, chain.chain_id, chain.native, plan, **fields)
 
     @property
     def is_open(self) -> bool:
@@ -221,12 +186,17 @@ class Operation:
         """False only once it is certain to have failed, with the money where it was."""
         if self.is_open or self.state in (State.SUCCESS, State.PARTIAL):
             return True
-        if (intent := self.plan.intent) and (intent.crossing or intent.untraced):
-            return True
-        if self.state is not State.EXPIRED or (step := self.main_step) is None:
-            return False
-        # REPLACED here means that its nonce is used, and the node could not show by what.
-        return step.state is StepState.REPLACED or bool(step.hedera and step.hedera.is_in_doubt)
+        return self.state is State.EXPIRED and (step := self.main_step) is not None and step.is_in_doubt
+
+    @property
+    def reference(self) -> str:
+        """The id by which its venue knows it, if any. The journal can find it by that."""
+        return ""
+
+    @property
+    def waiting_since(self) -> float:
+        """From when the time counts after which it is stuck."""
+        return self.plan.deadline - self.plan.seconds
 
     @property
     def pending_step(self) -> Step | None:
@@ -242,20 +212,11 @@ class Operation:
         return next((step for step in reversed(self.stage_steps) if step.planned), None)
 
     @property
-    def order_step(self) -> Step | None:
-        """That of the plan's present order."""
-        step, planned = self.main_step, self.plan.order
-        return step if step and step.placement and planned and step.placement.order_id == planned.id else None
-
-    @property
-    def placement(self) -> Placement | None:
-        return step.placement if (step := self.order_step) else None
-
-    @property
-    def live_order(self) -> Step | None:
-        """The step of an order that is signed, and not known to be filled or dead."""
-        step = self.order_step
-        return step if step and step.signature and step.state is StepState.PENDING else None
+    def last_block(self) -> int:
+        """Of its latest mined step on its present chain, or 0."""
+        return max(
+            (step.mined.block_number for step in self.steps if step.mined and not step.chain), default=0
+        )
 
     @property
     def calls_done(self) -> int:
@@ -267,33 +228,32 @@ class Operation:
 
     @property
     def must_stop(self) -> bool:
-        """Never while an order's invalidation is pending, which is how that operation stops."""
-        if (step := self.pending_step) and step.name is StepName.INVALIDATION:
-            return False
-        return self.cancel_requested or time.time() > self.plan.deadline
+        """Never while a second step is pending: that one withdraws the first, which is how it stops."""
+        is_due = self.cancel_requested or time.time() > self.plan.deadline
+        return is_due and sum(step.state is StepState.PENDING for step in self.steps) < 2
 
     def move_to(self, state: State, error: SwapgateError | None = None) -> None:
-        """Change state. No state changes while a transaction may still be mined, or an order filled."""
-        if state not in TRANSITIONS.get(self.state, ()) or self.pending_step or self.live_order:
+        """Change state, or raise. No state changes while something that was signed may still take effect."""
+        if state not in TRANSITIONS.get(self.state, ()) or any(
+            s.state is StepState.PENDING for s in self.steps
+        ):
             raise RuntimeError(f"{self.id} cannot go from {self.state} to {state}")
-        if (intent := self.plan.intent) and error:
-            if intent.signature:
-                intent.ending = state, error.code.name, error.message
-                return
-            state = State.PARTIAL if intent.is_half_way else state
         self.state = state
         self.failure = Failure(error.code.name, error.message, error.facts) if error else None
 
-    def stop(self) -> None:
-        """End an operation that was cancelled, or ran out of time."""
+    def why_stopped(self) -> tuple[State, SwapgateError]:
+        """The end of an operation that was cancelled, or ran out of time."""
         if self.cancel_requested:
-            self.move_to(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "It was cancelled."))
-        else:
-            message = (
-                f"It was not {'placed' if self.plan.order else 'mined'} within {self.plan.seconds} s and "
-                "can no longer happen. To try again, use a new request id."
-            )
-            self.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, self.with_last_fault(message)))
+            return State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "It was cancelled.")
+        message = (
+            f"It was not {'placed' if self.plan.is_gasless else 'mined'} within {self.plan.seconds} s and "
+            "can no longer happen. To try again, use a new request id."
+        )
+        return State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, self.with_last_fault(message))
+
+    def conflict_with(self, newcomer: "Operation") -> str:
+        """Why another operation of the wallet must not begin beside this one, if so."""
+        return ""
 
     def with_last_fault(self, message: str) -> str:
         return f"{message} The last fault on its way: {self.last_fault}" if self.last_fault else message
@@ -304,6 +264,7 @@ class Operation:
             code, f"{message} (operation {self.id})", {**(facts or {}), "operation_id": self.id}
         )
 
-    def signing_id(self, attempt: int) -> str:
-        """The signer's request id for an attempt of the latest step."""
-        return f"{self.id}/{len(self.steps) - 1}/{attempt}"
+    def signing_id(self) -> str:
+        """The signer's request id for the latest attempt of the latest step."""
+        attempts = self.steps[-1].attempts
+        return f"{self.id}/{len(self.steps) - 1}/{attempts[-1].number if attempts else 0}"

@@ -21,9 +21,7 @@ _MAX_PAUSE_SECONDS = 60
 
 
 def is_stuck(operation: Operation, stuck_after: float) -> bool:
-    waits_for_a_filler = operation.placement and operation.placement.accepted
-    began = operation.plan.deadline - (0 if waits_for_a_filler else operation.plan.seconds)
-    return operation.state is State.SUBMITTED and time.time() - began > stuck_after
+    return operation.state is State.SUBMITTED and time.time() - operation.waiting_since > stuck_after
 
 
 async def send_alerts(url: SecretStr, stuck_after: float, flights: Mapping[str, RunningOperation]) -> None:

@@ -1,17 +1,14 @@
 """The balance check: can the wallet pay, beside its operations in flight, and still afford gas afterwards?"""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import format_amount, format_units
-from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
-from swapgate_router.evm.fees import with_buffer
-from swapgate_router.evm.funds import TYPICAL_SWAP_GAS, Funds
 from swapgate_router.model.operation import Operation, State
-from swapgate_router.model.plan import Plan, PlannedCall, Spend, SwapTerms
+from swapgate_router.model.plan import Plan, SwapTerms
 
 RESERVE_SWAPS = 5
 
@@ -45,88 +42,35 @@ def check_balances(plan: Plan, native: Token, purse: Balances, gas: int) -> None
     spend = plan.spend
     if spend and not spend.token.is_native:
         held = purse.committed(spend.token.address)
-        _require(
+        require_balance(
             spend.token,
             purse.token_balance,
             {"for the trade": spend.amount, "for operations in flight": held},
         )
     # The reserve exists to keep the wallet able to act: to revoke, and to buy more of the native coin.
-    # An order draws nothing from it.
-    keeps_reserve = isinstance(plan.terms, SwapTerms) and not (plan.terms.token_out.is_native or plan.order)
+    keeps_reserve = isinstance(plan.terms, SwapTerms) and not (
+        plan.terms.token_out.is_native or plan.is_gasless
+    )
     needs = {
         "for the trade": spend.amount if spend and spend.token.is_native else 0,
         "for gas": gas,
         "for operations in flight": purse.committed(NATIVE),
         **(purse.reserve if keeps_reserve else {}),
     }
-    _require(native, purse.native_balance, needs)
+    require_balance(native, purse.native_balance, needs)
 
 
 def spendable(token: Token, purse: Balances) -> int:
     """What `max` means."""
     held = purse.committed(token.address)
     kept = (RESERVE_SWAPS + _OWN_SWAPS_FOR_MAX) * purse.swap_cost if token.is_native else 0
-    _require(token, purse.token_balance, {"to trade": 1, "for operations in flight": held, "for gas": kept})
+    require_balance(
+        token, purse.token_balance, {"to trade": 1, "for operations in flight": held, "for gas": kept}
+    )
     return purse.token_balance - held - kept
 
 
-def check_balance(
-    plan: Plan, calls: Sequence[PlannedCall], native: Token, funds: Funds, in_flight: Sequence[Operation]
-) -> None:
-    if calls or plan.order:
-        check_balances(plan, native, _purse(funds, in_flight), gas_cost(calls, funds))
-
-
-def check_far_gas(
-    chain: Chain, calls: Sequence[PlannedCall], funds: Funds, in_flight: Sequence[Operation]
-) -> None:
-    """For a swap after a bridge, which keeps the gas reserve there too."""
-    purse = _purse(funds, in_flight)
-    needs = {
-        f"for the gas of a swap on {chain.name}": gas_cost(calls, funds),
-        "for operations in flight there": purse.committed(NATIVE),
-        **purse.reserve,
-    }
-    _require(chain.native, purse.native_balance, needs)
-
-
-def check_can_pay(spend: Spend, funds: Funds) -> None:
-    """For a wallet that is not ours, whose gas is its own affair."""
-    _require(spend.token, funds.token_balance, {"for the trade": spend.amount})
-
-
-def whole_balance(token: Token, funds: Funds, in_flight: Sequence[Operation]) -> int:
-    return spendable(token, _purse(funds, in_flight))
-
-
-def _purse(funds: Funds, in_flight: Sequence[Operation]) -> Balances:
-    swap_cost = TYPICAL_SWAP_GAS * funds.fees.max_fee + funds.rollup_fee
-    return Balances(
-        funds.native_balance,
-        funds.token_balance,
-        swap_cost,
-        lambda token: _committed(token, funds, in_flight),
-        None if funds.day_gas is None else max(funds.day_gas, swap_cost),
-    )
-
-
-def gas_cost(calls: Iterable[PlannedCall], funds: Funds) -> int:
-    return sum(with_buffer(call.gas) * funds.fees.max_fee + funds.rollup_fee for call in calls)
-
-
-def _committed(token: Address, funds: Funds, in_flight: Iterable[Operation]) -> int:
-    total = 0
-    for operation in in_flight:
-        nonce = operation.main_step.nonce if operation.main_step else None
-        in_the_balance = nonce is not None and nonce < funds.mined_nonce
-        if operation.state in (State.SUBMITTED, State.SUCCESS) and not in_the_balance:
-            spend = operation.plan.spend
-            total += spend.amount if spend and spend.token.address == token else 0
-            total += gas_cost(operation.plan.calls, funds) if token == NATIVE else 0
-    return total
-
-
-def _require(token: Token, balance: int, needs: dict[str, int]) -> None:
+def require_balance(token: Token, balance: int, needs: dict[str, int]) -> None:
     total = sum(needs.values())
     if total <= balance:
         return
@@ -137,3 +81,10 @@ def _require(token: Token, balance: int, needs: dict[str, int]) -> None:
         f"Add {format_amount(total - balance, token)}, or trade less.",
         {"balance": format_units(balance, token.decimals), "needed": format_units(total, token.decimals)},
     )
+
+
+def committed(token: Address, unseen: Iterable[Operation], gas: Callable[[Plan], int]) -> int:
+    """What operations may yet take of a token. `unseen` are those that the balance does not show."""
+    plans = [each.plan for each in unseen if each.state in (State.SUBMITTED, State.SUCCESS)]
+    spent = sum(plan.spend.amount for plan in plans if plan.spend and plan.spend.token.address == token)
+    return spent + (sum(map(gas, plans)) if token == NATIVE else 0)

@@ -1,4 +1,4 @@
-"""The seven checks. Each kind of plan gathers its own evidence, and all get their verdicts in one order."""
+"""The seven checks. Each kind of plan gathers its own evidence, and all are then judged alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate_router.model.operation import Operation, State
 from swapgate_router.model.plan import Plan, SwapTerms
 from swapgate_router.pipeline.guards import (
-    check_beside_orders,
     check_limit_in_reach,
+    check_no_conflict,
     check_no_twin,
     check_slippage,
 )
@@ -127,7 +127,7 @@ def _judge(operation: Operation, lane: Lane, evidence: Evidence, began: float) -
     check_limit_in_reach(plan)
     simulated = evidence.check_simulation(plan, limits.simulation_divergence_bps)
     check_no_twin(operation, lane.operations(since=began))
-    check_beside_orders(operation, others)
+    check_no_conflict(operation, others)
     not_passed = evidence.judgement.waived | (set() if simulated else {"simulation"})
     if isinstance(plan.terms, SwapTerms) and not plan.terms.impact_measured:
         not_passed |= {"slippage_guard"}

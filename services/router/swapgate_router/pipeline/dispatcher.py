@@ -94,7 +94,7 @@ class Dispatcher:
     async def _clear(self, operation: Operation, asked_at: float, writer: JournalWriter) -> Operation:
         executor = self.executor(operation)
         lane = executor.lane(operation)
-        if operation.plan.is_empty:
+        if executor.has_nothing_to_do(operation.plan):
             operation.move_to(State.SUCCESS)
         else:
             try:
@@ -130,11 +130,13 @@ class Dispatcher:
 
     def _drive(self, flight: RunningOperation, lane: Lane, clearance: Evidence | None) -> None:
         operation, begin = flight.operation, partial(self._begin, flight.writer)
-        driver = self.executor(operation).driver(flight, lane, clearance, begin)
 
         async def run() -> None:
             structlog.contextvars.bind_contextvars(operation=operation.id, request_id=operation.request_id)
-            await driver.run()
+            await self.executor(operation).drive(flight, lane, clearance, begin)
+            log.info(
+                "operation ended", state=operation.state, code=operation.failure and operation.failure.code
+            )
             del self.flights[operation.id]
             lane.freed.fire()
             self._announce(operation)

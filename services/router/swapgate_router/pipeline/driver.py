@@ -3,23 +3,36 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic
-
-import structlog
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate_router.model.operation import State, Step
 from swapgate_router.pipeline.checks import Checks, E, L
 from swapgate_router.pipeline.running import RunningOperation
+from swapgate_router.pipeline.signing import PASSING
 
-log = structlog.get_logger()
+FRESH_SECONDS = 2
+"""How long a reading of the wallet serves to choose a step."""
 
 _MAX_STEPS = 12
 _RETRY_SECONDS = 0.25
 _MAX_RETRY_SECONDS = 4
 _APPROVAL_POLL_SECONDS = 1
-PASSING = (Code.UPSTREAM_UNAVAILABLE, Code.STALE_MARKET_DATA)
+
+
+async def keep_moving(flight: RunningOperation, move: Callable[[], Awaitable[None]]) -> None:
+    """Make moves until the operation has ended. One that fails is made again, after ever longer pauses."""
+    pause = _RETRY_SECONDS
+    while flight.operation.is_open:
+        try:
+            await move()
+            pause = _RETRY_SECONDS
+        except Exception as error:
+            flight.note_fault(error)
+            await flight.changed.wait(pause)
+            pause = min(pause * 2, _MAX_RETRY_SECONDS)
 
 
 @dataclass
@@ -35,23 +48,20 @@ class Driver(ABC, Generic[L, E]):
         self._operation = self.flight.operation
 
     async def run(self) -> None:
-        operation, pause = self._operation, _RETRY_SECONDS
-        while operation.is_open:
-            try:
-                await self._move()
-                pause = _RETRY_SECONDS
-            except Exception as error:
-                if (
-                    isinstance(error, SwapgateError)
-                    and error.code not in PASSING
-                    and not operation.pending_step
-                ):
-                    await self._refuse(error)
-                    continue
-                self.flight.note_fault(error)
-                await self.flight.changed.wait(pause)
-                pause = min(pause * 2, _MAX_RETRY_SECONDS)
-        log.info("operation ended", state=operation.state, code=operation.failure and operation.failure.code)
+        await keep_moving(self.flight, self.move)
+
+    async def move(self) -> None:
+        """Make the next move. An error refuses the operation, unless it may pass or a step is pending."""
+        try:
+            await self._move()
+        except SwapgateError as error:
+            if error.code in PASSING or self._operation.pending_step:
+                raise
+            await self._refuse(error)
+
+    def _end(self, state: State, error: SwapgateError) -> None:
+        """Every failure of a running operation comes through here, so a venue can decide how it ends."""
+        self._operation.move_to(state, error)
 
     @abstractmethod
     async def _add_step(self, clearance: E | None) -> None:
@@ -68,27 +78,30 @@ class Driver(ABC, Generic[L, E]):
         elif operation.state is State.AWAITING_APPROVAL:
             await self._await_operator()
         elif operation.must_stop:
-            operation.stop()
+            self._end(*operation.why_stopped())
             await self.flight.save()
         elif len(operation.stage_steps) >= _MAX_STEPS:
             message = "Something else keeps using this wallet's nonces or allowance. Stop it, then try again."
             raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
         else:
             clearance, self.clearance = self.clearance, None
-            await self._add_step(clearance)
+            is_fresh = (
+                clearance and not operation.steps and time.monotonic() - clearance.read_at <= FRESH_SECONDS
+            )
+            await self._add_step(clearance if is_fresh else None)
 
     async def _refuse(self, error: SwapgateError) -> None:
         if error.code is Code.SAFETY_APPROVAL_REQUIRED and self._operation.state is State.SUBMITTED:
             self._operation.approval_id = ""
             self._operation.move_to(State.AWAITING_APPROVAL)
         else:
-            self._operation.move_to(State.REFUSED, error)
+            self._end(State.REFUSED, error)
         await self.flight.save()
 
     async def _await_operator(self) -> None:
         operation = self._operation
         if operation.cancel_requested:
-            operation.stop()
+            self._end(*operation.why_stopped())
             await self.flight.save()
             return
         approval = await self.checks.approval_of(operation, self.lane)
@@ -105,11 +118,9 @@ class Driver(ABC, Generic[L, E]):
             if operation.state is State.AWAITING_APPROVAL:
                 await asyncio.sleep(_APPROVAL_POLL_SECONDS)
         elif state == "REJECTED":
-            operation.move_to(
-                State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "The operator rejected it.")
-            )
+            self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "The operator rejected it."))
         else:
             waited = round(time.time() - operation.created_at)
             message = f"Its approval lapsed after {waited} s, and it was not made."
-            operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+            self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
         await self.flight.save()

@@ -1,12 +1,12 @@
-"""What the pipeline asks of one way to carry out plans, such as EVM transactions or Hedera's."""
+"""What the pipeline asks of one way to carry out plans."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Generic
 
 from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.checks import Checks, E, L
-from swapgate_router.pipeline.driver import Driver
 from swapgate_router.pipeline.lane import Lane
 from swapgate_router.pipeline.running import RunningOperation
 
@@ -32,10 +32,13 @@ class Executor(ABC, Generic[L, E]):
         """Let the next quotes here see what another router has just done for a caller of this one."""
 
     @abstractmethod
-    def driver(
-        self, flight: RunningOperation, lane: L, clearance: E | None, begin: Begin
-    ) -> Driver[L, E]: ...
+    async def drive(self, flight: RunningOperation, lane: L, clearance: E | None, begin: Begin) -> None:
+        """Take the operation from wherever its record stands to its end."""
 
     @abstractmethod
     def settling_seconds(self, lane: L) -> float:
         """How long after a transaction's last chance its outcome is usually known."""
+
+    def has_nothing_to_do(self, plan: Plan) -> bool:
+        """Such a plan succeeds at once, with no checks."""
+        return False

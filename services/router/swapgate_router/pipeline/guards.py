@@ -1,9 +1,11 @@
-"""The checks that need no node: slippage, price impact and duplicates."""
+"""The checks that need no node: slippage, price impact, simulated amounts and duplicates."""
 
 from collections.abc import Iterable
+from fractions import Fraction
 
 from swapgate.core.amounts import BPS, format_amount, format_fixed
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.protocols.reverts import Revert
 from swapgate_router.model.operation import Operation, State
 from swapgate_router.model.plan import Plan, SwapTerms
 
@@ -44,23 +46,10 @@ def check_limit_in_reach(plan: Plan) -> None:
     )
 
 
-def check_beside_orders(operation: Operation, in_flight: Iterable[Operation]) -> None:
-    """A caller who was told that a post failed will try again, while the first order may yet be filled."""
-    planned = operation.plan.order
-    for other in in_flight:
-        if other is operation or not other.plan.order or not other.is_open:
-            continue
-        told = other.placement and other.placement.told_of_failure
-        if told and other.plan.identity == operation.plan.identity:
-            message = (
-                f"The same trade is in flight as {other.id}, whose order can be filled although its post "
-                "failed. Wait for its end, or cancel it."
-            )
-        elif planned and other.state is State.SUBMITTED and other.plan.order.nonce == planned.nonce:
-            message = f"The order has the nonce of {other.id}, and only one can be filled. Quote again."
-        else:
-            continue
-        raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message, {"in_flight": other.id})
+def check_no_conflict(operation: Operation, others: Iterable[Operation]) -> None:
+    for other in others:
+        if other.is_open and (conflict := other.conflict_with(operation)):
+            raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, conflict, {"in_flight": other.id})
 
 
 def check_no_twin(operation: Operation, in_flight: Iterable[Operation]) -> None:
@@ -75,3 +64,33 @@ def check_no_twin(operation: Operation, in_flight: Iterable[Operation]) -> None:
                 "give it a request_id.",
                 {"in_flight": other.id},
             )
+
+
+def revert_error(step: str, revert: Revert) -> SwapgateError:
+    if revert.past_limit:
+        message = f"The price has moved since the quote: in simulation {revert.text}. Quote again."
+        return SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
+    return SwapgateError(Code.SAFETY_SIMULATION_FAILED, f"The {step} reverted in simulation: {revert.text}.")
+
+
+def check_amounts(terms: SwapTerms, paid: int, received: int, tolerance_bps: int) -> None:
+    off = max(
+        Fraction(abs(paid - terms.amount_in), terms.amount_in),
+        Fraction(abs(received - terms.amount_out), terms.amount_out),
+    )
+    if received < terms.min_out or paid > terms.max_in:
+        problem = "which is past the swap's limit"
+    elif off * BPS > tolerance_bps:
+        problem = f"{format_fixed(off * 100, 2)}% apart where {tolerance_bps} bps are allowed"
+    else:
+        return
+
+    def swap(amount_in: int, amount_out: int) -> str:
+        bought = format_amount(amount_out, terms.token_out)
+        return f"{format_amount(amount_in, terms.token_in)} bought {bought}"
+
+    raise SwapgateError(
+        Code.SAFETY_SIMULATION_DIVERGED,
+        f"In simulation {swap(paid, received)}, and in the quote {swap(terms.amount_in, terms.amount_out)}, "
+        f"{problem}. Quote again.",
+    )

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Annotated, Any, Protocol, Self
 
 import sqlalchemy as sa
 from pydantic import ConfigDict, TypeAdapter
@@ -12,15 +13,17 @@ from pydantic import ConfigDict, TypeAdapter
 from swapgate.core.addresses import Address
 from swapgate.runtime.database import Database, Place
 from swapgate.runtime.store_moves import Store
+from swapgate_router.model.extensible import SUBCLASSES, AnySubclass
 from swapgate_router.model.operation import TRANSITIONS, Operation, State
 
 _MIGRATIONS = Path(__file__).parent.parent / "migrations"
 
-# `chain_id` is where an operation began, and `lane_chain_id` where it is now: an intent moves.
+# `chain_id` is where an operation began, and `lane_chain_id` where it is now.
+_REFERENCE = "order_id"  # the stored name of the column for `Operation.reference`
 OPERATIONS = sa.table(
     "operations",
     *map(sa.column, ("number", "id", "request_id", "agent", "wallet", "chain_id", "created_at")),
-    *map(sa.column, ("state", "order_id", "lane_chain_id", "updated_at", "document", "cancel_requested")),
+    *map(sa.column, ("state", _REFERENCE, "lane_chain_id", "updated_at", "document", "cancel_requested")),
 )
 IS_OPEN = OPERATIONS.c.state.in_([str(state) for state in TRANSITIONS])
 UPDATE = sa.update(OPERATIONS).where(OPERATIONS.c.id == sa.bindparam("key"))
@@ -42,9 +45,6 @@ _BY_REQUEST = (
     .order_by(OPERATIONS.c.state == str(State.REFUSED), OPERATIONS.c.number.desc())
     .limit(1)
 )
-
-# A dataclass takes its configuration only from a type around it.
-_DOCUMENT = TypeAdapter(Operation | None, config=ConfigDict(ser_json_bytes="hex", val_json_bytes="hex"))
 
 
 class JournalWriter(Protocol):
@@ -77,6 +77,7 @@ class Journal:
 
     @classmethod
     def open(cls, place: Place) -> Self:
+        _document(len(SUBCLASSES))  # now, so that no write waits for it
         return cls(Database.open(place, _MIGRATIONS, "journal"))
 
     def close(self) -> None:
@@ -102,9 +103,11 @@ class Journal:
         """The one operation that was not refused, or else the last refusal."""
         return await self._one(_BY_REQUEST, request_id)
 
-    async def of_order(self, order_id: str, chain_id: int) -> Operation | None:
-        query = _NEWEST.where(OPERATIONS.c.order_id == sa.bindparam("key"), OPERATIONS.c.chain_id == chain_id)
-        return await self._one(query.limit(1), order_id)
+    async def by_reference(self, reference: str, chain_id: int) -> Operation | None:
+        query = _NEWEST.where(
+            OPERATIONS.c[_REFERENCE] == sa.bindparam("key"), OPERATIONS.c.chain_id == chain_id
+        )
+        return await self._one(query.limit(1), reference)
 
     async def unfinished(self) -> list[Operation]:
         """Oldest first."""
@@ -144,13 +147,18 @@ def journal_store(home: Path) -> Store:
 
 
 def encode(operation: Operation) -> str:
-    return _DOCUMENT.dump_json(operation).decode()
+    return _document(len(SUBCLASSES)).dump_json(operation).decode()
 
 
 def decode(document: str) -> Operation:
-    operation = _DOCUMENT.validate_json(document)
-    assert operation is not None
-    return operation
+    return _document(len(SUBCLASSES)).validate_json(document)
+
+
+@cache
+def _document(known_subclasses: int) -> TypeAdapter[Operation]:
+    config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
+    # A dataclass takes its configuration only from a type around it.
+    return TypeAdapter(Annotated[Operation, AnySubclass()] | None, config=config)  # type: ignore[arg-type]
 
 
 def addition(operation: Operation) -> Callable[[sa.Connection], None]:
@@ -184,7 +192,7 @@ def _changing(operation: Operation) -> dict[str, Any]:
     operation.updated_at = time.time()
     return {
         "state": str(operation.state),
-        "order_id": operation.placement.order_id if operation.placement else None,
+        _REFERENCE: operation.reference or None,
         "lane_chain_id": operation.chain_id,
         "updated_at": operation.updated_at,
         "document": encode(operation),

@@ -1,51 +1,21 @@
-"""One wallet on one chain: its operations in flight, and its nonces."""
+"""One wallet on one chain: its operations in flight."""
 
-import asyncio
 import time
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
 
 from swapgate.core.addresses import Address
-from swapgate.core.chains import Chain
-from swapgate.core.hedera_chains import HederaChain
-from swapgate.nodes.evm import EvmNode, Header
-from swapgate_router.evm.fees import HEADROOM
-from swapgate_router.evm.funds import Funds, read_funds
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import Spend
 from swapgate_router.pipeline.running import RunningOperation, Signal
 
 _REMEMBER_SECONDS = 300
-_LAG_SECONDS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class NonceCount:
-    """The chain's head, and how many of the wallet's transactions are mined."""
-
-    head: Header
-    mined: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Consumed:
-    nonce: int
-    tx_hash: str
-    block_number: int
-    noted_at: float
-
-
-class Lane(ABC):
+class Lane:
     """What the operations of one wallet on one chain share, whatever kind of chain it is."""
 
     def __init__(self, wallet: Address) -> None:
         self.wallet = wallet
         self.freed = Signal()
         self._flights: dict[str, RunningOperation] = {}
-
-    @property
-    @abstractmethod
-    def chain(self) -> Chain | HederaChain: ...
 
     def add(self, flight: RunningOperation) -> None:
         horizon = time.monotonic() - _REMEMBER_SECONDS
@@ -59,87 +29,3 @@ class Lane(ABC):
         """The open ones, and those that ended after `since`: a read begun then may not show their effects."""
         since = time.monotonic() if since is None else since
         return [f.operation for f in self._flights.values() if f.ended_at is None or f.ended_at > since]
-
-
-class EvmLane(Lane):
-    def __init__(self, node: EvmNode, wallet: Address) -> None:
-        super().__init__(wallet)
-        self.node = node
-        self.signing = asyncio.Lock()
-        """Held from taking a nonce until its transaction is sent, so that nonces go out in order."""
-        self.gas_left = 0
-        """Of the gas budget at the latest checks, in the native coin. It says only when to ask again."""
-        self._consumed: _Consumed | None = None
-        self._progress: tuple[float, asyncio.Task[NonceCount]] | None = None
-
-    @property
-    def chain(self) -> Chain:
-        return self.node.chain
-
-    async def read_funds(self, spend: Spend | None = None, calldata_bytes: int = 0) -> Funds:
-        """For a balance that is weighed against the operations in flight.
-
-        The count comes first: one from a later block would pass off a spend as already in the balance.
-        """
-        mined = await self.node.nonce(self.wallet) if self.operations() else 0
-        return replace(await read_funds(self.node, self.wallet, spend, calldata_bytes), mined_nonce=mined)
-
-    def is_near_gas_budget(self, cost: int) -> bool:
-        """Each operation in flight may have taken as much since the checks."""
-        return self.gas_left < HEADROOM * cost * max(len(self.operations()), 1)
-
-    def held_nonces(self) -> set[int]:
-        steps = (operation.pending_step for operation in self.operations())
-        return {step.nonce for step in steps if step and step.nonce is not None}
-
-    def note_consumed(self, nonce: int, tx_hash: str, block_number: int) -> None:
-        if self._consumed is None or nonce >= self._consumed.nonce:
-            self._consumed = _Consumed(nonce, tx_hash, block_number, time.monotonic())
-
-    async def free_nonce(self, funds: Funds) -> int:
-        """The lowest nonce that is neither used, nor pending at the node, nor held by an operation."""
-        nonce = funds.pending_nonce
-        if self._consumed and nonce <= self._consumed.nonce and self._consumed.noted_at < funds.read_at:
-            nonce = await self._outwait_lag(self._consumed)
-        if self._consumed:
-            nonce = max(nonce, self._consumed.nonce + 1)
-        held = self.held_nonces()
-        while nonce in held:
-            nonce += 1
-        return nonce
-
-    async def first_gap(self, below: int) -> int | None:
-        """The first nonce before `below` that nobody is going to use."""
-        pending = await self.node.nonce(self.wallet, "pending")
-        if self._consumed and pending <= self._consumed.nonce:
-            pending = await self._outwait_lag(self._consumed)
-        held = self.held_nonces()
-        start = max(pending, self._consumed.nonce + 1 if self._consumed else 0)
-        return next((nonce for nonce in range(start, below) if nonce not in held), None)
-
-    async def progress(self, max_age: float) -> NonceCount:
-        """Shared by all the wallet's pending transactions, so that twenty cost the node what one does."""
-        if self._progress is None or time.monotonic() - self._progress[0] > max_age:
-            self._progress = time.monotonic(), asyncio.create_task(self._read_progress())
-        return await asyncio.shield(self._progress[1])
-
-    async def _read_progress(self) -> NonceCount:
-        return NonceCount(*await asyncio.gather(self.node.header(), self.node.nonce(self.wallet)))
-
-    async def _outwait_lag(self, consumed: _Consumed) -> int:
-        """The node counts fewer transactions than were confirmed. It lags, or the chain has dropped some."""
-        until = time.monotonic() + _LAG_SECONDS
-        while True:
-            head = await self.node.header()
-            pending, receipt = await asyncio.gather(
-                self.node.nonce(self.wallet, "pending"), self.node.receipt(consumed.tx_hash)
-            )
-            # Only a chain that mines on demand can be rewound and stay so.
-            lags = head.number < consumed.block_number and self.chain.max_block_age_seconds
-            if lags or receipt or pending > consumed.nonce:
-                return pending
-            if time.monotonic() > until:
-                if self._consumed is consumed:
-                    self._consumed = None
-                return pending
-            await asyncio.sleep(_LAG_SECONDS / 6)

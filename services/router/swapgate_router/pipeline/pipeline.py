@@ -128,21 +128,10 @@ class Pipeline:
 
     async def _start(self, wait: Wait, asked_at: float) -> Operation:
         write = wait.write
-        lane, plan = await write.prepare()
-        chain = lane.chain
-        operation = Operation(
-            lane.wallet,
-            chain.name,
-            chain.chain_id,
-            chain.native,
-            plan,
-            write.request_id,
-            write.fingerprint,
-            write.agent,
-            wait.operation_id,
-            likeness=write.likeness,
-            asker=write.asker,
-        )
+        operation = await write.prepare()
+        operation.id, operation.request_id, operation.agent = wait.operation_id, write.request_id, write.agent
+        operation.fingerprint, operation.likeness = write.fingerprint, write.likeness
+        operation.asker = write.asker
         return await self._dispatcher.admit(operation, asked_at)
 
     async def _settled(self, operation: Operation, write: WriteRequest) -> Operation:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from swapgate.core.addresses import Address
 from swapgate_router.model.operation import Operation, State
-from swapgate_router.model.plan import Plan
-from swapgate_router.pipeline.lane import Lane
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +15,7 @@ class WriteRequest:
     trade in place of a quote's id. Two writes that share either are twins.
     `asker` is the kind of program and its agent's name, and `wallets` are all that its token covers.
     `beside` are the ids of the same program's other writes, which this is no retry of.
-    `prepare` runs only if the request is new.
+    `prepare` plans its operation, and runs only if the request is new.
     `is_answered` lets the caller go while the operation is still SUBMITTED.
     """
 
@@ -28,7 +26,7 @@ class WriteRequest:
     asker: str
     beside: frozenset[str]
     wallets: tuple[Address, ...] | None
-    prepare: Callable[[], Awaitable[tuple[Lane, Plan]]]
+    prepare: Callable[[], Awaitable[Operation]]
     is_answered: Callable[[Operation], bool] | None = None
 
     def is_twin_of(self, other: "WriteRequest") -> bool:

@@ -11,7 +11,6 @@ import grpc
 
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.tokens import Token
 from swapgate.runtime.channels import Endpoint, open_channel
@@ -21,6 +20,7 @@ from swapgate.v1.discovery_pb2 import ResolveTokenRequest
 from swapgate.v1.discovery_pb2_grpc import DiscoveryServiceStub
 from swapgate_router.routing.mirror import PoolFeed, Reply, outcome
 from swapgate_router.routing.order_flow import OrderFlow
+from swapgate_router.routing.route import AnyChain
 
 CATCH_UP_SECONDS = 5.0
 """How long, beyond two blocks' time, quotes wait for a block. After that the chain was evidently rewound."""
@@ -59,7 +59,7 @@ class DiscoveryLink:
             await asyncio.wait(mirror.tasks)
         await self._channel.close()
 
-    async def resolve(self, chain: Chain | HederaChain, query: str, *, substrings: bool) -> Resolved:
+    async def resolve(self, chain: AnyChain, query: str, *, substrings: bool) -> Resolved:
         key = (chain.name, query, substrings)
         if (known := self._tokens.get(key)) and known[0] > time.monotonic():
             return known[1]
@@ -85,7 +85,7 @@ class DiscoveryLink:
             self._mirrors[chain.name] = mirror
         return mirror
 
-    def flows(self, chain: Chain) -> Mapping[str, OrderFlow]:
+    def flows(self, chain: AnyChain) -> Mapping[str, OrderFlow]:
         return mirror.flows if (mirror := self._live(chain)) else {}
 
     def require_block(self, chain: Chain, number: int) -> None:
@@ -121,7 +121,7 @@ class DiscoveryLink:
         if self._wanted.get(name) is wanted:
             del self._wanted[name]
 
-    def _live(self, chain: Chain) -> PoolFeed | None:
+    def _live(self, chain: AnyChain) -> PoolFeed | None:
         mirror = self._mirrors.get(chain.name)
         return mirror if mirror and not mirror.failure else None
 

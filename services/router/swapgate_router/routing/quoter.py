@@ -1,20 +1,18 @@
 """Quotes from mirrored state. A warm one costs no node request, unless a pool with a hook is in its way."""
 
 import asyncio
-import secrets
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
 from swapgate.core.tokens import Token
@@ -26,13 +24,21 @@ from swapgate_router.routing.discovery_link import DiscoveryLink, Resolved
 from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
 from swapgate_router.routing.mirror import PoolFeed, outcome
 from swapgate_router.routing.refusals import no_route
-from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
+from swapgate_router.routing.route import (
+    QUOTE_SECONDS,
+    AnyChain,
+    ChainT,
+    Quote,
+    RouteHop,
+    RouteLeg,
+    RouteType,
+    Trade,
+)
 from swapgate_router.routing.searcher import Searcher
 from swapgate_router.routing.worker import Job
 
 log = structlog.get_logger()
 
-QUOTE_SECONDS = 30
 MAX_QUOTES = 16_384
 
 _MAX_ROUNDS = 16
@@ -52,7 +58,7 @@ class Quoter:
         self._discovery = DiscoveryLink(
             router_endpoint(settings, "discovery"), "learning" in settings.profiles
         )
-        self._quotes: OrderedDict[str, Quote] = OrderedDict()
+        self._quotes: OrderedDict[str, Quote[Any]] = OrderedDict()
         self._nodes: dict[str, EvmNode] = {}
 
     async def close(self) -> None:
@@ -61,11 +67,11 @@ class Quoter:
         for node in self._nodes.values():
             await node.close()
 
-    async def resolve(self, chain: Chain | HederaChain, query: str) -> Token:
+    async def resolve(self, chain: AnyChain, query: str) -> Token:
         """The token to act on, which a part of a symbol or name never gives."""
         return (await self._discovery.resolve(chain, query, substrings=False))[0]
 
-    async def look_up(self, chain: Chain | HederaChain, query: str) -> Resolved:
+    async def look_up(self, chain: AnyChain, query: str) -> Resolved:
         """The token to show. Where there is a substring match, the reply must carry its warning."""
         return await self._discovery.resolve(chain, query, substrings=True)
 
@@ -110,7 +116,7 @@ class Quoter:
                     raise
             await asyncio.sleep(0.1)
 
-    def keep(self, quote: Quote) -> Quote:
+    def keep(self, quote: Quote[ChainT]) -> Quote[ChainT]:
         """Let `recall` find the quote."""
         quotes = self._quotes
         quotes[quote.id] = quote
@@ -118,7 +124,7 @@ class Quoter:
             quotes.popitem(last=False)
         return quote
 
-    def vpin(self, quote: Quote) -> float | None:
+    def vpin(self, quote: Quote[AnyChain]) -> float | None:
         """Of each leg's most one-sided pool, weighted by the legs' shares. None if no pool has one yet."""
         flows, now = self._discovery.flows(quote.trade.chain), time.monotonic()
         total = shares = 0.0
@@ -128,7 +134,7 @@ class Quoter:
                 total, shares = total + max(values) * leg.amount_in, shares + leg.amount_in
         return total / shares if shares else None
 
-    def recall(self, quote_id: str) -> Quote:
+    def recall(self, quote_id: str) -> Quote[Any]:
         quote = self._quotes.get(quote_id.strip().lower())
         if quote is None or quote.expires_at <= time.time():
             message = (
@@ -246,9 +252,7 @@ def _swap_quote(trade: Trade, mirror: PoolFeed, found: SearchResult, plan: Price
         for each in (*ends.values(), trade.chain.native)
         if (price := found.usd_prices.get(wrapped if each.is_native else each.address))
     }
-    now = time.time()
     return Quote(
-        id=secrets.token_hex(16),
         trade=trade,
         routing=RouteType.CLASSIC,
         legs=legs,
@@ -261,8 +265,6 @@ def _swap_quote(trade: Trade, mirror: PoolFeed, found: SearchResult, plan: Price
         gas_cost=plan.gas_cost,
         usd_prices=usd_prices,
         block_number=head.block_number,
-        created_at=now,
-        expires_at=now + QUOTE_SECONDS,
         steps=plan.steps,
     )
 
@@ -271,9 +273,7 @@ def _wrap_quote(trade: Trade, mirror: PoolFeed, usd_per_wei: float | None, head:
     wraps = trade.token_in.is_native
     used = gas.DEPOSIT if wraps else gas.WITHDRAW
     tokens = (trade.token_in.address, trade.token_out.address)
-    now = time.time()
     return Quote(
-        id=secrets.token_hex(16),
         trade=trade,
         routing=RouteType.WRAP if wraps else RouteType.UNWRAP,
         legs=(),
@@ -286,6 +286,4 @@ def _wrap_quote(trade: Trade, mirror: PoolFeed, usd_per_wei: float | None, head:
         gas_cost=used * mirror.gas_price + gas.PAYMENT_BYTES * mirror.data_fee_per_byte,
         usd_prices=dict.fromkeys(tokens, Fraction(usd_per_wei * 10**18)) if usd_per_wei else {},
         block_number=head.block_number,
-        created_at=now,
-        expires_at=now + QUOTE_SECONDS,
     )

@@ -1,20 +1,33 @@
 """A trade, its route and its quote. The journal stores `RouteHop` and `RouteLeg`, so they are a format."""
 
-from dataclasses import dataclass
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from typing import cast
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain, OrderType
+from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Pool, Version
 from swapgate.protocols.uniswapx_orders import Order
 from swapgate_router.routing.messages import RouteStep
 
+QUOTE_SECONDS = 30
 ALL_VERSIONS: frozenset[Version] = frozenset({2, 3, 4})
+
+AnyChain = Chain | HederaChain
+if TYPE_CHECKING:  # a default, which makes a bare `Trade` an EVM one, needs Python 3.13 at run time
+    from typing_extensions import TypeVar as DefaultedTypeVar
+
+    ChainT = DefaultedTypeVar("ChainT", bound=AnyChain, default=Chain, covariant=True)
+else:
+    ChainT = TypeVar("ChainT")
 
 
 class RouteType(StrEnum):
@@ -66,13 +79,13 @@ class RouteLeg:
 
 
 @dataclass(frozen=True, slots=True)
-class Trade:
+class Trade(Generic[ChainT]):
     """What a caller asks for, resolved. `amount` is the input, or unless `exact_in` the output.
 
     A `gasless` trade must be a UniswapX order. One with `substring_matches` may be quoted, and never made.
     """
 
-    chain: Chain
+    chain: ChainT
     token_in: Token
     token_out: Token
     amount: int
@@ -92,6 +105,16 @@ class Trade:
             return max(1, amount_out * (BPS - self.slippage_bps) // BPS)
         return amount_in * (BPS + self.slippage_bps) // BPS
 
+    def net(
+        self, amount_in: int, amount_out: int, gas_cost: int, usd: Mapping[Address, Fraction]
+    ) -> Fraction:
+        """What it gives after gas, in the token of its loose side. Gas counts where both have a price."""
+        token, gas = self.token_out if self.exact_in else self.token_in, Fraction()
+        if usd.get(NATIVE) and usd.get(token.address):
+            gas = Fraction(gas_cost * 10**token.decimals, 10**self.chain.native.decimals)
+            gas *= usd[NATIVE] / usd[token.address]
+        return (amount_out if self.exact_in else -amount_in) - gas
+
     def meets(self, amount: int, limit: int) -> bool:
         """Whether this much on the loose side is as good as the limit, or better."""
         return amount >= limit if self.exact_in else amount <= limit
@@ -108,7 +131,7 @@ class ApiOffer:
 
 
 @dataclass(frozen=True, slots=True)
-class Quote:
+class Quote(Generic[ChainT]):
     """A trade, priced at one block.
 
     `legs` come largest first, and are empty for a wrap or an unwrap. `limit` is the least output or the
@@ -120,8 +143,7 @@ class Quote:
     An `offer` makes it the Trading API's quote, and a `note` says why that API's could not be used.
     """
 
-    id: str
-    trade: Trade
+    trade: Trade[ChainT]
     routing: RouteType
     legs: tuple[RouteLeg, ...]
     amount_in: int
@@ -133,12 +155,16 @@ class Quote:
     gas_cost: int
     usd_prices: dict[Address, Fraction]
     block_number: int
-    created_at: float
-    expires_at: float
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    created_at: float = field(default_factory=time.time)
     steps: tuple[RouteStep, ...] = ()
     offer: ApiOffer | None = None
     note: str = ""
     impact_measured: bool = True  # not where the API quoted and we have no route of our own
+
+    @property
+    def expires_at(self) -> float:
+        return self.created_at + QUOTE_SECONDS
 
     @property
     def source(self) -> Source:

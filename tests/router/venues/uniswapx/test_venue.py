@@ -8,10 +8,10 @@ import pytest
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.config import build_settings
-from swapgate_router.model.plan import OrderOptions
 from swapgate_router.routing.route import ApiOffer, Trade
-from swapgate_router.venues.pools.venue import SwapSpec
+from swapgate_router.venues.swaps import SwapSpec
 from swapgate_router.venues.trading_api.clients import ApiTrade, TradingApiClient
+from swapgate_router.venues.uniswapx.records import OrderOptions
 from swapgate_router.venues.uniswapx.venue import OrderVenue
 
 WALLET = "0x" + "11" * 20

@@ -1,17 +1,75 @@
-"""Allowances that a caller asks for by name: approvals and permits."""
+"""Approvals and Permit2 permits on an EVM chain."""
 
+import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from swapgate.core.addresses import Address, checksummed, parse_address
-from swapgate.core.amounts import format_amount, format_units
+from swapgate.core.addresses import Address, checksummed, is_address, parse_address
+from swapgate.core.amounts import format_amount, parse_amount
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import erc20, permit2
+from swapgate.protocols.abi import MAX_UINT256
 from swapgate_router.evm.allowances import approval_calls
-from swapgate_router.model.plan import DEFAULT_SECONDS, ApprovalTerms, PermitTerms, Plan
+from swapgate_router.evm.terms import PermitTerms
+from swapgate_router.model.plan import ApprovalTerms, Plan
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.allowances.allowances import (
+    AllowanceReport,
+    Allowances,
+    approval_plan,
+    asks_unlimited,
+    require_token,
+)
+
+
+@dataclass(frozen=True)
+class EvmAllowances(Allowances):
+    """A token's own allowances, with Permit2's on top."""
+
+    node: EvmNode
+    quoter: Quoter
+
+    async def read(
+        self, signer: SignerClient, owner: str, token: str, spender: str, needed: str
+    ) -> AllowanceReport:
+        node, chain, contract = self.node, self.node.chain, self.node.chain.contracts.permit2
+        to = read_spender(chain, spender, contract)
+        found, _ = resolved = await self.quoter.look_up(chain, token)
+        least = parse_amount(needed, found) if needed.strip() else 1
+        holder, amount, permit = await signer.owner(owner, "owner"), MAX_UINT256, None
+        if not found.is_native:
+            amount, permit = await asyncio.gather(
+                node.read(erc20.ALLOWANCE.read(found.address, holder, to)),
+                node.read(permit2.allowance(contract, holder, found.address, chain.router)),
+            )
+        is_unlimited = amount >= erc20.UNLIMITED_FROM
+        return AllowanceReport(
+            resolved, holder, to, spender_label(chain, to), amount, is_unlimited, least, permit
+        )
+
+    async def plan(self, wallet: Address, token: str, spender: str, amount: str) -> Plan:
+        node, chain = self.node, self.node.chain
+        to, found = read_spender(chain, spender, chain.contracts.permit2), await self._token(token, amount)
+        units = MAX_UINT256 if asks_unlimited(amount) else parse_amount(amount, found, allow_zero=True)
+        require_token(found)
+        current = await node.read(erc20.ALLOWANCE.read(found.address, wallet, to))
+        calls = await approval_calls(node, wallet, found.address, to, units, current)
+        return approval_plan(ApprovalTerms(found, to, units), _named(chain, to), calls=tuple(calls))
+
+    async def _token(self, text: str, amount: str) -> Token:
+        """A revocation by address needs nothing of discovery, so it works while that is down."""
+        try:
+            return await self.quoter.resolve(self.node.chain, text)
+        except SwapgateError as error:
+            if error.code is not Code.UPSTREAM_UNAVAILABLE or amount.strip() != "0" or not is_address(text):
+                raise
+            address = parse_address(text, "token")
+            return Token(address, checksummed(address), decimals=0, listed=False)
 
 
 def read_spender(chain: Chain, text: str, default: Address) -> Address:
@@ -24,25 +82,6 @@ def spender_label(chain: Chain, spender: Address) -> str:
     return {chain.contracts.permit2: "Permit2", **routers}.get(spender, "")
 
 
-def allowance_text(units: int, token: Token) -> str:
-    return "unlimited" if units >= erc20.UNLIMITED_FROM else format_units(units, token.decimals)
-
-
-async def approval_plan(node: EvmNode, wallet: Address, terms: ApprovalTerms) -> Plan:
-    token, spender = terms.token, _named(node.chain, terms.spender)
-    _require_erc20(token)
-    current = await node.read(erc20.ALLOWANCE.read(token.address, wallet, terms.spender))
-    approve = f"Let {spender} spend {allowance_text(terms.amount, token)} {token.symbol}"
-    return Plan(
-        terms=terms,
-        identity=f"approve {token.address} {terms.spender} {terms.amount}",
-        summary=approve if terms.amount else f"Revoke the {token.symbol} allowance of {spender}",
-        seconds=DEFAULT_SECONDS,
-        deadline=int(time.time()) + DEFAULT_SECONDS,
-        calls=tuple(await approval_calls(node, wallet, token.address, terms.spender, terms.amount, current)),
-    )
-
-
 async def permit_plan(
     node: EvmNode,
     wallet: Address,
@@ -53,7 +92,7 @@ async def permit_plan(
 ) -> Plan:
     tokens, address = tuple(token for token, _ in amounts), node.chain.contracts.permit2
     for token in tokens:
-        _require_erc20(token)
+        require_token(token)
         if tokens.count(token) > 1:
             raise SwapgateError(
                 Code.INVALID_ARGUMENT, f"tokens: {token.symbol} stands twice. Give one amount."
@@ -78,10 +117,3 @@ async def permit_plan(
 
 def _named(chain: Chain, spender: Address) -> str:
     return spender_label(chain, spender) or checksummed(spender)
-
-
-def _require_erc20(token: Token) -> None:
-    if token.is_native:
-        raise SwapgateError(
-            Code.INVALID_ARGUMENT, f"token: {token.symbol} is the native coin, and needs no allowance."
-        )

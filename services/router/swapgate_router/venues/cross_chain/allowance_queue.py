@@ -2,16 +2,19 @@
 
 from swapgate.core.addresses import Address
 from swapgate_router.model.operation import Operation, State
+from swapgate_router.venues.cross_chain.records import IntentOperation
 
 
-def goes_first(other: Operation, operation: Operation) -> bool:
+def goes_first(other: Operation, operation: IntentOperation) -> bool:
     """A plan keeps its turn from its grant until its trade is mined, unless it waits for the operator."""
     if other is operation or operation.stage_steps or not (needed := _allowance(operation)):
         return False
-    return _allowance(other) == needed and _rank(other) < _rank(operation)
+    return (
+        isinstance(other, IntentOperation) and _allowance(other) == needed and _rank(other) < _rank(operation)
+    )
 
 
-def began_first(other: Operation, operation: Operation) -> bool:
+def began_first(other: Operation, operation: IntentOperation) -> bool:
     """Whether the other took the turn while this one was choosing its first step, which is not yet saved."""
     if other is operation or len(operation.stage_steps) != 1 or not operation.pending_step:
         return False
@@ -20,15 +23,19 @@ def began_first(other: Operation, operation: Operation) -> bool:
 
 def _allowance(operation: Operation) -> tuple[Address, bool] | None:
     """The token, and whether it is the SpokePool that draws it."""
-    plan, intent = operation.plan, operation.plan.intent
-    if not intent or operation.state is not State.SUBMITTED or intent.is_in_bridge or plan.cross_order:
+    if not isinstance(operation, IntentOperation) or operation.state is not State.SUBMITTED:
         return None
-    if intent.held.token.is_native or not (plan.calls or intent.grants):
+    plan, intent = operation.plan, operation.intent
+    if (
+        intent.is_in_bridge
+        or plan.cross_order
+        or intent.held.token.is_native
+        or not (plan.calls or intent.grants)
+    ):
         return None
     is_exact = intent.move.is_bridge or intent.api_plan
     return (intent.held.token.address, intent.move.is_bridge) if is_exact else None
 
 
-def _rank(operation: Operation) -> tuple[bool, bool, float, str]:
-    assert operation.plan.intent is not None
-    return not operation.stage_steps, not operation.plan.intent.grants, operation.created_at, operation.id
+def _rank(operation: IntentOperation) -> tuple[bool, bool, float, str]:
+    return not operation.stage_steps, not operation.intent.grants, operation.created_at, operation.id

@@ -9,24 +9,22 @@ from swapgate.core.amounts import format_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.protocols import across
 from swapgate_router.evm.allowances import APPROVAL_GAS
-from swapgate_router.evm.checks import EvmChecks, EvmEvidence, judge_within_budget
+from swapgate_router.evm.balance import check_balance, check_far_gas, gas_cost
+from swapgate_router.evm.checks import EvmChecks, EvmEvidence, ToSign, judge_within_budget
 from swapgate_router.evm.fee_cap import in_wei, is_fee_refusal
-from swapgate_router.evm.fees import HEADROOM, GasFees, with_buffer
+from swapgate_router.evm.fees import HEADROOM
 from swapgate_router.evm.funds import Funds
-from swapgate_router.evm.networks import EvmNetworks
-from swapgate_router.evm.sender import new_transaction
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.simulation import simulation_error
 from swapgate_router.evm.simulator import SimulatedCalls
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
-from swapgate_router.pipeline.balance import check_balance, check_far_gas, gas_cost
 from swapgate_router.pipeline.guards import check_slippage
-from swapgate_router.pipeline.lane import EvmLane
-from swapgate_router.signer_client import Judgement, SignerClient
+from swapgate_router.signer_client import Judgement
 from swapgate_router.venues.cross_chain import stages
-from swapgate_router.venues.cross_chain.venue import IntentVenue
+from swapgate_router.venues.cross_chain.records import DEPOSIT, IntentOperation, StagePlan
 
-_TRADES = (StepName.SWAP, StepName.DEPOSIT)
+_TRADES = (StepName.SWAP, DEPOSIT)
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class StageEvidence(EvmEvidence):
     rehearsal_error: SwapgateError | None = None
 
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
-        plan, intent = operation.plan, operation.plan.intent
-        assert intent is not None
+        assert isinstance(operation, IntentOperation)
+        plan, intent = operation.plan, operation.intent
         # An allowance comes first, and the trade must be payable too.
         if not isinstance(plan.terms, SwapTerms):
             plan = replace(plan, terms=stages.whole_terms(intent))
@@ -57,6 +55,7 @@ class StageEvidence(EvmEvidence):
 
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         """True only where the very calls of the whole intent were run."""
+        assert isinstance(plan, StagePlan)
         is_deposit = stages.planned_deposit(plan) is not None
         ran = not is_deposit and super().check_simulation(plan, tolerance_bps)
         if self.rehearsal_error:
@@ -65,23 +64,18 @@ class StageEvidence(EvmEvidence):
 
 
 class IntentChecks(EvmChecks):
-    def __init__(self, signer: SignerClient, networks: EvmNetworks, venue: IntentVenue) -> None:
-        super().__init__(signer, networks.simulator, {"swap": venue, "approval": venue})
-        self._networks = networks
-
     async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
         clearance = await super().clear(operation, lane, began)
-        intent = operation.plan.intent
-        assert intent is not None
-        if not operation.steps:
-            intent.checks_passed = operation.checks_passed
+        if isinstance(operation, IntentOperation) and not operation.steps:
+            operation.intent.checks_passed = operation.checks_passed
         return clearance
 
     async def _gather(self, operation: Operation, lane: EvmLane) -> StageEvidence:
+        assert isinstance(operation, IntentOperation)
         own = await super()._gather(operation, lane)
         later, far = [], None
         for chain in dict.fromkeys(each.chain for each in operation.plan.ahead):
-            calls = [call for each in operation.plan.ahead if each.chain == chain for call in each.calls]
+            calls = operation.plan.later_calls(chain)
             if chain == operation.chain:
                 later = calls
             else:
@@ -101,11 +95,11 @@ class IntentChecks(EvmChecks):
         return await super()._put_on_record(operation, lane, evidence)
 
     async def _look_ahead(
-        self, operation: Operation, lane: EvmLane, clearance: StageEvidence
+        self, operation: IntentOperation, lane: EvmLane, clearance: StageEvidence
     ) -> StageEvidence:
         """The operator is asked about a stage when its turn comes, so that is no refusal here."""
         runs: list[tuple[EvmLane, Funds, Sequence[PlannedCall]]] = []
-        signed = [each for each in clearance.calls if each.name is not StepName.PERMIT]
+        signed = [each for each in clearance.calls if each.name != StepName.PERMIT]
         if operation.plan.cross_order and _may_lack_gas(operation, clearance):
             # Its opening cannot be judged before the order is signed, and by then it is too late to ask.
             deposit = (await _plain_deposit(operation.plan, lane))[-1]
@@ -113,7 +107,7 @@ class IntentChecks(EvmChecks):
         if clearance.later:
             runs.append((lane, clearance.funds, [*signed, *clearance.later]))
         for where, funds, calls in (*runs, *filter(None, [clearance.far])):
-            ask = partial(self._judge_calls, where, calls)
+            ask = partial(self._judge, where, calls, None)
             judgement, budgeted = await judge_within_budget(ask, calls, funds)
             if refusals := _binding(judgement):
                 refused = replace(clearance.judgement, refusals=refusals)
@@ -124,28 +118,16 @@ class IntentChecks(EvmChecks):
                 clearance = replace(clearance, far=(where, budgeted, calls))
         return clearance
 
-    async def _judge_calls(
-        self, lane: EvmLane, calls: Sequence[PlannedCall], fees: GasFees, operation_id: str = ""
-    ) -> Judgement:
-        chain_id = lane.chain.chain_id
-        txs = [new_transaction(chain_id, 0, each.call, with_buffer(each.gas), fees) for each in calls]
-        return await self._signer.judge(operation_id, lane.wallet, chain_id, txs)
-
-    async def _ask_signer(
-        self, operation: Operation, calls: Sequence[PlannedCall], fees: GasFees, on_record: bool
-    ) -> Judgement:
-        if not (order := operation.plan.cross_order):
-            return await super()._ask_signer(operation, calls, fees, on_record)
-        chain_id = operation.chain_id
-        approvals = [new_transaction(chain_id, 0, c.call, with_buffer(c.gas), fees) for c in calls[:-1]]
-        return await self._signer.judge(
-            operation.id if on_record else "", operation.wallet, chain_id, approvals, order
-        )
+    def _to_sign(self, operation: Operation, calls: Sequence[PlannedCall]) -> ToSign:
+        plan = operation.plan
+        assert isinstance(plan, StagePlan)
+        return (calls[:-1], plan.typed_data) if plan.cross_order else (calls, None)
 
     async def _simulate(
         self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall]
     ) -> SimulatedCalls | SwapgateError | None:
         """A deposit buys nothing on this chain, so `_rehearse` runs it."""
+        assert isinstance(operation.plan, StagePlan)
         return (
             None
             if stages.planned_deposit(operation.plan)
@@ -153,23 +135,26 @@ class IntentChecks(EvmChecks):
         )
 
     async def _rehearse(
-        self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall], later: Sequence[PlannedCall]
+        self,
+        operation: IntentOperation,
+        lane: EvmLane,
+        calls: Sequence[PlannedCall],
+        later: Sequence[PlannedCall],
     ) -> SwapgateError | None:
         """Run the calls up to the deposit. An order is unsigned, so its plain deposit stands in."""
-        plan, intent = operation.plan, operation.plan.intent
-        assert intent is not None
+        plan, intent = operation.plan, operation.intent
         if (deposit := stages.planned_deposit(plan)) and plan.cross_order:
             calls = await _plain_deposit(plan, lane)
         elif not deposit:
             # A rehearsed swap has neither its allowance nor, after another, an exact input.
-            if not later or any(each.name is StepName.SWAP for each in later):
+            if not later or any(each.name == StepName.SWAP for each in later):
                 return None
             if not any(each.name in _TRADES for each in calls):
                 return None
             calls = [*calls, *_at_the_floor(later, plan)]
         held = intent.held
         try:
-            result = await self._simulator(lane.chain).run(
+            result = await self._networks.simulator(lane.chain).run(
                 lane.wallet, [each.call for each in calls], [(held.token.address, lane.wallet)]
             )
         except SwapgateError as error:
@@ -182,7 +167,7 @@ class IntentChecks(EvmChecks):
         return None
 
 
-async def _plain_deposit(plan: Plan, lane: EvmLane) -> Sequence[PlannedCall]:
+async def _plain_deposit(plan: StagePlan, lane: EvmLane) -> Sequence[PlannedCall]:
     """The approval and the deposit that do what the plan's order does."""
     deposit = stages.planned_deposit(plan)
     assert deposit is not None

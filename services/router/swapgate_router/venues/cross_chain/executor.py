@@ -1,37 +1,46 @@
-"""Carries out intents, with the EVM executor's lanes, nonces and approvals."""
+"""Takes an intent from chain to chain: stages on the first, the bridge, and stages on the second."""
 
 from functools import partial
 
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.executor import EvmExecutor
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.pipeline.driver import keep_moving
 from swapgate_router.pipeline.executor import Begin
-from swapgate_router.pipeline.lane import EvmLane
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.cross_chain.bridge import BridgeFollower
 from swapgate_router.venues.cross_chain.checks import IntentChecks
-from swapgate_router.venues.cross_chain.driver import IntentDriver
+from swapgate_router.venues.cross_chain.records import FILL, IntentOperation
+from swapgate_router.venues.cross_chain.stage_driver import StageDriver
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 
 
 class IntentExecutor(EvmExecutor):
-    def __init__(self, networks: EvmNetworks, signer: SignerClient, venue: IntentVenue) -> None:
-        super().__init__(networks, signer, {"swap": venue})
-        self.checks, self._venue = IntentChecks(signer, networks, venue), venue
+    """Carries out intents, with the EVM executor's lanes, nonces and approvals."""
 
-    def driver(
+    def __init__(self, networks: EvmNetworks, signer: SignerClient, venue: IntentVenue) -> None:
+        venues, self._venue = {"swap": venue, "approval": venue}, venue
+        super().__init__(networks, signer, venues, IntentChecks, partial(StageDriver, networks=networks))
+
+    async def drive(
         self, flight: RunningOperation, lane: EvmLane, clearance: EvmEvidence | None, begin: Begin
-    ) -> IntentDriver:
-        return IntentDriver(
-            flight=flight,
-            lane=lane,
-            checks=self.checks,
-            clearance=clearance,
-            venue=self._venue,
-            signer=self._signer,
-            private=self._networks.private_node(lane.chain),
-            fill_gap=partial(self._fill_gap, begin, lane),
-            intents=self._venue,
-            networks=self._networks,
-            fill_gap_in=partial(self._fill_gap, begin),
-        )
+    ) -> None:
+        operation, stages_on = flight.operation, partial(self._driver, flight, begin)
+        assert isinstance(operation, IntentOperation)
+        bridge = BridgeFollower(flight, operation, lane, self._networks, self._venue)
+        drivers = {operation.chain: stages_on(lane, clearance)}
+
+        async def move() -> None:
+            if ending := operation.intent.ending:
+                await bridge.outlast_order(*ending)
+            elif (step := operation.pending_step) and step.name == FILL:
+                await bridge.await_fill(step)
+            elif driver := drivers.get(operation.chain):
+                await driver.move()
+            else:
+                drivers[operation.chain] = stages_on(self.lane(operation), None)
+
+        await keep_moving(flight, move)
+        await self._venue.api.keep_posted(operation.intent)

@@ -10,11 +10,11 @@ from swapgate.protocols.abi import Log
 from swapgate.protocols.across import Deposit, Fill, FillStatus, Relay
 from swapgate.protocols.erc7683 import GaslessCrossChainOrder
 from swapgate.protocols.uniswapx import nonce_used
+from swapgate_router.evm.history import confirmed_head
 from swapgate_router.evm.log_search import blocks_around
 from swapgate_router.venues.cross_chain.logs import FoundLog, LogScan
 from swapgate_router.venues.cross_chain.records import BridgeDeposit
 from swapgate_router.venues.cross_chain.stages import spoke_pool
-from swapgate_router.venues.uniswapx.outcome import confirmed_head
 
 _REORG_BLOCKS = 3
 _REQUESTS = 50

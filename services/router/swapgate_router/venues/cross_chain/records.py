@@ -1,12 +1,23 @@
 """A cross-chain swap as the journal holds it: one operation, whose plan is that of its present stage."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
+from typing import Any, Self
+
+from pydantic import model_serializer, model_validator
 
 from swapgate.core.addresses import Address
 from swapgate.core.tokens import Token
+from swapgate.protocols.abi import to_hex
 from swapgate.protocols.across import Relay
+from swapgate.v1 import signer_pb2
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, PlannedCall
+
+INTENTS = "intents"
+CROSS_ORDER, DEPOSIT, FILL = "order", "deposit", "fill"
 
 
 class IntentPath(StrEnum):
@@ -122,3 +133,55 @@ class Intent:
 
     def payee(self, index: int, wallet: Address) -> Address:
         return self.recipient if index == len(self.moves) - 1 else wallet
+
+
+@dataclass(frozen=True, slots=True)
+class LaterStage:
+    """What a later stage is expected to send on a chain. It is judged in advance, and never signed."""
+
+    chain: str
+    calls: tuple[PlannedCall, ...]
+
+
+@dataclass(frozen=True)
+class StagePlan(Plan):
+    """The plan of one stage of an intent. An encoded ERC-7683 `cross_order` is signed before its opening."""
+
+    is_stage = True
+    executor: str = INTENTS
+    cross_order: bytes = b""
+    ahead: tuple[LaterStage, ...] = ()
+
+    @property
+    def typed_data(self) -> signer_pb2.CrossChainOrder:
+        return signer_pb2.CrossChainOrder(encoded_order=to_hex(self.cross_order))
+
+    def later_calls(self, chain: str) -> list[PlannedCall]:
+        return [call for stage in self.ahead if stage.chain == chain for call in stage.calls]
+
+
+@dataclass
+class IntentOperation(Operation):
+    """An operation that carries out an intent. The stored JSON has the `intent` inside the plan."""
+
+    plan: StagePlan
+    intent: Intent = field(kw_only=True)
+
+    @classmethod
+    def reads(cls, record: Mapping[str, Any]) -> bool:
+        return bool(record["plan"].get("intent"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_stored(cls, record: Any) -> Any:
+        return record | {"intent": record["plan"]["intent"]}
+
+    @model_serializer(mode="wrap")
+    def _to_stored(self, serialize: Callable[[Self], dict[str, Any]]) -> Any:
+        record = serialize(self)
+        record["plan"]["intent"] = record.pop("intent")
+        return record
+
+    @property
+    def may_have_traded(self) -> bool:
+        return super().may_have_traded or bool(self.intent.crossing or self.intent.untraced)

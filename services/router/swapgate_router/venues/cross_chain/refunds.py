@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from swapgate.core.addresses import Address
 from swapgate.protocols import across, erc20
 from swapgate.protocols.abi import Log
+from swapgate_router.evm.history import confirmed_head, transfers
 from swapgate_router.evm.log_search import blocks_around
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.model.operation import Operation, State
 from swapgate_router.pipeline.journal import Journal, JournalFilter
 from swapgate_router.venues.cross_chain.logs import LogScan
-from swapgate_router.venues.cross_chain.records import BridgeDeposit
-from swapgate_router.venues.pools.swap_logs import transfers
-from swapgate_router.venues.uniswapx.outcome import confirmed_head
+from swapgate_router.venues.cross_chain.records import BridgeDeposit, IntentOperation
 
 _REQUESTS = 40
 _LAG_SECONDS = 30
@@ -37,18 +36,19 @@ class Refunds:
         self._networks, self._journal = networks, journal
         self._searching = asyncio.Lock()
 
-    async def look(self, operation: Operation) -> tuple[Operation, bool]:
+    async def look(self, operation: IntentOperation) -> tuple[IntentOperation, bool]:
         """The operation as it now stands, and whether the search has reached the chain's head.
 
         A refund names no deposit, and sums all that a bundle owes the wallet. So it is the first transfer
         from the SpokePool after the deadline that covers the deposit, and is not plainly another's.
         """
         async with self._searching:
-            operation = await self._journal.get(operation.id) or operation
-            crossing = operation.plan.intent.crossing if operation.plan.intent else None
+            if isinstance(latest := await self._journal.get(operation.id), IntentOperation):
+                operation = latest
+            crossing = operation.intent.crossing
             if crossing is None or not crossing.expired or crossing.refund_tx_hash:
                 return operation, True
-            node, deposit = self._networks.node(self._networks.chain(operation.chain)), crossing.relay.deposit
+            node, deposit = self._networks.named(operation.chain), crossing.relay.deposit
             head, others = await confirmed_head(node), await self._others(operation, deposit.input_token)
             if not crossing.refund_from:
                 around = await blocks_around(node, deposit.fill_deadline, crossing.block_number, head)
@@ -78,6 +78,6 @@ class Refunds:
         only = JournalFilter(wallets=(operation.wallet,), chain_id=operation.chain_id, state=State.EXPIRED)
         expired, _ = await self._journal.page(only, _PAGE, 0)
         crossings = (
-            each.plan.intent.crossing for each in expired if each.plan.intent and each.id != operation.id
+            e.intent.crossing for e in expired if isinstance(e, IntentOperation) and e.id != operation.id
         )
         return [each for each in crossings if each and each.paid.token.address == token]

@@ -15,20 +15,10 @@ from swapgate.protocols import across, erc20, erc7683
 from swapgate.protocols.abi import Call
 from swapgate.protocols.across import Deposit
 from swapgate_router.evm import allowances
-from swapgate_router.model.plan import (
-    DEFAULT_SECONDS,
-    LaterStage,
-    Plan,
-    PlannedCall,
-    Spend,
-    StepName,
-    SwapTerms,
-)
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, PlannedCall, Spend, StepName, SwapTerms
 from swapgate_router.routing.route import RouteType, Source
 from swapgate_router.signer_client import OperatorApproval
-from swapgate_router.venues.cross_chain.records import Intent, IntentPath
-
-INTENTS = "intents"
+from swapgate_router.venues.cross_chain.records import DEPOSIT, Intent, IntentPath, LaterStage, StagePlan
 
 _DEPOSIT_GAS = 130_000
 _OPEN_GAS = 260_000
@@ -75,33 +65,24 @@ def whole_terms(intent: Intent) -> SwapTerms:
     )
 
 
-def resting(intent: Intent, deadline: int) -> Plan:
+def resting(intent: Intent, deadline: int) -> StagePlan:
     """Sends nothing and holds no funds."""
     paid, wanted = intent.paid, intent.wanted
     tokens = f"{paid.token.address} {wanted.token.address}"
-    return Plan(
+    return StagePlan(
         terms=whole_terms(intent),
         identity=f"intent {tokens} {paid.amount} {wanted.chain} {intent.recipient}",
         summary=f"Swap {format_amount(paid.amount, paid.token)} for {wanted.token.symbol} on {wanted.chain}",
         seconds=0,
         deadline=deadline,
         usd_prices=intent.usd_prices.get(paid.chain, {}),
-        executor=INTENTS,
-        intent=intent,
     )
 
 
-def staged(intent: Intent, plan: Plan, ahead: list[LaterStage]) -> Plan:
+def staged(intent: Intent, plan: Plan, ahead: list[LaterStage]) -> StagePlan:
     """An ordinary plan as the intent's next stage."""
     whole = resting(intent, 0)
-    return replace(
-        plan,
-        identity=whole.identity,
-        summary=whole.summary,
-        executor=INTENTS,
-        intent=intent,
-        ahead=tuple(ahead),
-    )
+    return StagePlan.extending(plan, identity=whole.identity, summary=whole.summary, ahead=tuple(ahead))
 
 
 def as_approved(output: int, at_par: int, approval: OperatorApproval | None) -> int:
@@ -114,7 +95,7 @@ def deposit_calls(call: Call, deposit: Deposit, for_order: bool = False) -> tupl
     """With an approval of just this amount. A deposit that stands in for an order has the order's gas."""
     approval = erc20.APPROVE.call(deposit.input_token, call.to, deposit.input_amount)
     approvals = [] if call.value else [PlannedCall(StepName.APPROVAL, approval, allowances.APPROVAL_GAS)]
-    return *approvals, PlannedCall(StepName.DEPOSIT, call, _OPEN_GAS if for_order else _DEPOSIT_GAS)
+    return *approvals, PlannedCall(DEPOSIT, call, _OPEN_GAS if for_order else _DEPOSIT_GAS)
 
 
 async def approvals(
@@ -124,8 +105,8 @@ async def approvals(
     return await allowances.approval_calls(node, wallet, token, spender, amount, standing)
 
 
-async def deposit_stage(node: EvmNode, intent: Intent, call: Call, deposit: Deposit) -> Plan:
-    calls = *await pool_approvals(node, intent, deposit), PlannedCall(StepName.DEPOSIT, call, _DEPOSIT_GAS)
+async def deposit_stage(node: EvmNode, intent: Intent, call: Call, deposit: Deposit) -> StagePlan:
+    calls = *await pool_approvals(node, intent, deposit), PlannedCall(DEPOSIT, call, _DEPOSIT_GAS)
     return _bridging(intent, deposit, calls, Spend(intent.held.token, deposit.input_amount))
 
 
@@ -140,7 +121,7 @@ async def pool_approvals(node: EvmNode, intent: Intent, deposit: Deposit) -> lis
     return await allowances.approval_calls(node, wallet, token, pool, deposit.input_amount, standing)
 
 
-def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposit) -> Plan:
+def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposit) -> StagePlan:
     """The call lacks the order's signature until that is made."""
     data = erc7683.AcrossOrderData(
         deposit.input_token,
@@ -165,16 +146,16 @@ def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposi
     return with_signature(replace(plan, cross_order=erc7683.encode_order(order)), bytes(65))
 
 
-def with_signature(plan: Plan, signature: bytes) -> Plan:
+def with_signature(plan: StagePlan, signature: bytes) -> StagePlan:
     call = erc7683.open_for(erc7683.decode_order(plan.cross_order), signature)
-    return replace(plan, calls=(PlannedCall(StepName.DEPOSIT, call, _OPEN_GAS),))
+    return replace(plan, calls=(PlannedCall(DEPOSIT, call, _OPEN_GAS),))
 
 
-def planned_deposit(plan: Plan) -> Deposit | None:
+def planned_deposit(plan: StagePlan) -> Deposit | None:
     """An order's has its open deadline for a quote time."""
     if plan.cross_order:
         return erc7683.as_deposit(erc7683.decode_order(plan.cross_order))
-    is_deposit = plan.calls and plan.calls[-1].name is StepName.DEPOSIT
+    is_deposit = plan.calls and plan.calls[-1].name == DEPOSIT
     return across.decode_deposit(plan.calls[-1].call.data) if is_deposit else None
 
 
@@ -189,7 +170,7 @@ def require_floor(intent: Intent, index: int, amount: int) -> None:
         )
 
 
-def _bridging(intent: Intent, deposit: Deposit, calls: tuple[PlannedCall, ...], spend: Spend) -> Plan:
+def _bridging(intent: Intent, deposit: Deposit, calls: tuple[PlannedCall, ...], spend: Spend) -> StagePlan:
     move, seconds = intent.move, stage_seconds(intent)
     terms = replace(
         whole_terms(intent),

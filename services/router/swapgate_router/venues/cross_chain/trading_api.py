@@ -14,10 +14,8 @@ from swapgate.protocols import across, erc20
 from swapgate.protocols.abi import Call
 from swapgate.protocols.uniswapx_json import read_address, read_number
 from swapgate_router.evm import allowances
-from swapgate_router.evm.fees import GasFees
 from swapgate_router.evm.funds import read_funds
 from swapgate_router.evm.networks import EvmNetworks
-from swapgate_router.evm.sender import new_transaction
 from swapgate_router.model.plan import ApprovalTerms, Plan, Spend, StepName
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Trade
@@ -27,7 +25,8 @@ from swapgate_router.venues.cross_chain.across_api import BridgeRoute
 from swapgate_router.venues.cross_chain.records import ApiPlan, ChainAmount, Intent, IntentPath, Move
 from swapgate_router.venues.cross_chain.request import IntentRequest, as_delivered, new_intent
 from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
-from swapgate_router.venues.pools.venue import SwapSpec, swap_plan, uniswap_call
+from swapgate_router.venues.pools.venue import uniswap_call
+from swapgate_router.venues.swaps import SwapSpec, swap_plan
 from swapgate_router.venues.trading_api.clients import API_ROUTER, TradingApiClient
 from swapgate_router.venues.trading_api.faults import require, table, unusable
 from swapgate_router.venues.trading_api.http import ServiceError
@@ -275,8 +274,7 @@ class CrossChainApi:
             stated = max(output * (BPS - intent.slippage_bps // _SLIPPAGE_SHARES) // BPS, 1)
             quote = replace(quote, amount_out=output, limit=stated)
             require_router_call(chain, call, now + await self._longest(chain, wallet) + _CLOCK_SLACK_SECONDS)
-            tx = new_transaction(chain.chain_id, 0, call, quote.gas, GasFees(0, 0, 0))
-            limit = enforced_limit(quote, payee, await self._signer.judge("", wallet, chain.chain_id, [tx]))
+            limit = await enforced_limit(self._signer, quote, wallet, payee, call)
         require_floor(intent, intent.moves_done, limit)
         return swap_plan(order, quote, limit, now + order.seconds, call)
 

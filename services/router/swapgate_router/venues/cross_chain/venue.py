@@ -13,17 +13,26 @@ from swapgate.protocols.across import Deposit
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, LaterStage, Plan, SwapTerms
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, SwapTerms
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Trade
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.cross_chain import stages
 from swapgate_router.venues.cross_chain.across_api import AcrossClient, BridgeRoute
-from swapgate_router.venues.cross_chain.records import ChainAmount, Intent, IntentPath, Move
+from swapgate_router.venues.cross_chain.records import (
+    ChainAmount,
+    Intent,
+    IntentOperation,
+    IntentPath,
+    LaterStage,
+    Move,
+    StagePlan,
+)
 from swapgate_router.venues.cross_chain.request import IntentRequest, as_delivered, new_intent
 from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
-from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec
+from swapgate_router.venues.pools.venue import PoolVenue
+from swapgate_router.venues.swaps import SwapSpec
 
 _MOST_NAMED = 12
 
@@ -33,8 +42,14 @@ class IntentVenue(EvmVenue):
         self.pools, self.api = PoolVenue(quoter), api
         self._quoter, self._networks, self._fees = quoter, networks, fees
 
-    async def begin(self, wish: IntentRequest) -> Plan:
-        """The first stage, with a rehearsal of the others."""
+    async def begin(self, wish: IntentRequest) -> IntentOperation:
+        """Its plan is the first stage, with a rehearsal of the others."""
+        intent = await self._intent(wish)
+        return IntentOperation.of(
+            wish.source, wish.wallet, await self.stage(intent, wish.wallet), intent=intent
+        )
+
+    async def _intent(self, wish: IntentRequest) -> Intent:
         path = wish.path or (IntentPath.ERC7683 if await self._settles(wish) else IntentPath.ACROSS)
         if wish.path is IntentPath.ERC7683 and not await self._settles(wish):
             message = (
@@ -43,24 +58,24 @@ class IntentVenue(EvmVenue):
             )
             raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
         if path is IntentPath.TRADING_API:
-            return await self.stage(await self.api.intent(wish), wish.wallet)
+            return await self.api.intent(wish)
         try:
-            intent = new_intent(wish, path, await self._own_moves(wish, path))
+            return new_intent(wish, path, await self._own_moves(wish, path))
         except SwapgateError as error:
             if wish.path or error.code is not Code.CROSS_CHAIN_NOT_SUPPORTED or not self.api.has_key:
                 raise
             try:
-                intent = await self.api.intent(wish)
+                return await self.api.intent(wish)
             except SwapgateError as theirs:
                 raise error if theirs.code is Code.CROSS_CHAIN_NOT_SUPPORTED else theirs from None
-        return await self.stage(intent, wish.wallet)
 
-    async def stage(self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None) -> Plan:
+    async def stage(
+        self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None
+    ) -> StagePlan:
         """Raises SAFETY_SIMULATION_DIVERGED where this move or a later one puts the minimum out of reach."""
         index, held = intent.moves_done, intent.held
-        node = self._networks.node(self._networks.chain(held.chain))
-        is_own = intent.path is not IntentPath.TRADING_API
-        if not is_own:
+        node = self._networks.named(held.chain)
+        if intent.path is IntentPath.TRADING_API:
             plan = await self.api.stage(intent, wallet, approval)
         elif not intent.move.is_bridge:
             plan = await self._swap(intent, index, held, wallet, approval)
@@ -81,10 +96,10 @@ class IntentVenue(EvmVenue):
         return stages.staged(intent, plan, await self._rehearse(intent, index, held, wallet))
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
-        assert operation.plan.intent is not None
-        if operation.plan.intent.signature:
+        assert isinstance(operation, IntentOperation)
+        if operation.intent.signature:
             return operation.plan
-        plan = await self.stage(operation.plan.intent, operation.wallet, approval)
+        plan = await self.stage(operation.intent, operation.wallet, approval)
         operation.stage_start = len(operation.steps)
         return plan
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
@@ -13,13 +14,14 @@ from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols import positions, v4_fees
 from swapgate.protocols.abi import Function, from_hex
 from swapgate.protocols.pools import Version
+from swapgate_router.evm.history import token_gain
 from swapgate_router.evm.simulation import simulation_error
 from swapgate_router.evm.simulator import Simulator
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, ClaimTerms, LpPosition, Plan, PlannedCall, StepName
-from swapgate_router.venues.pools.swap_logs import token_gain
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, PlannedCall, Terms
 
+CLAIM = "claim"
 MAX_PER_CLAIM = 32
 _MAX_OWNED = 512
 _GAS_PER_POSITION = 250_000
@@ -27,6 +29,23 @@ _EMPTY_POSITION = Function("CannotUpdateEmptyPosition()").selector
 """V4 paid such a position its fees when it was emptied."""
 _RECENT_BLOCKS = 120
 """Most nodes keep the state of 128 blocks. After a longer outage the simulated amount is all there is."""
+
+
+@dataclass(frozen=True, slots=True)
+class LpPosition:
+    """`accrued` is what a simulation collected of each token."""
+
+    id: int
+    version: Version
+    token0: Token
+    token1: Token
+    accrued: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class ClaimTerms(Terms):
+    positions: tuple[LpPosition, ...]
+    kind: str = "claim"
 
 
 class LpFeeVenue(EvmVenue):
@@ -87,7 +106,7 @@ class LpFeeVenue(EvmVenue):
             wallet, [call], [(key.currency0, wallet), (key.currency1, wallet)]
         )
         if result.failed is not None and result.revert_data != _EMPTY_POSITION:
-            raise simulation_error(StepName.CLAIM, result.revert_data)
+            raise simulation_error(CLAIM, result.revert_data)
         amount0, amount1 = result.changes or (0, 0)
         return LpPosition(token_id, 4, token0, token1, (amount0, amount1))
 
@@ -108,9 +127,8 @@ def claim_plan(chain: Chain, wallet: Address, found: Sequence[LpPosition]) -> Pl
         terms=ClaimTerms(earning),
         identity=f"claim {names}",
         summary=f"Collect the fees of {names}" if earning else "Collect fees (none had accrued)",
-        seconds=DEFAULT_SECONDS,
         deadline=deadline,
-        calls=tuple(PlannedCall(StepName.CLAIM, call, _GAS_PER_POSITION * len(ids)) for call in calls),
+        calls=tuple(PlannedCall(CLAIM, call, _GAS_PER_POSITION * len(ids)) for call in calls),
     )
 
 
@@ -139,7 +157,7 @@ async def _accrued_v3(node: EvmNode, wallet: Address, token_id: int) -> tuple[in
     except NodeError as error:
         if not error.reverted:
             raise
-        raise simulation_error(StepName.CLAIM, error.data) from None
+        raise simulation_error(CLAIM, error.data) from None
     return amounts[0], amounts[1]
 
 

@@ -10,10 +10,10 @@ from swapgate.protocols.abi import Call, Event, Log, to_hex
 from swapgate.protocols.pool_ids import v4_pool
 from swapgate.protocols.universal_router import V4Swap, decode_execute
 from swapgate.protocols.v4_actions import PoolKey, SwapPath, SwapSingle
+from swapgate_router.evm.history import token_gain, transfers
 from swapgate_router.model.plan import SwapTerms
 
 _V4_SWAP = Event("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)", indexed=(0, 1))
-_WORD = 32
 
 
 def swapped_amounts(
@@ -25,26 +25,6 @@ def swapped_amounts(
         return _native_gain(chain, call, logs) if token == NATIVE else token_gain(token, owner, logs)
 
     return -gain(terms.token_in.address, wallet), gain(terms.token_out.address, terms.recipient)
-
-
-def token_gain(token: Address, owner: Address, logs: Sequence[Log]) -> int:
-    return sum(
-        amount * ((receiver == owner) - (sender == owner))
-        for sender, receiver, amount in transfers(token, logs)
-    )
-
-
-def transfers(token: Address, logs: Sequence[Log]) -> list[tuple[Address, Address, int]]:
-    # A token's maker chooses its logs, so read the words without trusting their padding.
-    return [
-        (
-            Address(to_hex(log.topics[1][12:])),
-            Address(to_hex(log.topics[2][12:])),
-            int.from_bytes(log.data[:_WORD]),
-        )
-        for log in logs
-        if log.address == token and erc20.TRANSFERRED.matches(log)
-    ]
 
 
 def _native_gain(chain: Chain, call: Call, logs: Sequence[Log]) -> int:

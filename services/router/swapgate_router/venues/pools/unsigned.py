@@ -11,16 +11,16 @@ from swapgate.protocols.permit2 import Permit, PermitDetails
 from swapgate.protocols.transactions import Transaction
 from swapgate.protocols.universal_router import UsePermit, encode_execute, with_permit
 from swapgate_router.evm import allowances
+from swapgate_router.evm.balance import check_can_pay
 from swapgate_router.evm.fees import with_buffer
 from swapgate_router.evm.funds import Funds, read_funds
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.sender import new_transaction
 from swapgate_router.evm.simulation import check_simulation, simulation_error, watched
 from swapgate_router.evm.simulator import SimulatedCalls, Simulator
 from swapgate_router.evm.transfer_tax import explain_by_tax
 from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
-from swapgate_router.pipeline.balance import check_can_pay
 from swapgate_router.pipeline.guards import check_limit_in_reach
-from swapgate_router.pipeline.lane import EvmLane
 
 _UNESTIMATED_GAS_FACTOR = 2
 _PERMIT_SECONDS = 1800
@@ -30,7 +30,7 @@ _PERMIT_SECONDS = 1800
 class UnsignedSwap:
     """`permit` may be signed in place of sending the transaction of that name."""
 
-    transactions: list[tuple[StepName, Transaction]]
+    transactions: list[tuple[str, Transaction]]
     permit: Permit | None
     simulated: SimulatedCalls | None
 

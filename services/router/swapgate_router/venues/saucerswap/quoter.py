@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -12,7 +11,8 @@ from math import prod
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import format_amount
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera import HBAR_DECIMALS, MAX_INT64, require_int64
+from swapgate.core.hedera import MAX_INT64, require_int64
+from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.mirror_http import MirrorRefusal
 from swapgate.nodes.mirror_node import MirrorNode
@@ -23,7 +23,6 @@ from swapgate_router.hedera import costs
 from swapgate_router.hedera.network import HederaClient
 from swapgate_router.hedera.recent import Recent
 from swapgate_router.hedera.token_rules import token_fault
-from swapgate_router.routing.quoter import QUOTE_SECONDS
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 from swapgate_router.venues.saucerswap.paths import SAUCERSWAP_VERSION, Candidates, PathFinder, in_calldata
 
@@ -44,11 +43,11 @@ class _Priced:
 class SaucerSwapQuoter:
     def __init__(self, network: HederaClient, paths: PathFinder) -> None:
         self._network = network
-        self._paths = paths
-        self._quotes = Recent[Quote]()
+        self.paths = paths
+        self._quotes = Recent[Quote[HederaChain]]()
         self._pools = Recent[Address](24 * 3600)
 
-    async def quote(self, trade: Trade, urgent: bool) -> Quote:
+    async def quote(self, trade: Trade[HederaChain], urgent: bool) -> Quote[HederaChain]:
         """Callers who ask the same at the same time share the work. An `urgent` quote waits for no other."""
         if SAUCERSWAP_VERSION not in trade.versions:
             message = "routing_preference: on Hedera, Swapgate trades on SaucerSwap V2 only. Use AUTO or V2."
@@ -59,7 +58,7 @@ class SaucerSwapQuoter:
         shared = await self._quotes.get(key, partial(self._quote, trade, urgent))
         return replace(shared, id=secrets.token_hex(16), trade=trade)
 
-    async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+    async def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
         """Quote again for each new block, and yield whenever the amounts or pools have changed."""
         last = None
         while True:
@@ -71,37 +70,39 @@ class SaucerSwapQuoter:
                 if (await self._network.current_head()).number != quote.block_number:
                     break
 
-    async def _quote(self, trade: Trade, urgent: bool) -> Quote:
+    async def _quote(self, trade: Trade[HederaChain], urgent: bool) -> Quote[HederaChain]:
         network = self._network
         for token in (trade.token_in, trade.token_out):
             if not token.is_native and (fault := token_fault(token, await network.rules(token))):
                 raise fault
-        candidates = await self._paths.candidates(network.chain, trade.token_in, trade.token_out)
+        candidates = await self.paths.candidates(network.chain, trade.token_in, trade.token_out)
         paths = await self._passable(candidates.paths)
         await network.pace.take(len(paths) + 2, urgent)
         return await network.read_current(partial(self._best, trade, candidates, paths))
 
     async def _best(
         self,
-        trade: Trade,
+        trade: Trade[HederaChain],
         candidates: Candidates,
         paths: Sequence[tuple[RouteHop, ...]],
         mirror: MirrorNode,
         head: Head,
-    ) -> Quote:
+    ) -> Quote[HederaChain]:
         tariff, answers = await asyncio.gather(
             self._network.tariff(), all_of(*(self._price(mirror, trade, hops) for hops in paths))
         )
         filled = [answer for answer in answers if isinstance(answer, _Priced)]
         if not filled:
             raise _no_fill(trade, Code.AMOUNT_TOO_SMALL in answers)
-        best = max(filled, key=partial(_worth, trade, candidates, tariff.gas_price))
+        usd = candidates.usd_prices
+        best = max(
+            filled, key=lambda p: trade.net(p.leg.amount_in, p.leg.amount_out, p.gas * tariff.gas_price, usd)
+        )
         hops, prices = zip(*await all_of(*(self._look_at(mirror, hop) for hop in best.leg.hops)), strict=True)
 
-        leg, mid_price, now = replace(best.leg, hops=hops), prod(prices, start=Fraction(1)), time.time()
+        leg, mid_price = replace(best.leg, hops=hops), prod(prices, start=Fraction(1))
         after_fees = mid_price * prod(1 - Fraction(hop.pool.fee, _FEE_UNIT) for hop in hops)
         return Quote(
-            id="",
             trade=trade,
             routing=RouteType.CLASSIC,
             legs=(leg,),
@@ -114,8 +115,6 @@ class SaucerSwapQuoter:
             gas_cost=best.gas * tariff.gas_price,
             usd_prices={NATIVE: tariff.usd_per_hbar} | candidates.usd_prices,
             block_number=head.number,
-            created_at=now,
-            expires_at=now + QUOTE_SECONDS,
         )
 
     async def _passable(self, paths: Sequence[tuple[RouteHop, ...]]) -> list[tuple[RouteHop, ...]]:
@@ -129,7 +128,9 @@ class SaucerSwapQuoter:
             raise SwapgateError(Code.ROUTING_ERROR, f"Every path needs a token that cannot pass. {reason}")
         return passable
 
-    async def _price(self, mirror: MirrorNode, trade: Trade, hops: tuple[RouteHop, ...]) -> _Priced | Code:
+    async def _price(
+        self, mirror: MirrorNode, trade: Trade[HederaChain], hops: tuple[RouteHop, ...]
+    ) -> _Priced | Code:
         chain = self._network.chain
         read = saucerswap.quote(chain.quoter, in_calldata(chain, hops), trade.exact_in, trade.amount)
         try:
@@ -165,16 +166,7 @@ class SaucerSwapQuoter:
         return replace(hop, pool=found), price if sells_token0 else 1 / price
 
 
-def _worth(trade: Trade, candidates: Candidates, gas_price: int, priced: _Priced) -> Fraction:
-    """After gas, in base units of the side that is not exact."""
-    token = trade.token_out if trade.exact_in else trade.token_in
-    hbar_usd, token_usd = candidates.usd_prices.get(NATIVE), candidates.usd_prices.get(token.address)
-    gas_hbar = Fraction(priced.gas * gas_price, 10**HBAR_DECIMALS)
-    gas = gas_hbar * hbar_usd / token_usd * 10**token.decimals if hbar_usd and token_usd else 0
-    return Fraction(priced.leg.amount_out if trade.exact_in else -priced.leg.amount_in) - gas
-
-
-def _no_fill(trade: Trade, too_small: bool) -> SwapgateError:
+def _no_fill(trade: Trade[HederaChain], too_small: bool) -> SwapgateError:
     bought = trade.token_out
     amount = format_amount(trade.amount, trade.token_in if trade.exact_in else bought)
     if too_small:

@@ -1,62 +1,60 @@
-"""Plans for Hedera: a swap on SaucerSwap V2, and an allowance that a caller asks for by name."""
+"""Plans a swap on SaucerSwap V2, and reads what came of it."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from swapgate.core.addresses import Address
-from swapgate.core.amounts import format_amount
-from swapgate.core.hedera import entity_at
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.nodes.mirror_records import ContractResult
 from swapgate.protocols import saucerswap
 from swapgate.protocols.abi import Call
-from swapgate_router.model.plan import DEFAULT_SECONDS, ApprovalTerms, Plan
-from swapgate_router.routing.quoter import Quoter
+from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.network import HederaLane
+from swapgate_router.hedera.records import HEDERA
+from swapgate_router.hedera.venue import HederaVenue, Simulation
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, SwapTerms
 from swapgate_router.routing.route import Quote
-from swapgate_router.venues.pools.venue import PoolVenue, SwapSpec
+from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.saucerswap.paths import in_calldata
-
-HEDERA = "hedera"
-
-
-class SaucerSwapVenue(PoolVenue):
-    def __init__(self, quoter: Quoter, chains: Mapping[str, HederaChain]) -> None:
-        super().__init__(quoter)
-        self._chains = chains
-
-    async def plan(self, order: SwapSpec) -> tuple[Quote, Plan]:
-        quote, plan = await super().plan(order)
-        return quote, replace(plan, executor=HEDERA)
-
-    def _call(self, order: SwapSpec, quote: Quote, limit: int, deadline: int) -> Call:
-        trade, (leg,) = order.trade, quote.legs
-        chain = self._chains[trade.chain.name]
-        swap = saucerswap.Swap(
-            path=in_calldata(chain, leg.hops),
-            exact_in=trade.exact_in,
-            amount=trade.amount,
-            limit=limit,
-            recipient=order.recipient,
-            deadline=deadline,
-            hbar_in=trade.token_in.is_native,
-            hbar_out=trade.token_out.is_native,
-        )
-        return saucerswap.swap_call(chain.router, swap)
+from swapgate_router.venues.saucerswap.quoter import SaucerSwapQuoter
+from swapgate_router.venues.saucerswap.simulation import simulate_swap
+from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan
 
 
-def approval_plan(chain: HederaChain, terms: ApprovalTerms) -> Plan:
-    """The terms name the spender by its id's own address, never by an alias."""
-    token, spender = terms.token, spender_label(chain, terms.spender) or entity_at(terms.spender)
-    approve = f"Let {spender} spend {format_amount(terms.amount, token)}"
-    return Plan(
-        terms=terms,
-        identity=f"approve {token.address} {terms.spender} {terms.amount}",
-        summary=approve if terms.amount else f"Revoke the {token.symbol} allowance of {spender}",
-        seconds=DEFAULT_SECONDS,
-        deadline=int(time.time()) + DEFAULT_SECONDS,
-        executor=HEDERA,
+class SaucerSwapVenue(HederaVenue):
+    """Swaps on SaucerSwap V2. `quoters` are by the name of their chain."""
+
+    def __init__(self, quoters: Mapping[str, SaucerSwapQuoter]) -> None:
+        self.quoters = quoters
+
+    async def plan(self, order: SwapSpec[HederaChain]) -> Plan:
+        quote = await self.quoters[order.trade.chain.name].quote(order.trade, urgent=True)
+        return replace(own_plan(order, quote, _call), executor=HEDERA)
+
+    async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
+        return await self.plan(approved_spec(operation, chain, approval))
+
+    async def simulate(self, lane: HederaLane, plan: Plan, standing: AccountState) -> Simulation:
+        return await simulate_swap(lane, plan, standing)
+
+    def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
+        assert isinstance(plan.terms, SwapTerms)
+        return saucerswap.swap_amounts(plan.terms.exact_in, plan.terms.exact, result.call_result, result.logs)
+
+    def describe_failure(self, revert_data: bytes) -> str:
+        return saucerswap.describe_failure(revert_data).text
+
+
+def _call(order: SwapSpec[HederaChain], quote: Quote[HederaChain], limit: int, deadline: int) -> Call:
+    trade, (leg,) = order.trade, quote.legs
+    swap = saucerswap.Swap(
+        path=in_calldata(trade.chain, leg.hops),
+        exact_in=trade.exact_in,
+        amount=trade.amount,
+        limit=limit,
+        recipient=order.recipient,
+        deadline=deadline,
+        hbar_in=trade.token_in.is_native,
+        hbar_out=trade.token_out.is_native,
     )
-
-
-def spender_label(chain: HederaChain, spender: Address) -> str:
-    return "SaucerSwap V2 router" if spender == chain.router else ""
+    return saucerswap.swap_call(trade.chain.router, swap)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import structlog
 
-from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS, format_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate_router.routing.quoter import Quoter
@@ -135,6 +135,10 @@ class QuoteComparer:
         self._note_health(kind, None)
         return reply
 
+    async def if_rivalled(self, kind: str, quote: Quote, request: Awaitable[T]) -> T:
+        """Wait only briefly where we have a route of our own, which the impact was measured against."""
+        return await (self.promptly(kind, request) if quote.impact_measured else request)
+
     async def _ask(
         self, trade: Trade, wallet: Address, recipient: Address, pools: bool, orders: bool, urgent: bool
     ) -> Quote:
@@ -205,11 +209,4 @@ def _in_our_terms(theirs: Quote, ours: Quote) -> Quote:
 
 
 def _net(quote: Quote) -> Fraction:
-    """What the trade gives after gas, in the token of its loose side. Gas counts where both have a price."""
-    trade, prices = quote.trade, quote.usd_prices
-    token = trade.token_out if trade.exact_in else trade.token_in
-    gas = Fraction()
-    if prices.get(NATIVE) and prices.get(token.address):
-        units = Fraction(quote.gas_cost * 10**token.decimals, 10**trade.chain.native.decimals)
-        gas = units * prices[NATIVE] / prices[token.address]
-    return (quote.amount_out if trade.exact_in else -quote.amount_in) - gas
+    return quote.trade.net(quote.amount_in, quote.amount_out, quote.gas_cost, quote.usd_prices)

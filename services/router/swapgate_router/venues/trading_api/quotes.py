@@ -1,7 +1,6 @@
 """The Trading API's /quote reply as a `Quote`, once it is found to be the trade that was asked for."""
 
 import json
-import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,12 +9,11 @@ from fractions import Fraction
 from typing import Any
 
 from swapgate.core.addresses import Address, checksummed
-from swapgate.core.amounts import BPS, MAX_AMOUNT
+from swapgate.core.amounts import MAX_AMOUNT
 from swapgate.protocols.abi import MalformedData, to_hex
 from swapgate.protocols.uniswapx import decode_order, order_hash
 from swapgate.protocols.uniswapx_json import from_permit_data, read_address, read_bytes, read_number
 from swapgate.protocols.uniswapx_orders import NOBODY, Order, worst_case
-from swapgate_router.routing.quoter import QUOTE_SECONDS
 from swapgate_router.routing.route import ApiOffer, Quote, RouteType, Trade
 from swapgate_router.venues.trading_api.clients import API_ROUTER, ApiTrade
 from swapgate_router.venues.trading_api.faults import AlteredAnswer, items, reading, require, table, unusable
@@ -190,30 +188,23 @@ def _recipient(share: Mapping[str, Any]) -> Address:
 def _quote(
     ask: ApiTrade, routing: RouteType, body: Mapping[str, Any], paid: int, received: int, order: Order | None
 ) -> Quote:
-    trade, now = ask.trade, time.time()
+    trade = ask.trade
     if not (0 < paid <= MAX_AMOUNT and 0 < received <= MAX_AMOUNT):
         raise MalformedData("an amount is out of range")
     require((paid if trade.exact_in else received) == trade.amount, "it trades another amount")
-    if trade.exact_in:
-        limit = max(1, received * (BPS - trade.slippage_bps) // BPS)
-    else:
-        limit = paid * (BPS + trade.slippage_bps) // BPS
     return Quote(
-        id=secrets.token_hex(16),
         trade=trade,
         routing=routing,
         legs=(),
         amount_in=paid,
         amount_out=received,
-        limit=limit,
+        limit=trade.limit(paid, received),
         mid_price=Fraction(received, paid),
         price_impact=Fraction(),
         gas=0,
         gas_cost=0,
         usd_prices={},
         block_number=read_number(body.get("blockNumber") or 0, "blockNumber") % 2**64,
-        created_at=now,
-        expires_at=now + QUOTE_SECONDS,
         offer=ApiOffer(ask.wallet, ask.recipient, json.dumps(body), order),
         impact_measured=False,
     )

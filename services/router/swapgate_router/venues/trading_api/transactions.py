@@ -9,8 +9,10 @@ from swapgate.protocols import erc20
 from swapgate.protocols.abi import Call, MalformedData
 from swapgate.protocols.uniswapx_json import read_address, read_bytes, read_number
 from swapgate.protocols.universal_router import UsePermit, decode_execute
+from swapgate_router.evm.fees import GasFees
+from swapgate_router.evm.sender import new_transaction
 from swapgate_router.routing.route import Quote, Trade
-from swapgate_router.signer_client import Judgement
+from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.trading_api.clients import API_ROUTER
 from swapgate_router.venues.trading_api.faults import AlteredAnswer, reading, require, table
 from swapgate_router.venues.trading_api.quotes import require_limit
@@ -47,8 +49,12 @@ def require_router_call(chain: Chain, call: Call, deadline: int) -> None:
     require(not any(isinstance(command, UsePermit) for command in commands), "its calldata holds a permit")
 
 
-def enforced_limit(quote: Quote, recipient: Address, judgement: Judgement) -> int:
+async def enforced_limit(
+    signer: SignerClient, quote: Quote, wallet: Address, recipient: Address, call: Call
+) -> int:
     """The least output or the most input that the calldata enforces, as the signer reads it."""
+    tx = new_transaction(quote.trade.chain.chain_id, 0, call, quote.gas, GasFees(0, 0, 0))
+    judgement = await signer.judge("", wallet, tx.chain_id, [tx])
     effects, trade = judgement.effects, quote.trade
     if not effects.max_out:
         why = f" ({judgement.refusals[0].message.rstrip('.')})" if judgement.refusals else ""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -17,12 +18,14 @@ from swapgate_router.evm.driver import EvmDriver
 from swapgate_router.evm.fees import with_buffer
 from swapgate_router.evm.follower import Replaced
 from swapgate_router.evm.funds import read_funds
-from swapgate_router.model.operation import Mined, Placement, State, Step, StepState
+from swapgate_router.evm.history import confirmed_head
+from swapgate_router.evm.next_step import add_next_step
+from swapgate_router.model.operation import Mined, State, Step, StepState
 from swapgate_router.model.plan import StepName, SwapTerms
-from swapgate_router.pipeline.driver import PASSING
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.http import ServiceError
-from swapgate_router.venues.uniswapx.outcome import OrderOutcome, OrderWatch, confirmed_head
+from swapgate_router.venues.uniswapx.outcome import OrderOutcome, OrderWatch
+from swapgate_router.venues.uniswapx.records import INVALIDATION, ORDER, OrderOperation, OrderStep, Placement
 from swapgate_router.venues.uniswapx.settlement import read_settlement
 from swapgate_router.venues.uniswapx.timing import auction_of
 from swapgate_router.venues.uniswapx.venue import OrderVenue
@@ -45,6 +48,8 @@ class OrderDriver(EvmDriver):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        assert isinstance(self._operation, OrderOperation)
+        self._operation: OrderOperation
         self._watch: OrderWatch | None = None
         self._service_calls = self._steps_when_planned = 0
         self._next_service_call = self._next_invalidation = 0.0
@@ -64,11 +69,13 @@ class OrderDriver(EvmDriver):
     async def _add_step(self, clearance: EvmEvidence | None) -> None:
         steps = self._operation.steps
         last = steps[-1] if len(steps) > self._steps_when_planned else None
-        if last and last.name is StepName.APPROVAL and last.state is StepState.DONE:
+        if last and last.name == StepName.APPROVAL and last.state is StepState.DONE:
             self._steps_when_planned = len(steps)
             await self._plan_again()
         else:
-            await super()._add_step(clearance)
+            self._funds = await add_next_step(
+                self._operation, self.lane, clearance, Step(ORDER, planned=True)
+            )
 
     async def _plan_again(self) -> None:
         """The order has been decaying while its approval was mined. If no new one passes, it still stands."""
@@ -95,30 +102,17 @@ class OrderDriver(EvmDriver):
         raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "The service had not answered by the cancellation.")
 
     async def _carry_out(self, step: Step) -> None:
-        await (self._sign_order(step) if step.name is StepName.ORDER else super()._carry_out(step))
+        await (self._sign_order(step) if step.name == ORDER else super()._carry_out(step))
 
     async def _sign_order(self, step: Step) -> None:
         operation, planned = self._operation, self._operation.plan.order
-        assert planned is not None
-        if operation.must_stop:
-            step.state = StepState.DROPPED  # a signature that was never journalled has never left the router
-            return
-        if step.placement is None:
-            step.placement = Placement(planned.id, (await confirmed_head(self.lane.node)).number)
-        await self.flight.save()
-        try:
-            step.signature = await self.signer.sign_order(
-                operation.signing_id(0), operation.wallet, operation.chain_id, planned
-            )
-        except SwapgateError as error:
-            if error.code not in PASSING:
-                step.state = StepState.DROPPED
-            raise
-        await self.flight.save()
+        if not isinstance(step, OrderStep) and not operation.must_stop:
+            placement = Placement(planned.id, (await confirmed_head(self.lane.node)).number)
+            step = operation.steps[-1] = OrderStep(ORDER, planned=True, placement=placement)
+        await self._sign_typed(planned.typed_data, partial(setattr, step, "signature"))
 
-    async def _follow(self, step: Step) -> None:
+    async def _follow(self, step: OrderStep) -> None:
         operation, planned, placement = self._operation, self._operation.plan.order, step.placement
-        assert planned is not None and placement is not None
         invalidation = operation.pending_step if operation.pending_step is not step else None
         if invalidation and invalidation.signed:
             await self._transact(invalidation)
@@ -136,7 +130,7 @@ class OrderDriver(EvmDriver):
         if isinstance(fate, Receipt):
             await self._filled(step, placement, fate)
         elif fate is not OrderOutcome.OPEN:
-            self._end(step, placement, fate)
+            self._unfilled(step, placement, fate)
         elif operation.cancel_requested and await self._add_invalidation():
             await self._follow(step)
             return
@@ -146,7 +140,6 @@ class OrderDriver(EvmDriver):
     async def _deal_with_service(self, step: Step, placement: Placement) -> None:
         """Post the order until the service has it or refuses it, and learn the cosigner's times."""
         planned, chain = self._operation.plan.order, self.lane.chain
-        assert planned is not None
         if (placement.accepted and placement.auction) or time.monotonic() < self._next_service_call:
             return
         service, order = self.api if planned.api_quote else self.order_service, planned.decoded()
@@ -179,8 +172,7 @@ class OrderDriver(EvmDriver):
 
     async def _add_invalidation(self) -> bool:
         operation, node, planned = self._operation, self.lane.node, self._operation.plan.order
-        assert planned is not None
-        made = [each for each in operation.steps if each.name is StepName.INVALIDATION]
+        made = [each for each in operation.steps if each.name == INVALIDATION]
         if len(made) >= _MAX_INVALIDATIONS or time.monotonic() < self._next_invalidation:
             return False
         if time.time() > operation.plan.deadline or any(each.state is StepState.DONE for each in made):
@@ -191,7 +183,7 @@ class OrderDriver(EvmDriver):
             message = f"The wallet has too little {operation.native.symbol} to cancel the order."
             raise SwapgateError(Code.SAFETY_INSUFFICIENT_BALANCE, message)
         self._funds, self._next_invalidation = funds, time.monotonic() + node.chain.bump_after_seconds
-        operation.steps.append(Step(StepName.INVALIDATION, False, call, with_buffer(gas)))
+        operation.steps.append(Step(INVALIDATION, False, call, with_buffer(gas)))
         return True
 
     async def _filled(self, step: Step, placement: Placement, receipt: Receipt) -> None:
@@ -211,13 +203,13 @@ class OrderDriver(EvmDriver):
         operation.moved = settled.paid, settled.received
         operation.move_to(State.SUCCESS)
 
-    def _end(self, step: Step, placement: Placement, fate: OrderOutcome) -> None:
+    def _unfilled(self, step: Step, placement: Placement, fate: OrderOutcome) -> None:
         operation = self._operation
         if fate is OrderOutcome.CANCELLED:
             step.state = StepState.CANCELLED
             how = "It was cancelled" if operation.cancel_requested else "Another user of the key cancelled it"
             message = f"{how}: the order's nonce is used up, and it can no longer be filled."
-            operation.move_to(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
+            self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
             return
         if fate is OrderOutcome.UNEXPLAINED:
             step.state = StepState.REPLACED
@@ -229,13 +221,13 @@ class OrderDriver(EvmDriver):
             step.state = StepState.DROPPED
             message = "Nobody filled the order by its deadline. To try again, use a new request id."
             message = message if placement.accepted else operation.with_last_fault(message)
-        operation.move_to(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+        self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
 
     def _replaced(self, step: Step, outcome: Replaced) -> None:
-        if step.name is StepName.INVALIDATION:
+        if step.name == INVALIDATION:
             step.state = StepState.REPLACED
         else:
             super()._replaced(step, outcome)
 
     async def _revert_error(self, step: Step, receipt: Receipt) -> SwapgateError | None:
-        return None if step.name is StepName.INVALIDATION else await super()._revert_error(step, receipt)
+        return None if step.name == INVALIDATION else await super()._revert_error(step, receipt)

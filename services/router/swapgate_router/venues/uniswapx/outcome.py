@@ -9,6 +9,7 @@ from swapgate.nodes.evm import BlockId, EvmNode, Header, Receipt
 from swapgate.protocols.abi import Event, Log, to_hex
 from swapgate.protocols.uniswapx import FILL, nonce_used, order_hash, read_fill
 from swapgate.protocols.uniswapx_orders import Order
+from swapgate_router.evm.history import confirmed_head
 from swapgate_router.evm.log_search import WIDEST_SPAN, LogSearch, blocks_around
 
 _INVALIDATION = Event("UnorderedNonceInvalidation(address,uint256,uint256)", indexed=(0,))
@@ -107,11 +108,6 @@ class OrderWatch:
             if head.timestamp - (await self.node.header(block)).timestamp < _UNEXPLAINED_SECONDS:
                 raise
             return True  # its state may be pruned for good, and logs as old as these do not lag
-
-
-async def confirmed_head(node: EvmNode) -> Header:
-    head, depth = await node.header(), node.chain.confirmations - 1
-    return await node.header(max(head.number - depth, 0)) if depth else head
 
 
 async def is_used(node: EvmNode, order: Order, block: BlockId | Header = "latest") -> bool:

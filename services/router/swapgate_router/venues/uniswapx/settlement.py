@@ -8,9 +8,9 @@ from swapgate.nodes.evm import EvmNode, Header, Receipt, quantity
 from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols.uniswapx import read_fill
 from swapgate.protocols.uniswapx_orders import Order, PriorityOrder, worst_case
-from swapgate_router.model.operation import Auction
-from swapgate_router.venues.pools.swap_logs import transfers
+from swapgate_router.evm.history import transfers
 from swapgate_router.venues.uniswapx.outcome import OrderWatch, is_fill_of
+from swapgate_router.venues.uniswapx.records import Auction
 
 _MPS = 10**7
 

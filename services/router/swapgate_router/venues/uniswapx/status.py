@@ -10,17 +10,12 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode, Receipt
 from swapgate.protocols import erc20
 from swapgate.protocols.uniswapx_orders import Order, worst_case
-from swapgate_router.model.operation import Auction, Operation, State, StepState
+from swapgate_router.evm.history import confirmed_head
+from swapgate_router.model.operation import State, StepState
 from swapgate_router.model.plan import SwapTerms
 from swapgate_router.venues.trading_api.clients import ListedOrder, OrderServiceClient, TradingApiClient
-from swapgate_router.venues.uniswapx.outcome import (
-    NotShownYet,
-    OrderOutcome,
-    OrderWatch,
-    confirmed_head,
-    is_fill_of,
-    is_used,
-)
+from swapgate_router.venues.uniswapx.outcome import NotShownYet, OrderOutcome, OrderWatch, is_fill_of, is_used
+from swapgate_router.venues.uniswapx.records import Auction, OrderOperation
 from swapgate_router.venues.uniswapx.settlement import Settlement, read_settlement
 from swapgate_router.venues.uniswapx.timing import auction_of
 
@@ -38,9 +33,9 @@ class OrderReport:
     settlement: Settlement | None = None
 
 
-async def own_report(node: EvmNode, operation: Operation) -> OrderReport:
+async def own_report(node: EvmNode, operation: OrderOperation) -> OrderReport:
     planned, step, terms = operation.plan.order, operation.order_step, operation.plan.terms
-    assert planned and step and step.placement and isinstance(terms, SwapTerms)
+    assert step and isinstance(terms, SwapTerms)
     order, placement = planned.decoded(), step.placement
     if step.mined and placement.filler:
         settled = Settlement(step.mined.tx_hash, placement.filler, placement.filled_at, *operation.moved)

@@ -6,7 +6,7 @@ import time
 from swapgate.core.chains import Chain
 from swapgate.nodes.evm import Header
 from swapgate.protocols.uniswapx_orders import ExclusiveDutchOrder, Order, PriorityOrder, V2DutchOrder
-from swapgate_router.model.operation import Auction
+from swapgate_router.venues.uniswapx.records import Auction
 
 
 def auction_of(order: Order, chain: Chain, head: Header | None) -> Auction | None:

@@ -12,18 +12,17 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.protocols.uniswapx_orders import Order
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, OrderOptions, Plan, PlannedOrder, Spend
+from swapgate_router.model.plan import DEFAULT_SECONDS, Spend
 from swapgate_router.pipeline.guards import check_limit_in_reach
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Quote, RouteType, Trade
 from swapgate_router.signer_client import OperatorApproval
-from swapgate_router.venues.pools.venue import SwapSpec, approved_spec, stricter_limit, swap_plan
+from swapgate_router.venues.swaps import SwapSpec, approved_spec, stricter_limit, swap_plan
 from swapgate_router.venues.trading_api.comparer import QuoteComparer
 from swapgate_router.venues.trading_api.faults import unusable
 from swapgate_router.venues.trading_api.http import ServiceError
 from swapgate_router.venues.uniswapx.building import dutch_order, priority_order
-
-ORDERS = "orders"
+from swapgate_router.venues.uniswapx.records import OrderOperation, OrderOptions, OrderPlan, PlannedOrder
 
 _SWAP_DECAY_SECONDS = 60
 _DEFAULT_MOST_SECONDS = 600
@@ -45,7 +44,7 @@ class OrderVenue(EvmVenue):
     async def quote(self, trade: Trade, wallet: Address) -> Quote:
         return await self._quote(trade, wallet, wallet, _ANY, urgent=False)
 
-    async def plan(self, order: SwapSpec, wish: OrderOptions = _ANY) -> Plan:
+    async def plan(self, order: SwapSpec, wish: OrderOptions = _ANY) -> OrderPlan:
         if order.quoted and order.takes(order.quoted):
             quote = order.quoted
         else:
@@ -64,20 +63,20 @@ class OrderVenue(EvmVenue):
         check_limit_in_reach(swap_plan(order, quote, quote.limit, 0, None))
         return _plan(order, quote, await self._build(order, quote, wish), wish)
 
-    async def plan_of_offer(self, order: SwapSpec, quote: Quote, wish: OrderOptions = _ANY) -> Plan:
+    async def plan_of_offer(self, order: SwapSpec, quote: Quote, wish: OrderOptions = _ANY) -> OrderPlan:
         assert quote.offer is not None and quote.offer.order is not None
         if too_long := _too_long(order, quote):
             raise too_long
         await self._broker.check_approval(order.trade, order.wallet, quote.max_in)
         return _plan(order, quote, quote.offer.order, wish)
 
-    async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
-        assert operation.plan.order is not None
+    async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> OrderPlan:
+        assert isinstance(operation, OrderOperation)
         order, planned = approved_spec(operation, chain, approval), operation.plan.order
         order = replace(order, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
         return await self.plan(order, planned.wish)
 
-    async def plan_again(self, operation: Operation, chain: Chain) -> Plan:
+    async def plan_again(self, operation: Operation, chain: Chain) -> OrderPlan:
         """The operation's order with its clock started now, held to the same limit."""
         return await self.renew(operation, chain, _NO_APPROVAL)
 
@@ -196,15 +195,14 @@ def _buildable(chain: Chain, wish: OrderOptions) -> OrderType | None:
     return next((each for each in types if each in chain.reactors and wish.type in (each, None)), None)
 
 
-def _plan(order: SwapSpec, quote: Quote, made: Order, wish: OrderOptions) -> Plan:
+def _plan(order: SwapSpec, quote: Quote, made: Order, wish: OrderOptions) -> OrderPlan:
     deadline, wish = made.info.deadline, replace(wish, deadline_given=order.deadline_given)
     plan = swap_plan(order, quote, quote.limit, deadline, None)
-    return replace(
+    return OrderPlan.extending(
         plan,
         summary=f"{plan.summary} by UniswapX order",
         seconds=deadline - int(time.time()),
         spend=Spend(order.trade.token_in, quote.max_in, made.info.reactor, needs_allowance=False),
         skip_simulation=False,
-        executor=ORDERS,
         order=PlannedOrder.of(made, quote.offer.body if quote.offer else "", wish, order.seconds),
     )

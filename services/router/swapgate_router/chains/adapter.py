@@ -1,0 +1,84 @@
+"""All that the API asks of a chain, whatever its kind."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from fractions import Fraction
+from typing import Any, ClassVar, Generic
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate_router.model.operation import Operation
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import ChainT, Quote, Trade
+from swapgate_router.signer_client import Party, SignerClient
+from swapgate_router.venues.allowances.allowances import Allowances
+from swapgate_router.venues.swaps import SwapSpec
+
+_PRICE_PATIENCE_SECONDS = 5
+
+
+class Feature(Enum):
+    """Something that not every kind of chain has."""
+
+    UNSIGNED_SWAPS = auto()
+    PERMITS = auto()
+    POSITIONS = auto()
+    ORDERS = auto()
+
+
+@dataclass(frozen=True)
+class ChainAdapter(ABC, Generic[ChainT]):
+    """One configured chain: its parties, balances, quotes and plans. `signer` is always the caller's view."""
+
+    lacks: ClassVar[Mapping[Feature, str]] = {}  # with the reason that a caller is given
+    quotes_substrings: ClassVar[bool] = False  # whether a quote may name a token by a part of its name
+
+    chain: ChainT
+    quoter: Quoter
+    allowances: Allowances
+
+    def require(self, feature: Feature) -> None:
+        if reason := self.lacks.get(feature):
+            raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, reason)
+
+    async def usd_price(self, token: Token) -> Fraction | None:
+        """For the record only, so that nothing waits long for it or fails without it."""
+        with suppress(SwapgateError, TimeoutError):
+            return await asyncio.wait_for(self._usd_price(token), _PRICE_PATIENCE_SECONDS)
+        return None
+
+    @abstractmethod
+    async def wallet(self, signer: SignerClient, text: str) -> Party: ...
+
+    @abstractmethod
+    async def owner(self, signer: SignerClient, text: str) -> Party:
+        """For reads, which need no key: any account, or else a wallet."""
+
+    @abstractmethod
+    async def parties(self, signer: SignerClient, wallet: str, recipient: str) -> tuple[Address, Address]:
+        """Who pays for a swap and who receives it, as its call must name them."""
+
+    @abstractmethod
+    async def balances(self, owner: Party, tokens: Sequence[Token]) -> list[int]: ...
+
+    @abstractmethod
+    async def spendable(self, owner: Party, token: Token) -> int:
+        """What `max` means."""
+
+    @abstractmethod
+    async def quote(self, signer: SignerClient, wallet: str, trade: Trade[Any]) -> Quote[ChainT]: ...
+
+    @abstractmethod
+    def watch(self, trade: Trade[Any]) -> AsyncIterator[Quote[ChainT]]: ...
+
+    @abstractmethod
+    async def swap(self, order: SwapSpec[Any]) -> Operation:
+        """The swap, planned by its best source."""
+
+    @abstractmethod
+    async def _usd_price(self, token: Token) -> Fraction | None: ...

@@ -1,0 +1,72 @@
+"""An EVM chain, for the API."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from swapgate.core.addresses import NATIVE, Address, parse_address
+from swapgate.core.chains import Chain
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate.protocols import multicall
+from swapgate.protocols.universal_router import ROUTER, SENDER
+from swapgate_router.chains.adapter import ChainAdapter
+from swapgate_router.evm.balance import whole_balance
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Spend
+from swapgate_router.routing.route import Quote, Trade
+from swapgate_router.selection import SwapSelector
+from swapgate_router.signer_client import Party, SignerClient
+from swapgate_router.venues.swaps import SwapSpec
+from swapgate_router.venues.uniswapx.records import OrderOperation, OrderPlan
+
+
+@dataclass(frozen=True)
+class EvmAdapter(ChainAdapter[Chain]):
+    """An EVM chain, where swaps go by Uniswap's pools, the Trading API or UniswapX."""
+
+    networks: EvmNetworks
+    selector: SwapSelector
+
+    async def wallet(self, signer: SignerClient, text: str) -> Party:
+        return Party(await signer.wallet(text))
+
+    async def owner(self, signer: SignerClient, text: str) -> Party:
+        return Party(await signer.owner(text, "wallet"))
+
+    async def parties(self, signer: SignerClient, wallet: str, recipient: str) -> tuple[Address, Address]:
+        payee, payer = read_recipient(self.chain, recipient), await signer.wallet(wallet)
+        return payer, payee or payer
+
+    async def balances(self, owner: Party, tokens: Sequence[Token]) -> list[int]:
+        reads = [multicall.balance(self.chain.contracts.multicall3, t.address, owner.address) for t in tokens]
+        return await self.networks.node(self.chain).read_many(reads)
+
+    async def spendable(self, owner: Party, token: Token) -> int:
+        lane = self.networks.lane_to_read(self.chain, owner.address)
+        funds = await lane.read_funds(Spend(token, 0))
+        return whole_balance(token, funds, lane.operations(since=funds.read_at))
+
+    async def quote(self, signer: SignerClient, wallet: str, trade: Trade) -> Quote:
+        return await self.selector.quote(trade, wallet, signer)
+
+    def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+        return self.quoter.watch(trade)
+
+    async def swap(self, order: SwapSpec) -> Operation:
+        plan = await self.selector.choose(order)
+        return (OrderOperation if isinstance(plan, OrderPlan) else Operation).of(
+            self.chain, order.wallet, plan
+        )
+
+    async def _usd_price(self, token: Token) -> Fraction | None:
+        return await self.quoter.usd_price(self.chain, token)
+
+
+def read_recipient(chain: Chain, text: str, *also_lost: Address | None) -> Address | None:
+    recipient = parse_address(text, "recipient") if text.strip() else None
+    if recipient and recipient in (NATIVE, SENDER, ROUTER, *chain.contracts.routers.values(), *also_lost):
+        message = "recipient: tokens sent to that address are lost. Leave it empty to pay the wallet."
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    return recipient

@@ -1,0 +1,58 @@
+"""The balance check on an EVM chain."""
+
+from collections.abc import Iterable, Sequence
+
+from swapgate.core.addresses import NATIVE
+from swapgate.core.chains import Chain
+from swapgate.core.tokens import Token
+from swapgate_router.evm.fees import with_buffer
+from swapgate_router.evm.funds import TYPICAL_SWAP_GAS, Funds
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, PlannedCall, Spend
+from swapgate_router.pipeline.balance import Balances, check_balances, committed, require_balance, spendable
+
+
+def check_balance(
+    plan: Plan, calls: Sequence[PlannedCall], native: Token, funds: Funds, in_flight: Sequence[Operation]
+) -> None:
+    if calls or plan.is_gasless:
+        check_balances(plan, native, _balances(funds, in_flight), gas_cost(calls, funds))
+
+
+def check_far_gas(
+    chain: Chain, calls: Sequence[PlannedCall], funds: Funds, in_flight: Sequence[Operation]
+) -> None:
+    """For a swap after a bridge, which keeps the gas reserve there too."""
+    purse = _balances(funds, in_flight)
+    needs = {
+        f"for the gas of a swap on {chain.name}": gas_cost(calls, funds),
+        "for operations in flight there": purse.committed(NATIVE),
+        **purse.reserve,
+    }
+    require_balance(chain.native, purse.native_balance, needs)
+
+
+def check_can_pay(spend: Spend, funds: Funds) -> None:
+    """For a wallet that is not ours, whose gas is its own affair."""
+    require_balance(spend.token, funds.token_balance, {"for the trade": spend.amount})
+
+
+def whole_balance(token: Token, funds: Funds, in_flight: Sequence[Operation]) -> int:
+    return spendable(token, _balances(funds, in_flight))
+
+
+def _balances(funds: Funds, in_flight: Sequence[Operation]) -> Balances:
+    nonces = ((each, each.main_step.nonce if each.main_step else None) for each in in_flight)
+    unseen = [each for each, nonce in nonces if nonce is None or nonce >= funds.mined_nonce]
+    swap_cost = TYPICAL_SWAP_GAS * funds.fees.max_fee + funds.rollup_fee
+    return Balances(
+        funds.native_balance,
+        funds.token_balance,
+        swap_cost,
+        lambda token: committed(token, unseen, lambda plan: gas_cost(plan.calls, funds)),
+        None if funds.day_gas is None else max(funds.day_gas, swap_cost),
+    )
+
+
+def gas_cost(calls: Iterable[PlannedCall], funds: Funds) -> int:
+    return sum(with_buffer(call.gas) * funds.fees.max_fee + funds.rollup_fee for call in calls)

@@ -1,0 +1,24 @@
+"""The terms of the plans that only an EVM chain has."""
+
+from dataclasses import dataclass
+
+from swapgate.core.tokens import Token
+from swapgate.protocols.permit2 import Permit
+from swapgate_router.model.plan import Terms
+
+GAP_FILL = "gap_fill"
+
+
+@dataclass(frozen=True)
+class PermitTerms(Terms):
+    """`tokens` match the permit's entries."""
+
+    tokens: tuple[Token, ...]
+    permit: Permit
+    kind: str = "permit"
+
+
+@dataclass(frozen=True)
+class GapTerms(Terms):
+    nonce: int
+    kind: str = "gap_fill"

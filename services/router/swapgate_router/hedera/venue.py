@@ -1,0 +1,50 @@
+"""What the Hedera executor asks of a venue once its plan is under way."""
+
+from dataclasses import dataclass
+
+from swapgate.core.errors import SwapgateError
+from swapgate.core.hedera_chains import HederaChain
+from swapgate.nodes.mirror_records import ContractResult
+from swapgate.protocols.reverts import describe_revert
+from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.network import HederaLane
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.pipeline.guards import check_amounts
+from swapgate_router.signer_client import OperatorApproval
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    """`amounts` are what was paid and received. Only a `whole` trial ran the very call that will be sent."""
+
+    error: SwapgateError | None = None
+    amounts: tuple[int, int] | None = None
+    whole: bool = False
+
+    def check(self, plan: Plan, tolerance_bps: int) -> bool:
+        """Raise what went wrong. Return whether the simulation check has passed."""
+        if self.error:
+            raise self.error
+        if self.amounts and isinstance(plan.terms, SwapTerms):
+            check_amounts(plan.terms, *self.amounts, tolerance_bps)
+        return self.whole
+
+
+class HederaVenue:
+    """The hooks of a venue on Hedera. The defaults suit a plan that calls no contract."""
+
+    async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
+        """The same plan for the present moment, within what the operator approved."""
+        return operation.plan.restarted()
+
+    async def simulate(self, lane: HederaLane, plan: Plan, standing: AccountState) -> Simulation:
+        """A failure is returned, not raised: an earlier check may have the better explanation."""
+        return Simulation(standing.welcome.fault)
+
+    def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
+        """The amounts that the plan's call really moved."""
+        return ()
+
+    def describe_failure(self, revert_data: bytes) -> str:
+        return describe_revert(revert_data).text

@@ -1,0 +1,150 @@
+"""Drives the stages of an intent that lie on one chain. Each passes the checks anew."""
+
+import time
+from dataclasses import dataclass, replace
+
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.evm import Receipt
+from swapgate_router.evm.checks import EvmEvidence
+from swapgate_router.evm.driver import EvmDriver
+from swapgate_router.evm.follower import Replaced
+from swapgate_router.evm.history import confirmed_head
+from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.next_step import add_next_step
+from swapgate_router.model.operation import State, Step, StepState
+from swapgate_router.model.plan import StepName, SwapTerms
+from swapgate_router.pipeline.signing import PASSING
+from swapgate_router.venues.cross_chain import progress, stages
+from swapgate_router.venues.cross_chain.allowance_queue import began_first, goes_first
+from swapgate_router.venues.cross_chain.logs import FoundLog
+from swapgate_router.venues.cross_chain.outcome import own_relay
+from swapgate_router.venues.cross_chain.records import CROSS_ORDER, DEPOSIT, IntentOperation
+from swapgate_router.venues.cross_chain.venue import IntentVenue
+
+_OUTAGE_SECONDS = 120
+"""How long a stage waits for a service before the intent stops."""
+
+_OUTAGES = (*PASSING, Code.FILLER_NETWORK_UNAVAILABLE)
+
+
+@dataclass
+class StageDriver(EvmDriver):
+    """The driver of an intent's swaps, allowances and deposit on one chain."""
+
+    venue: IntentVenue
+    networks: EvmNetworks
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assert isinstance(self._operation, IntentOperation)
+        self._operation: IntentOperation
+        self._intent = self._operation.intent
+        self._outage_since: float | None = None
+
+    async def move(self) -> None:
+        await super().move()
+        self._outage_since = None
+
+    def _end(self, state: State, error: SwapgateError) -> None:
+        progress.end(self._operation, state, error)
+
+    async def _refuse(self, error: SwapgateError) -> None:
+        if error.code is Code.FILLER_NETWORK_UNAVAILABLE and self._operation.state is State.AWAITING_APPROVAL:
+            self._bear_with(error)
+        if self._intent.signature:  # the order would lapse while the operator decides
+            self._end(State.REFUSED, error)
+            await self.flight.save()
+        else:
+            await super()._refuse(error)
+
+    async def _carry_out(self, step: Step) -> None:
+        def keep(signature: bytes) -> None:
+            step.state, self._intent.signature = StepState.DONE, signature
+            self._operation.plan = stages.with_signature(self._operation.plan, signature)
+
+        if step.name == CROSS_ORDER:
+            await self._sign_typed(self._operation.plan.typed_data, keep)
+        else:
+            await super()._carry_out(step)
+
+    async def _add_step(self, clearance: EvmEvidence | None) -> None:
+        operation, intent = self._operation, self._intent
+        if not operation.plan.calls:
+            await self._begin_stage()
+            return
+        deposit = stages.planned_deposit(operation.plan)
+        if deposit and not intent.blocks:
+            nodes = self.lane.node, self.networks.named(intent.wanted.chain)
+            intent.blocks = {node.chain.name: (await confirmed_head(node)).number for node in nodes}
+        if any(goes_first(other, operation) for other in self.lane.operations()):
+            await self.lane.freed.wait(self.lane.chain.poll_seconds)
+            return
+        if deposit and intent.grants and len(operation.plan.calls) == 1 and not operation.stage_steps:
+            approvals = await stages.pool_approvals(self.lane.node, intent, deposit)
+            operation.plan = replace(operation.plan, calls=(*approvals, *operation.plan.calls))
+        unsigned = (
+            Step(CROSS_ORDER, planned=False) if operation.plan.cross_order and not intent.signature else None
+        )
+        # The Trading API takes only its own calldata as proof, so no permit may be put into that. And the
+        # allowance that such a plan's checks saw may have been that of the intent before it.
+        is_exact = intent.api_plan is not None
+        self._funds = await add_next_step(
+            operation, self.lane, None if is_exact else clearance, unsigned, is_exact
+        )
+        if any(began_first(other, operation) for other in self.lane.operations()):
+            operation.steps.pop()
+
+    def _bear_with(self, outage: SwapgateError) -> None:
+        """Raise it as a passing fault, until it has lasted too long."""
+        self._outage_since = self._outage_since or time.monotonic()
+        if time.monotonic() - self._outage_since < _OUTAGE_SECONDS:
+            raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, outage.message) from None
+
+    def _replaced(self, step: Step, outcome: Replaced) -> None:
+        # What became of a signed order is read from the chain afterwards.
+        if not outcome.tx_hash and step.name in (StepName.SWAP, DEPOSIT):
+            self._intent.untraced = not self._intent.signature
+        super()._replaced(step, outcome)
+
+    async def _begin_stage(self) -> None:
+        operation, rest = self._operation, self._operation.plan
+        try:
+            if (await self.lane.node.header()).number < operation.last_block:
+                raise SwapgateError(Code.STALE_MARKET_DATA, "The node does not show the last step yet.")
+            operation.plan = await self.venue.stage(self._intent, operation.wallet)
+            self.clearance = await self.checks.clear(operation, self.lane, time.monotonic())
+        except BaseException as error:
+            operation.plan = rest  # a stage that has not passed the checks must not be carried out
+            if not isinstance(error, SwapgateError) or error.code not in _OUTAGES:
+                raise
+            self._bear_with(error)
+            self._end(State.REFUSED, error)
+        await self.flight.save()
+
+    async def _complete(self, step: Step, receipt: Receipt) -> None:
+        operation, intent, node = self._operation, self._intent, self.lane.node
+        if asked := stages.planned_deposit(operation.plan):
+            relay = next(filter(None, (own_relay(node, log, asked) for log in receipt.logs)), None)
+            step.state, intent.signature = StepState.DONE, b""
+            if relay is None:
+                intent.untraced = True
+                message = (
+                    f"{receipt.tx_hash} was mined, and the SpokePool logged no such deposit. Look it up."
+                )
+                self._end(State.REVERTED, SwapgateError(Code.TX_REVERTED, message))
+                return
+            progress.deposited(operation, self.lane, FoundLog(relay, receipt.tx_hash, receipt.block_number))
+        elif isinstance(operation.plan.terms, SwapTerms):
+            _, received = await self.venue.pools.moved(operation, node, receipt)
+            mined_at = (await node.header(receipt.block_number)).timestamp
+            step.state = StepState.DONE
+            progress.moved(operation, self.lane, received, mined_at)
+        else:
+            mined_at = (await node.header(receipt.block_number)).timestamp
+            step.state = StepState.DONE
+            progress.rest(operation, self.lane, mined_at)
+            if intent.api_plan:
+                intent.api_plan.granted.append(intent.moves_done)
+            return
+        if intent.api_plan:
+            intent.api_plan.proof = receipt.tx_hash

@@ -1,0 +1,128 @@
+"""What every source of a swap shares: the swap as it was asked for, and its plan."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic
+
+from swapgate.core.addresses import Address
+from swapgate.core.amounts import format_amount
+from swapgate.protocols.abi import Call
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Advice, Plan, PlannedCall, Spend, StepName, SwapTerms
+from swapgate_router.routing.route import AnyChain, ChainT, Quote, RouteType, Trade
+from swapgate_router.signer_client import OperatorApproval
+
+
+@dataclass(frozen=True, slots=True)
+class SwapSpec(Generic[ChainT]):
+    """`limit` holds the swap to an earlier quote's least output or most input. `quoted` is that quote."""
+
+    trade: Trade[ChainT]
+    wallet: Address
+    recipient: Address
+    seconds: int
+    skip_simulation: bool = False
+    limit: int | None = None
+    quoted: Quote[ChainT] | None = None
+    deadline_given: bool = False
+    advice: Advice | None = None
+
+    def takes(self, quote: Quote) -> bool:
+        """Whether the quote is the Trading API's offer to these very parties."""
+        offer = quote.offer
+        return offer is not None and (offer.swapper, offer.recipient) == (self.wallet, self.recipient)
+
+
+def own_plan(
+    order: SwapSpec[ChainT],
+    quote: Quote[ChainT],
+    encode: Callable[[SwapSpec[ChainT], Quote[ChainT], int, int], Call],
+) -> Plan:
+    """For a route that was found here. `encode` makes its call, from the limit and the deadline."""
+    if order.advice and quote.routing is RouteType.CLASSIC:
+        order = tightened(order, quote, order.advice.slippage_bps)
+    limit, deadline = stricter_limit(quote, order.limit), int(time.time()) + order.seconds
+    return swap_plan(order, quote, limit, deadline, encode(order, quote, limit, deadline))
+
+
+def swap_plan(
+    order: SwapSpec[ChainT], quote: Quote[ChainT], limit: int, deadline: int, call: Call | None
+) -> Plan:
+    """`call` enforces the limit. A UniswapX order has none."""
+    trade = order.trade
+    terms = SwapTerms(
+        token_in=trade.token_in,
+        token_out=trade.token_out,
+        exact_in=trade.exact_in,
+        amount_in=quote.amount_in,
+        amount_out=quote.amount_out,
+        limit=limit,
+        slippage_bps=trade.slippage_bps,
+        price_impact=quote.price_impact,
+        versions=trade.versions,
+        routing=quote.routing,
+        legs=quote.legs,
+        recipient=order.recipient,
+        surplus=0 if trade.exact_in else quote.amount_out - trade.amount,
+        source=quote.source,
+        source_note=quote.note,
+        impact_measured=quote.impact_measured,
+    )
+    pulled = quote.routing is RouteType.CLASSIC and not trade.token_in.is_native
+    spender = call.to if call and pulled else None
+    tokens = f"{trade.token_in.address} {trade.token_out.address}"
+    return Plan(
+        terms=terms,
+        identity=f"swap {tokens} {trade.amount} {trade.exact_in} {order.recipient}",
+        summary=_summary(terms),
+        seconds=order.seconds,
+        deadline=deadline,
+        calls=(PlannedCall(StepName.SWAP, call, quote.gas),) if call else (),
+        spend=Spend(trade.token_in, terms.max_in, spender),
+        skip_simulation=order.skip_simulation,
+        usd_prices=quote.usd_prices,
+        advice=order.advice,
+    )
+
+
+def tightened(order: SwapSpec[ChainT], quote: Quote[ChainT], slippage_bps: int) -> SwapSpec[ChainT]:
+    """The swap with less slippage, never more. The quote is made already, and its route stays."""
+    if slippage_bps >= order.trade.slippage_bps:
+        return order
+    trade = replace(order.trade, slippage_bps=slippage_bps)
+    limit = trade.limit(quote.amount_in, quote.amount_out)
+    held = order.limit if order.limit is not None and trade.meets(order.limit, limit) else limit
+    return replace(order, trade=trade, limit=held)
+
+
+def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorApproval) -> SwapSpec[Any]:
+    """The operation's swap, held to what the operator approved."""
+    plan, terms = operation.plan, operation.plan.terms
+    assert isinstance(terms, SwapTerms)
+    if terms.exact_in:
+        amount, limit = terms.amount_in, max(terms.limit, approval.min_in.get(terms.token_out.address, 0))
+    else:
+        amount = terms.min_out
+        limit = min(terms.limit, approval.max_out.get(terms.token_in.address, terms.limit))
+    fits = terms.amount_in <= approval.max_out.get(terms.token_in.address, 0) or not terms.exact_in
+    if not fits or (limit > terms.amount_out if terms.exact_in else limit < terms.amount_in):
+        limit = terms.limit  # the approval is for some other trade
+    trade = Trade(
+        chain, terms.token_in, terms.token_out, amount, terms.exact_in, terms.slippage_bps, terms.versions
+    )
+    order = SwapSpec(trade, operation.wallet, terms.recipient, plan.seconds, plan.skip_simulation, limit)
+    return replace(order, advice=plan.advice)
+
+
+def stricter_limit(quote: Quote[AnyChain], held: int | None) -> int:
+    """The stricter of the quote's own limit and the one that the swap is held to."""
+    if held is None:
+        return quote.limit
+    return max(quote.limit, held) if quote.trade.exact_in else min(quote.limit, held)
+
+
+def _summary(terms: SwapTerms) -> str:
+    if terms.exact_in:
+        return f"Swap {format_amount(terms.amount_in, terms.token_in)} for {terms.token_out.symbol}"
+    return f"Swap {terms.token_in.symbol} for {format_amount(terms.min_out, terms.token_out)}"
