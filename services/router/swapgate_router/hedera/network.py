@@ -12,11 +12,11 @@ from swapgate.core.hedera import NANOS, EntityId, TransactionId
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.nodes.hedera.consensus import Consensus
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head, TokenInfo
 from swapgate_router.hedera.costs import HederaFees
 from swapgate_router.hedera.rate_limiter import RateLimiter
-from swapgate_router.hedera.recent import Recent
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.lane import Lane
 
@@ -40,9 +40,9 @@ class HederaClient:
         """When the last of this router's transactions reached consensus."""
         self._last_start_ns = 0
         self._lanes: dict[Address, HederaLane] = {}
-        self._heads = Recent[Head]()
-        self._tariff = Recent[HederaFees](_TARIFF_SECONDS)
-        self._rules = Recent[TokenInfo | None](_RULES_SECONDS)
+        self._heads = Memo[Head]()
+        self._tariff = Memo[HederaFees](seconds=_TARIFF_SECONDS)
+        self._rules = Memo[TokenInfo | None](seconds=_RULES_SECONDS)
 
     async def close(self) -> None:
         await self.consensus.close()

@@ -14,6 +14,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import MAX_INT64, require_int64
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.concurrency import all_of
+from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_http import MirrorRefusal
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
@@ -21,7 +22,6 @@ from swapgate.protocols import saucerswap, v3_pool
 from swapgate.protocols.abi import Function
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.network import HederaClient
-from swapgate_router.hedera.recent import Recent
 from swapgate_router.hedera.token_rules import token_fault
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 from swapgate_router.venues.saucerswap.paths import SAUCERSWAP_VERSION, Candidates, PathFinder, in_calldata
@@ -44,8 +44,8 @@ class SaucerSwapQuoter:
     def __init__(self, network: HederaClient, paths: PathFinder) -> None:
         self._network = network
         self.paths = paths
-        self._quotes = Recent[Quote[HederaChain]]()
-        self._pools = Recent[Address](24 * 3600)
+        self._quotes = Memo[Quote[HederaChain]]()
+        self._pools = Memo[Address](seconds=24 * 3600)
 
     async def quote(self, trade: Trade[HederaChain], urgent: bool) -> Quote[HederaChain]:
         """Callers who ask the same at the same time share the work. An `urgent` quote waits for no other."""
