@@ -17,8 +17,8 @@ def run(settings: Settings) -> None:
 
 async def _serve(settings: Settings) -> None:
     async with open_router(settings) as router:
-        flights = router.dispatcher.flights
-        follow_operations(lambda key: flight.operation.agent if (flight := flights.get(key)) else None)
+        in_flight = router.dispatcher.in_flight
+        follow_operations(lambda key: running.operation.agent if (running := in_flight.get(key)) else None)
         metrics = OperationMetrics(settings, router.dispatcher)
         register = partial(router_pb2_grpc.add_RouterServiceServicer_to_server, RouterService(router))
         name = router_pb2.DESCRIPTOR.services_by_name["RouterService"].full_name

@@ -20,8 +20,10 @@ _EXPECTED = (
 
 
 class OperationMetrics:
+    """Counts the operations that are open here, and those that have ended."""
+
     def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
-        self._settings, self._flights = settings, dispatcher.flights
+        self._settings, self._in_flight = settings, dispatcher.in_flight
         self._ended: Counter[tuple[str, ...]] = Counter(
             {(chain, state.value, code): 0 for chain in settings.all_chains for state, code in _EXPECTED}
         )
@@ -54,6 +56,6 @@ class OperationMetrics:
         self._ended[operation.chain, operation.state.value, code] += 1
 
     def _gauge(self, name: str, meaning: str, holds: Callable[[Operation], bool]) -> Reading:
-        counts = Counter(each.operation.chain for each in self._flights.values() if holds(each.operation))
+        counts = Counter(each.operation.chain for each in self._in_flight.values() if holds(each.operation))
         by_chain: dict[tuple[str, ...], int] = {(name,): counts[name] for name in self._settings.all_chains}
         return Reading(f"swapgate_operations_{name}", meaning, ("chain",), by_chain)

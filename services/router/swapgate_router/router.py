@@ -42,8 +42,6 @@ from swapgate_router.venues.cross_chain.refunds import Refunds
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 from swapgate_router.venues.lp_fees.venue import LpFeeVenue
-from swapgate_router.venues.saucerswap.paths import PathFinder
-from swapgate_router.venues.saucerswap.quoter import SaucerSwapQuoter
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.comparer import QuoteComparer
@@ -62,6 +60,8 @@ C = TypeVar("C", bound=_Closable)
 
 @dataclass(frozen=True)
 class Router:
+    """The parts that the API's handlers use."""
+
     settings: Settings
     chains: Mapping[str, ChainAdapter[AnyChain]]
     quoter: Quoter
@@ -71,7 +71,7 @@ class Router:
     dispatcher: Dispatcher
     pipeline: Pipeline
     memory: TradeMemory | None
-    pools: SwapSelector
+    selector: SwapSelector
     lp_fees: LpFeeVenue
     orders: OrderVenue
     trading_api: TradingApiClient
@@ -94,10 +94,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             return part
 
         hedera = {name: closed_later(HederaClient(chain)) for name, chain in settings.hedera.items()}
-        quoter, paths = (
-            closed_later(Quoter(settings)),
-            closed_later(PathFinder(router_endpoint(settings, "discovery"))),
-        )
+        quoter = closed_later(Quoter(settings))
         channel = await stack.enter_async_context(open_channel(router_endpoint(settings, "signer")))
         signer, networks = SignerClient(channel), closed_later(EvmNetworks(settings))
         journal = Journal.open(choose_place(journal_store(settings.home), settings.router.database_url))
@@ -106,12 +103,12 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         api, order_service = TradingApiClient(settings.router), OrderServiceClient(settings.router)
         closed_later(api.http)
         closed_later(order_service.http)
-        broker = QuoteComparer(api, quoter, signer, settings.router.trading_api_patience_seconds)
-        orders = OrderVenue(quoter, broker, networks.node)
-        pools = SwapSelector(quoter, broker, orders, signer, networks.lane)
+        comparer = QuoteComparer(api, quoter, signer, settings.router.trading_api_patience_seconds)
+        orders = OrderVenue(quoter, comparer, networks.node)
+        selector = SwapSelector(quoter, comparer, orders, signer, networks.lane)
         lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
-        venues = {"swap": pools, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
-        saucerswap = SaucerSwapVenue({name: SaucerSwapQuoter(each, paths) for name, each in hedera.items()})
+        venues = {"swap": selector, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
+        saucerswap = SaucerSwapVenue(hedera, quoter.discovery)
         across = closed_later(AcrossClient(settings.router))
         intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
         order_driver = partial(OrderDriver, api=api, order_service=order_service)
@@ -124,7 +121,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         chains: dict[str, ChainAdapter[AnyChain]] = {}
         for name, chain in settings.chains.items():
             chains[name] = EvmAdapter(
-                chain, quoter, EvmAllowances(networks.node(chain), quoter), networks, pools
+                chain, quoter, EvmAllowances(networks.node(chain), quoter), networks, selector
             )
         for name, each in hedera.items():
             chains[name] = HederaAdapter(each.chain, quoter, HederaAllowances(each, quoter), each, saucerswap)
@@ -135,7 +132,9 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             _dispatching(settings, journal, executors, signer, memory)
         )
         core = settings, chains, quoter, signer, networks, journal, dispatcher, Pipeline(dispatcher), memory
-        yield Router(*core, pools, lp_fees, orders, api, order_service, intents, Refunds(networks, journal))
+        yield Router(
+            *core, selector, lp_fees, orders, api, order_service, intents, Refunds(networks, journal)
+        )
 
 
 @asynccontextmanager
@@ -156,7 +155,7 @@ async def _dispatching(
         stack.push_async_callback(dispatcher.close)
         await dispatcher.resume()
         if url := settings.router.webhook_url:
-            alerts = send_alerts(url, settings.router.stuck_after_seconds, dispatcher.flights)
+            alerts = send_alerts(url, settings.router.stuck_after_seconds, dispatcher.in_flight)
             stack.callback(asyncio.create_task(alerts).cancel)
         yield dispatcher
 

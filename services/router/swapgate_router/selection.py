@@ -31,73 +31,77 @@ _ADMISSION_SECONDS = 10
 
 
 class SwapSelector(PoolVenue):
-    """`plan` stays our own route. Without a key, so does everything but the UNISWAPX preference."""
+    """Chooses the source of each swap on an EVM chain.
+
+    `plan` stays our own route. Without an API key, so does everything but the UNISWAPX preference.
+    """
 
     def __init__(
         self,
         quoter: Quoter,
-        broker: QuoteComparer,
+        comparer: QuoteComparer,
         orders: OrderVenue,
         signer: SignerClient,
         lane: Callable[[str, Address], EvmLane],
     ) -> None:
         super().__init__(quoter)
-        self._broker, self._orders, self._signer = broker, orders, signer
+        self._comparer, self._orders, self._signer = comparer, orders, signer
         self._lane = lane
         self._chosen: dict[tuple[EvmLane, int], float] = {}
 
     async def quote(self, trade: Trade, wallet: str, signer: SignerClient) -> Quote:
         """`signer` is the caller's own view of the wallets."""
         if trade.gasless:
-            swapper = await self._broker.swapper(wallet, signer)
+            swapper = await self._comparer.swapper(wallet, signer)
             return self._quoter.keep(await self._orders.quote(trade, swapper))
         if not self._asks_api(trade):
             return await self._quoter.quote(trade)
-        swapper, orders = await self._broker.swapper(wallet, signer), api_makes_orders(trade)
-        answers = await self._broker.compare(trade, swapper, swapper, pools=True, orders=orders, urgent=False)
+        swapper, orders = await self._comparer.swapper(wallet, signer), api_makes_orders(trade)
+        answers = await self._comparer.compare(
+            trade, swapper, swapper, pools=True, orders=orders, urgent=False
+        )
         return self._quoter.keep(answers.best())
 
-    async def choose(self, order: SwapSpec) -> Plan:
-        trade, quoted = order.trade, order.quoted
+    async def choose(self, spec: SwapSpec) -> Plan:
+        trade, quoted = spec.trade, spec.quoted
         if trade.gasless:
-            return await self._orders.plan(order)
+            return await self._orders.plan(spec)
         if not self._asks_api(trade) or (quoted and not quoted.offer):
-            return (await self.plan(order))[1]
-        if quoted and order.takes(quoted):
-            return await self._theirs_or_ours(replace(order, limit=None), quoted, order)
-        best = (await self._compare(order, orders=api_makes_orders(trade))).best()
-        return await self._theirs_or_ours(order, best, order) if best.offer else self.plan_of(order, best)
+            return (await self.plan(spec))[1]
+        if quoted and spec.takes(quoted):
+            return await self._theirs_or_ours(replace(spec, limit=None), quoted, spec)
+        return await self._best_plan(spec, orders=api_makes_orders(trade))
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         terms = operation.plan.terms
         assert isinstance(terms, SwapTerms)
-        order = approved_spec(operation, chain, approval)
-        if terms.source is Source.SWAPGATE or not self._asks_api(order.trade):
-            return (await self.plan(order))[1]
-        best = (await self._compare(order, orders=False)).best()
-        return await self._theirs_or_ours(order, best, order) if best.offer else self.plan_of(order, best)
+        spec = approved_spec(operation, chain, approval)
+        if terms.source is Source.SWAPGATE or not self._asks_api(spec.trade):
+            return (await self.plan(spec))[1]
+        return await self._best_plan(spec, orders=False)
 
     def _asks_api(self, trade: Trade) -> bool:
         has_router = API_ROUTER in trade.chain.contracts.routers
-        return self._broker.api.has_key and trade.versions == ALL_VERSIONS and has_router
+        return self._comparer.api.has_key and trade.versions == ALL_VERSIONS and has_router
 
-    async def _compare(self, order: SwapSpec, orders: bool) -> RivalQuotes:
-        answers = await self._broker.compare(
-            order.trade, order.wallet, order.recipient, pools=True, orders=orders, urgent=True
+    async def _best_plan(self, spec: SwapSpec, orders: bool) -> Plan:
+        answers = await self._comparer.compare(
+            spec.trade, spec.wallet, spec.recipient, pools=True, orders=orders, urgent=True
         )
         if isinstance(answers.theirs, AlteredAnswer):
             raise answers.theirs
-        return answers
+        best = answers.best()
+        return await self._theirs_or_ours(spec, best, spec) if best.offer else self.plan_of(spec, best)
 
-    async def _theirs_or_ours(self, order: SwapSpec, quote: Quote, fallback: SwapSpec) -> Plan:
+    async def _theirs_or_ours(self, spec: SwapSpec, quote: Quote, fallback: SwapSpec) -> Plan:
         """Nothing is signed yet, so our own route may still step in."""
         try:
-            quote = await self._broker.if_rivalled(
-                "second quote", quote, self._broker.held_to(quote, order.limit)
+            quote = await self._comparer.if_rivalled(
+                "second quote", quote, self._comparer.held_to(quote, spec.limit)
             )
             if quote.routing.is_order:
-                return await self._signable(order, await self._orders.plan_of_offer(order, quote))
-            return await api_plan(self._broker, self._signer, order, quote)
+                return await self._signable(spec, await self._orders.plan_of_offer(spec, quote))
+            return await api_plan(self._comparer, self._signer, spec, quote)
         except AlteredAnswer:
             raise
         except SwapgateError as error:
@@ -108,11 +112,11 @@ class SwapSelector(PoolVenue):
                 ours = own_error
             return self.plan_of(fallback, RivalQuotes(ours, error).best())
 
-    async def _signable(self, order: SwapSpec, plan: OrderPlan) -> Plan:
+    async def _signable(self, spec: SwapSpec, plan: OrderPlan) -> Plan:
         """Raise what would refuse this order and not a swap. Any other refusal is left to the checks."""
-        chain, planned = order.trade.chain, plan.order
-        lane = self._lane(chain.name, order.wallet)
-        judgement = await self._signer.judge("", order.wallet, chain.chain_id, [], planned.typed_data)
+        chain, planned = spec.trade.chain, plan.order
+        lane = self._lane(chain.name, spec.wallet)
+        judgement = await self._signer.judge("", spec.wallet, chain.chain_id, [], planned.typed_data)
         for refusal in judgement.refusals:
             if refusal.code is Code.SAFETY_PAYLOAD_NOT_ALLOWED:
                 raise unusable(f"the signer would refuse its order ({refusal.message.rstrip('.')})")

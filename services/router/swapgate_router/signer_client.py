@@ -45,7 +45,10 @@ class Party:
 
 @dataclass(frozen=True, slots=True)
 class OperatorApproval:
-    """`state` is PENDING, APPROVED, REJECTED, EXPIRED or USED. The amounts are by token."""
+    """The operator's decision on a payload that the policy holds back.
+
+    `state` is PENDING, APPROVED, REJECTED, EXPIRED or USED. The amounts are by token.
+    """
 
     id: str
     state: str
@@ -72,7 +75,7 @@ class Judgement:
 
 
 class SignerClient:
-    """Every method raises the signer's refusal, or UPSTREAM_UNAVAILABLE."""
+    """The connection to the signer. Every method raises the signer's refusal, or UPSTREAM_UNAVAILABLE."""
 
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._channel = channel

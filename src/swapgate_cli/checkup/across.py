@@ -40,7 +40,7 @@ async def _try(api: AcrossClient, source: Chain, destination: Chain) -> Finding:
     for sold, bought in await api.routes(source, destination):
         if sold in here and bought in there:
             span = BridgeRoute(source, destination, here[sold].token, there[bought].token)
-            await api.fare(span, (100 if here[sold].stable else 1) * 10**span.sold.decimals, ANYONE)
+            await api.bridge_quote(span, (100 if here[sold].stable else 1) * 10**span.sold.decimals, ANYONE)
             return ok(_CHECK, f"It takes the key and the integrator id, and quotes {span.sold.symbol} {way}.")
     return warning(
         _CHECK, f"It carries no base token {way}.", "Check that router.across_api_url serves both."

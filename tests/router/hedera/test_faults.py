@@ -81,8 +81,8 @@ def shift_head(seconds, *mirrors):
 async def expire_once(router, condition):
     """Saves waiting out the transaction's life."""
     await asyncio.to_thread(wait_for, condition)
-    (flight,) = router.dispatcher.flights.values()
-    flight.operation.pending_step.hedera.expires_ns = time.time_ns()
+    (running,) = router.dispatcher.in_flight.values()
+    running.operation.pending_step.hedera.expires_ns = time.time_ns()
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["no node says so", "the receipt is gone"])
@@ -118,10 +118,10 @@ async def test_a_cancelled_swap_goes_to_no_further_node(desk, router):
     desk.hedera.consensus.inject(lambda _: cancelled.wait(60) and BUSY, CALL)
     swapping = asyncio.create_task(swap(router, desk))
     await asyncio.to_thread(wait_for, desk.sent)
-    (flight,) = router.dispatcher.flights.values()
-    flight.operation.cancel_requested = True
+    (running,) = router.dispatcher.in_flight.values()
+    running.operation.cancel_requested = True
     cancelled.set()
-    await expire_once(router, lambda: "BUSY" in flight.operation.last_fault)
+    await expire_once(router, lambda: "BUSY" in running.operation.last_fault)
     with pytest.raises(SwapgateError, match="OPERATION_CANCELLED"):
         await swapping
     assert (len(desk.sent()), desk.kinds) == (1, [])

@@ -196,7 +196,7 @@ async def test_a_new_id_waits_until_the_mirror_is_past_the_old_one(desk, monkeyp
         turned_down = asyncio.create_task(write(execute_swap, router, desk.request("1", "USDC", "HBAR")))
 
         def pending():
-            found = (flight.operation.pending_step for flight in list(router.dispatcher.flights.values()))
+            found = (running.operation.pending_step for running in list(router.dispatcher.in_flight.values()))
             return [step.hedera for step in found if step]
 
         await asyncio.to_thread(wait_for, lambda: desk.sent() and any(each.refusal for each in pending()))
@@ -207,7 +207,7 @@ async def test_a_new_id_waits_until_the_mirror_is_past_the_old_one(desk, monkeyp
             each.expires_ns = expired_ns
 
         def both_are_expired():
-            faults = [flight.operation.last_fault for flight in list(router.dispatcher.flights.values())]
+            faults = [running.operation.last_fault for running in list(router.dispatcher.in_flight.values())]
             return sum("cannot yet tell" in fault for fault in faults) == 2
 
         await asyncio.to_thread(wait_for, both_are_expired)

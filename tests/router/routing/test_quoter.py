@@ -344,7 +344,7 @@ async def test_a_frozen_discovery_is_left_for_the_spare(devnet, world, trade, bo
             with monkeypatch.context() as patient:  # or a slow start would send the stream to the spare
                 patient.setattr(relay, "_CHECK_SECONDS", 30)
                 await quoter.quote(trade())
-            stream = await quoter._discovery.mirror(world.chain)
+            stream = await quoter.discovery.mirror(world.chain)
             os.kill(first.pids["discovery"], signal.SIGSTOP)
             while bought == "WETH" and not stream.is_silent:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)

@@ -20,7 +20,7 @@ from swapgate_router.api.records import (
     operation_message,
     outcome_fields,
 )
-from swapgate_router.api.trades import read_query, read_slippage, tradable
+from swapgate_router.api.trades import read_enum, read_query, read_slippage, tradable
 from swapgate_router.api.writes import submit
 from swapgate_router.chains.evm import read_recipient
 from swapgate_router.model.operation import Operation, State
@@ -36,13 +36,13 @@ async def submit_intent(
     router: Router, request: pb.SubmitCrossChainIntentRequest, call: WriteCall
 ) -> pb.SubmitCrossChainIntentResponse:
     async def prepare() -> Operation:
-        wish = await _wish(router, request)
-        source, destination = wish.source, wish.destination
-        priced = (source, wish.token_in), (source, source.native), (destination, destination.native)
+        asked = await _read_intent(router, request)
+        source, destination = asked.source, asked.destination
+        priced = (source, asked.token_in), (source, source.native), (destination, destination.native)
         prices = await asyncio.gather(
             *(router.chains[chain.name].usd_price(token) for chain, token in priced)
         )
-        operation = await router.intents.begin(wish)
+        operation = await router.intents.begin(asked)
         for (chain, token), price in zip(priced, prices, strict=True):
             if price:
                 operation.intent.usd_prices.setdefault(chain.name, {})[token.address] = price
@@ -86,8 +86,8 @@ async def get_intent_status(
             )
         except SwapgateError as error:
             note = f" The refund could not be looked for. {error.message}"
-    elif flight := router.dispatcher.flights.get(operation.id):
-        note = f" The last fault on its way: {fault}" if (fault := flight.operation.last_fault) else ""
+    elif running := router.dispatcher.in_flight.get(operation.id):
+        note = f" The last fault on its way: {fault}" if (fault := running.operation.last_fault) else ""
     intent, record = operation.intent, operation_message(operation)
     reply = pb.GetCrossChainIntentStatusResponse(
         **_shared_fields(operation),
@@ -110,7 +110,7 @@ async def get_intent_status(
     return reply
 
 
-async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> IntentRequest:
+async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest) -> IntentRequest:
     source = _chain(router, request.source_chain, "source_chain")
     destination = _chain(router, request.destination_chain, "destination_chain")
     if source.name == destination.name:
@@ -119,9 +119,7 @@ async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> In
     if source.testnet != destination.testnet:
         message = f"No bridge joins {source.name} and {destination.name}: only one is a test network."
         raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
-    if request.path not in pb.IntentPath.values():
-        message = f"path is {request.path}. Use one of {', '.join(pb.IntentPath.keys()[1:])}."
-        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    name = read_enum(request, "path", pb.IntentPath).removeprefix("INTENT_PATH_")
     seconds = request.fill_deadline_seconds if request.HasField("fill_deadline_seconds") else None
     if seconds is not None and not 0 < seconds <= FILL_SECONDS:
         message = f"fill_deadline_seconds: give a number of seconds from now, between 1 and {FILL_SECONDS}."
@@ -140,7 +138,7 @@ async def _wish(router: Router, request: pb.SubmitCrossChainIntentRequest) -> In
         amount = tradable(await router.chains[source.name].spendable(Party(wallet), token_in), token_in)
     else:
         amount = parse_amount(request.amount, token_in)
-    path = IntentPath(pb.IntentPath.Name(request.path).removeprefix("INTENT_PATH_")) if request.path else None
+    path = IntentPath(name) if request.path else None
     parties = wallet, recipient or wallet
     return IntentRequest(
         source, destination, token_in, token_out, amount, *parties, slippage_bps, seconds, path

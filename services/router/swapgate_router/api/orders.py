@@ -14,14 +14,20 @@ from swapgate.v1 import order_pb2 as pb
 from swapgate.v1 import trade_pb2
 from swapgate_router.api.bounds import may_see
 from swapgate_router.api.records import checks_message, outcome_fields
-from swapgate_router.api.trades import read_trade
+from swapgate_router.api.trades import read_enum, read_trade
 from swapgate_router.api.writes import read_seconds, require_placed, submit
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import DEFAULT_SECONDS, SwapTerms
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
 from swapgate_router.venues.swaps import SwapSpec
-from swapgate_router.venues.uniswapx.records import Auction, OrderOperation, OrderOptions, placement_of
+from swapgate_router.venues.uniswapx.records import (
+    Auction,
+    OrderOperation,
+    OrderOptions,
+    placement_of,
+    type_number,
+)
 from swapgate_router.venues.uniswapx.status import listed_report, main_output, own_report
 
 _PUBLIC_ORDERS = "https://api.uniswap.org/v2/orders?orderHash="
@@ -32,7 +38,7 @@ async def submit_order(
     router: Router, request: pb.SubmitUniswapXOrderRequest, call: WriteCall
 ) -> pb.SubmitUniswapXOrderResponse:
     async def prepare() -> Operation:
-        wish, seconds = _wish(request)
+        options, seconds = _read_options(request)
         asked = trade_pb2.GetQuoteRequest(
             token_in=request.token_in,
             token_out=request.token_out,
@@ -43,7 +49,7 @@ async def submit_order(
             wallet=request.wallet,
         )
         trade, wallet = await read_trade(router, asked), await router.signer.wallet(request.wallet)
-        plan = await router.orders.plan(SwapSpec(trade, wallet, wallet, seconds), wish)
+        plan = await router.orders.plan(SwapSpec(trade, wallet, wallet, seconds), options)
         return OrderOperation.of(trade.chain, wallet, plan)
 
     def is_answered(operation: Operation) -> bool:
@@ -65,26 +71,26 @@ async def get_order_status(
     operation = await router.journal.by_reference(order_id, chain.chain_id)
     if isinstance(operation, OrderOperation):
         await _require_visible(router, operation.wallet)
-        flight = router.dispatcher.flights.get(operation.id)
-        here = flight and flight.operation
-        standing = await own_report(
+        running = router.dispatcher.in_flight.get(operation.id)
+        here = running and running.operation
+        report = await own_report(
             node, here if isinstance(here, OrderOperation) and here.live_order else operation
         )
     else:
         services: list[Any] = [router.trading_api] * router.trading_api.has_key
         services += [router.order_service] * bool(chain.order_service_url)
-        standing = await listed_report(node, services, order_id)
-        await _require_visible(router, standing.order.info.swapper)
-    order = standing.order
+        report = await listed_report(node, services, order_id)
+        await _require_visible(router, report.order.info.swapper)
+    order = report.order
     reply = pb.GetUniswapXOrderStatusResponse(
         order_id=order_id,
-        status=pb.OrderStatus.Value(f"ORDER_STATUS_{standing.status}"),
+        status=pb.OrderStatus.Value(f"ORDER_STATUS_{report.status}"),
         operation_id=operation.id if operation else "",
-        order_type=_type_number(order.type),
+        order_type=type_number(order.type),
         deadline=min(order.info.deadline, 2**63),
-        **_decay_fields(standing.auction),
+        **_decay_fields(report.auction),
     )
-    if settled := standing.settlement:
+    if settled := report.settlement:
         if operation and isinstance(terms := operation.plan.terms, SwapTerms):
             sold, bought = terms.token_in, terms.token_out
         else:
@@ -108,12 +114,9 @@ async def _require_visible(router: Router, swapper: Address) -> None:
         raise SwapgateError(Code.NOT_FOUND, "No wallet of this token's has such an order.")
 
 
-def _wish(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderOptions, int]:
+def _read_options(request: pb.SubmitUniswapXOrderRequest) -> tuple[OrderOptions, int]:
     """And the seconds that the order may last."""
-    if request.order_type not in pb.OrderType.values():
-        message = f"order_type is {request.order_type}. Use one of {', '.join(pb.OrderType.keys()[1:])}."
-        raise SwapgateError(Code.INVALID_ARGUMENT, message)
-    name = pb.OrderType.Name(request.order_type or pb.ORDER_TYPE_DUTCH)
+    name = read_enum(request, "order_type", pb.OrderType) if request.order_type else "ORDER_TYPE_DUTCH"
     order_type = cast("OrderType", name.removeprefix("ORDER_TYPE_").lower())
     start, end = request.decay_start_seconds, read_seconds(request, "decay_end_seconds", DEFAULT_SECONDS)
     timed = request.HasField("decay_start_seconds") or request.HasField("decay_end_seconds")
@@ -137,7 +140,7 @@ def _order_reply(operation: Operation) -> pb.SubmitUniswapXOrderResponse:
     reply = pb.SubmitUniswapXOrderResponse(
         **outcome_fields(operation),
         **_decay_fields(auction),
-        order_type=_type_number(planned.type),
+        order_type=type_number(planned.type),
         token_in=amount_message(terms.token_in, terms.max_in),
         token_out=amount_message(terms.token_out, terms.amount_out),
         start_amount=format_units(start, terms.token_out.decimals),
@@ -151,10 +154,6 @@ def _order_reply(operation: Operation) -> pb.SubmitUniswapXOrderResponse:
         if planned.api_quote and operation.chain in registry():
             reply.status_url = _PUBLIC_ORDERS + planned.id
     return reply
-
-
-def _type_number(order_type: OrderType) -> pb.OrderType.ValueType:
-    return pb.OrderType.Value(f"ORDER_TYPE_{order_type.upper()}")
 
 
 def _decay_fields(auction: Auction | None) -> dict[str, Any]:

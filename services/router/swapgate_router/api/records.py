@@ -155,11 +155,7 @@ def _swap_record(operation: Operation, terms: SwapTerms) -> operation_pb2.SwapRe
         source=trade_pb2.RouteSource.Value(f"ROUTE_SOURCE_{terms.source}"),
     )
     if operation.moved:
-        slippage = (
-            1 - Fraction(received, terms.amount_out)
-            if terms.exact_in
-            else Fraction(paid, terms.amount_in) - 1
-        )
+        slippage = terms.worse_by(received if terms.exact_in else paid)
         record.slippage = format_fixed(slippage * 100, _PERCENT_PLACES)
         record.slippage_usd = usd_text(None if value is None else value * slippage)
     return record

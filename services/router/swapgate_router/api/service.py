@@ -81,6 +81,8 @@ def _needs(feature: Feature, handler: Callable[..., Awaitable[Any]]) -> Callable
 
 
 class RouterService(RouterServiceServicer):
+    """The router's gRPC service."""
+
     def __init__(self, router: Router) -> None:
         self.router = router
 

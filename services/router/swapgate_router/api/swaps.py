@@ -60,11 +60,11 @@ async def execute_swap(
     router: Router, request: swap_pb2.ExecuteSwapRequest, call: WriteCall
 ) -> swap_pb2.ExecuteSwapResponse:
     async def prepare() -> Operation:
-        order = await _order(router, request, sender=None)
+        spec = await _read_spec(router, request, sender=None)
         if router.memory:
             is_default = not request.HasField("slippage_bps") and not request.quote_id.strip()
-            order = replace(order, advice=await router.memory.consult(order.wallet, order.trade, is_default))
-        return await router.chains[order.trade.chain.name].swap(order)
+            spec = replace(spec, advice=await router.memory.consult(spec.wallet, spec.trade, is_default))
+        return await router.chains[spec.trade.chain.name].swap(spec)
 
     def is_refused(operation: Operation) -> bool:
         return (placement := placement_of(operation)) is not None and placement.refused
@@ -81,12 +81,12 @@ async def execute_swap(
 async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap_pb2.BuildSwapResponse:
     sender = parse_address(request.sender, "sender") if request.sender.strip() else None
     signed = read_signed_permit(request.permit_data, request.permit_signature)
-    order = await _order(router, request, sender)
-    _by_pools(order.trade, "BuildSwap")
-    quote, plan = await router.pools.plan(order)
-    chain, terms = order.trade.chain, plan.terms
+    spec = await _read_spec(router, request, sender)
+    _by_pools(spec.trade, "BuildSwap")
+    quote, plan = await router.selector.plan(spec)
+    chain, terms = spec.trade.chain, plan.terms
     assert isinstance(terms, SwapTerms)
-    lane = router.networks.lane_to_read(chain, order.wallet)
+    lane = router.networks.lane_to_read(chain, spec.wallet)
     built = await build_unsigned(plan, lane, router.networks.simulator(chain), signed)
     reply = swap_pb2.BuildSwapResponse(
         quote=quote_message(replace(quote, limit=terms.limit), has_permits=True),
@@ -132,7 +132,7 @@ def _by_pools(trade: Trade, rpc: str) -> Trade:
     return trade
 
 
-async def _order(router: Router, request: SwapRequest, sender: Address | None) -> SwapSpec[Any]:
+async def _read_spec(router: Router, request: SwapRequest, sender: Address | None) -> SwapSpec[Any]:
     seconds = read_seconds(request, "deadline_seconds", DEFAULT_SECONDS)
     quote: Quote[Any] | None
     if quote_id := request.quote_id.strip():

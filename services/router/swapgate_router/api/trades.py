@@ -32,13 +32,11 @@ async def read_trade(
     """From any message with GetQuoteRequest's fields. What needs no discovery is refused first, at once."""
     adapter, quoter = router.chain(request.chain), router.quoter
     chain = adapter.chain
-    exact_in = _is_exact_in(request.trade_type)
+    exact_in = read_enum(request, "trade_type", trade_pb2.TradeType) != "TRADE_TYPE_EXACT_OUT"
     slippage_bps = read_slippage(request)
-    gasless = request.routing_preference == trade_pb2.ROUTING_PREFERENCE_UNISWAPX
-    if gasless:
+    preference = read_enum(request, "routing_preference", trade_pb2.RoutingPreference)
+    if gasless := preference == "ROUTING_PREFERENCE_UNISWAPX":
         adapter.require(Feature.ORDERS)
-    if request.routing_preference not in VERSIONS and not gasless:
-        raise _unknown("routing_preference", request.routing_preference, trade_pb2.RoutingPreference.keys())
     if not is_max(request.amount):
         parse_number(request.amount)
     elif not exact_in:
@@ -63,12 +61,6 @@ async def read_trade(
     versions = VERSIONS.get(request.routing_preference, ALL_VERSIONS)
     matches = tuple(match for _, match in found if match)
     return Trade(chain, token_in, token_out, amount, exact_in, slippage_bps, versions, gasless, matches)
-
-
-def _is_exact_in(trade_type: int) -> bool:
-    if trade_type not in trade_pb2.TradeType.values():
-        raise _unknown("trade_type", trade_type, trade_pb2.TradeType.keys())
-    return trade_type != trade_pb2.TRADE_TYPE_EXACT_OUT
 
 
 def read_slippage(request: Any) -> int:
@@ -100,5 +92,9 @@ def tradable(balance: int, token: Token) -> int:
     return balance
 
 
-def _unknown(field: str, number: int, names: list[str]) -> SwapgateError:
-    return SwapgateError(Code.INVALID_ARGUMENT, f"{field} is {number}. Use one of {', '.join(names[1:])}.")
+def read_enum(request: Any, field: str, enum: Any) -> str:
+    """The name of the field's value."""
+    if (number := getattr(request, field)) not in enum.values():
+        message = f"{field} is {number}. Use one of {', '.join(enum.keys()[1:])}."
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    return str(enum.Name(number))

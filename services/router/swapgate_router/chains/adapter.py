@@ -77,7 +77,7 @@ class ChainAdapter(ABC, Generic[ChainT]):
     def watch(self, trade: Trade[Any]) -> AsyncIterator[Quote[ChainT]]: ...
 
     @abstractmethod
-    async def swap(self, order: SwapSpec[Any]) -> Operation:
+    async def swap(self, spec: SwapSpec[Any]) -> Operation:
         """The swap, planned by its best source."""
 
     @abstractmethod

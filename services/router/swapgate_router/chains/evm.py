@@ -54,10 +54,10 @@ class EvmAdapter(ChainAdapter[Chain]):
     def watch(self, trade: Trade) -> AsyncIterator[Quote]:
         return self.quoter.watch(trade)
 
-    async def swap(self, order: SwapSpec) -> Operation:
-        plan = await self.selector.choose(order)
+    async def swap(self, spec: SwapSpec) -> Operation:
+        plan = await self.selector.choose(spec)
         return (OrderOperation if isinstance(plan, OrderPlan) else Operation).of(
-            self.chain, order.wallet, plan
+            self.chain, spec.wallet, plan
         )
 
     async def _usd_price(self, token: Token) -> Fraction | None:

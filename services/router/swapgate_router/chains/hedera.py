@@ -17,6 +17,7 @@ from swapgate_router.pipeline.balance import spendable
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.hedera import NO_PERMIT2
+from swapgate_router.venues.saucerswap.paths import read_usd_price
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.swaps import SwapSpec
 
@@ -53,10 +54,8 @@ class HederaAdapter(ChainAdapter[HederaChain]):
         return await read_balances(self.network, owner.id, tokens)
 
     async def spendable(self, owner: Party, token: Token) -> int:
-        standing = await read_account(self.network, owner, token)
-        return spendable(
-            token, standing.purse(token, self.network.operations(owner.address, standing.read_at))
-        )
+        state = await read_account(self.network, owner, token)
+        return spendable(token, state.balances(token, self.network.operations(owner.address, state.read_at)))
 
     async def quote(self, signer: SignerClient, wallet: str, trade: Trade[HederaChain]) -> Quote[HederaChain]:
         return self.quoter.keep(await self.venue.quoters[self.chain.name].quote(trade, urgent=False))
@@ -64,8 +63,8 @@ class HederaAdapter(ChainAdapter[HederaChain]):
     def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
         return (self.quoter.keep(quote) async for quote in self.venue.quoters[self.chain.name].watch(trade))
 
-    async def swap(self, order: SwapSpec[HederaChain]) -> Operation:
-        return Operation.of(self.chain, order.wallet, await self.venue.plan(order))
+    async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
+        return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
 
     async def _usd_price(self, token: Token) -> Fraction | None:
-        return await self.venue.quoters[self.chain.name].paths.usd_price(self.chain, token)
+        return await read_usd_price(self.quoter.discovery, self.chain, token)

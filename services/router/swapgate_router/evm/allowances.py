@@ -19,9 +19,11 @@ APPROVAL_GAS = 65_000
 
 
 async def approval_calls(
-    node: EvmNode, owner: Address, token: Address, spender: Address, amount: int, current: int
+    node: EvmNode, owner: Address, token: Address, spender: Address, amount: int, current: int | None = None
 ) -> list[PlannedCall]:
     """Set an allowance, by way of zero where the token refuses to change one that stands."""
+    if current is None:
+        current = await node.read(erc20.ALLOWANCE.read(token, owner, spender))
     approval = PlannedCall(StepName.APPROVAL, erc20.APPROVE.call(token, spender, amount), APPROVAL_GAS)
     if current and amount:
         try:

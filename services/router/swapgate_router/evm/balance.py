@@ -23,13 +23,13 @@ def check_far_gas(
     chain: Chain, calls: Sequence[PlannedCall], funds: Funds, in_flight: Sequence[Operation]
 ) -> None:
     """For a swap after a bridge, which keeps the gas reserve there too."""
-    purse = _balances(funds, in_flight)
+    balances = _balances(funds, in_flight)
     needs = {
         f"for the gas of a swap on {chain.name}": gas_cost(calls, funds),
-        "for operations in flight there": purse.committed(NATIVE),
-        **purse.reserve,
+        "for operations in flight there": balances.committed(NATIVE),
+        **balances.reserve,
     }
-    require_balance(chain.native, purse.native_balance, needs)
+    require_balance(chain.native, balances.native_balance, needs)
 
 
 def check_can_pay(spend: Spend, funds: Funds) -> None:

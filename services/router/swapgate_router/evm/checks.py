@@ -36,8 +36,9 @@ ToSign = tuple[Sequence[PlannedCall], TypedData | None]
 
 @dataclass(frozen=True)
 class EvmEvidence(Evidence):
-    """The first step uses this too. `gas` is the node's estimate for the first call.
+    """What the checks found on an EVM chain.
 
+    The first step uses it too. `gas` is the node's estimate for the first call.
     `budgeted` are the funds with the fee cap that was judged, which is lower where the usual one did not fit.
     """
 
@@ -63,15 +64,17 @@ class EvmEvidence(Evidence):
 
 
 class EvmChecks(Checks[EvmLane, EvmEvidence]):
+    """Gathers the evidence for a plan on an EVM chain."""
+
     def __init__(self, signer: SignerClient, networks: EvmNetworks, venues: Mapping[str, EvmVenue]) -> None:
         self._signer, self._networks, self._venues = signer, networks, venues
 
     async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
-        clearance = await super().clear(operation, lane, began)
-        judgement = clearance.judgement
+        evidence = await super().clear(operation, lane, began)
+        judgement = evidence.judgement
         operation.permit_offer = _permit_offer(operation, judgement)
         lane.gas_left = in_wei(judgement.gas_usd_left, judgement, operation.plan.usd_prices.get(NATIVE)) or 0
-        return clearance
+        return evidence
 
     async def renew(self, operation: Operation, lane: EvmLane, approval: OperatorApproval) -> Plan:
         return await self._venues[operation.plan.terms.kind].renew(operation, lane.chain, approval)
@@ -89,13 +92,13 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         size = max((len(planned.call.data) for planned in plan.calls), default=0)
         funds = await lane.read_funds(plan.spend, size)
         for _ in range(_MAX_READINGS):
-            clearance = await self._gather_with(operation, lane, funds)
-            if not clearance.reverted or not plan.spend or not plan.spend.spender:
+            evidence = await self._gather_with(operation, lane, funds)
+            if not evidence.reverted or not plan.spend or not plan.spend.spender:
                 break
             funds = await lane.read_funds(plan.spend, size)
-            if funds.allowances == clearance.funds.allowances:
+            if funds.allowances == evidence.funds.allowances:
                 break
-        return clearance
+        return evidence
 
     async def _gather_with(self, operation: Operation, lane: EvmLane, funds: Funds) -> EvmEvidence:
         plan, node = operation.plan, lane.node

@@ -23,6 +23,8 @@ from swapgate_router.signer_client import SignerClient, TypedData
 
 @dataclass
 class EvmDriver(Driver[EvmLane, EvmEvidence]):
+    """Drives an operation on one EVM chain."""
+
     venue: EvmVenue
     signer: SignerClient
     private: EvmNode | None
@@ -30,11 +32,11 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._sender = TxSender(self.flight, self.lane, self.signer, self.private)
+        self._sender = TxSender(self.running, self.lane, self.signer, self.private)
         self._funds: Funds | None = None
 
-    async def _add_step(self, clearance: EvmEvidence | None) -> None:
-        self._funds = await add_next_step(self._operation, self.lane, clearance)
+    async def _add_step(self, evidence: EvmEvidence | None) -> None:
+        self._funds = await add_next_step(self._operation, self.lane, evidence)
 
     async def _carry_out(self, step: Step) -> None:
         await (self._transact(step) if step.call else self._sign_permit(step))
@@ -53,7 +55,7 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
         sign = partial(
             self.signer.sign_typed, operation.signing_id(), operation.wallet, operation.chain_id, data
         )
-        await sign_once(self.flight, sign, keep)
+        await sign_once(self.running, sign, keep)
 
     async def _transact(self, step: Step) -> None:
         delivery = None if step.signed else await self._sender.start(step, self._funds)
@@ -69,7 +71,7 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
             self._replaced(step, outcome)
         else:
             await self._mined(step, outcome)
-        await self.flight.save()
+        await self.running.save()
 
     def _replaced(self, step: Step, outcome: Replaced) -> None:
         """Only a transaction that no node ever accepted is signed again, at another nonce."""

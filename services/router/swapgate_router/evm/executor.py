@@ -50,9 +50,9 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
             venue.saw_block(self.lane(operation).chain, operation.last_block)
 
     async def drive(
-        self, flight: RunningOperation, lane: EvmLane, clearance: EvmEvidence | None, begin: Begin
+        self, running: RunningOperation, lane: EvmLane, evidence: EvmEvidence | None, begin: Begin
     ) -> None:
-        await self._driver(flight, begin, lane, clearance).run()
+        await self._driver(running, begin, lane, evidence).run()
 
     def has_nothing_to_do(self, plan: Plan) -> bool:
         return not (plan.calls or plan.is_gasless or isinstance(plan.terms, PermitTerms))
@@ -61,14 +61,14 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
         return lane.chain.confirmations * lane.chain.block_seconds
 
     def _driver(
-        self, flight: RunningOperation, begin: Begin, lane: EvmLane, clearance: EvmEvidence | None
+        self, running: RunningOperation, begin: Begin, lane: EvmLane, evidence: EvmEvidence | None
     ) -> EvmDriver:
         venue, private = (
-            self._venues[flight.operation.plan.terms.kind],
+            self._venues[running.operation.plan.terms.kind],
             self._networks.private_node(lane.chain),
         )
         fill_gap = partial(self._fill_gap, begin, lane)
-        return self._new_driver(flight, lane, self.checks, clearance, venue, self._signer, private, fill_gap)
+        return self._new_driver(running, lane, self.checks, evidence, venue, self._signer, private, fill_gap)
 
     async def _fill_gap(self, begin: Begin, lane: EvmLane, nonce: int) -> None:
         """Fill an unused nonce with an empty transaction, so that the ones after it can be mined."""

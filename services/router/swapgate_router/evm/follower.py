@@ -30,6 +30,8 @@ class Replaced:
 
 
 class TxFollower:
+    """Follows one step's nonce, and resends, bumps or cancels its transaction as needed."""
+
     def __init__(
         self,
         sender: TxSender,
@@ -41,7 +43,7 @@ class TxFollower:
         assert step.nonce is not None
         self._sender, self._step, self._nonce, self._fill_gap = sender, step, step.nonce, fill_gap
         self._lane, self._node, self._chain = sender.lane, sender.lane.node, sender.lane.chain
-        self._operation = sender.flight.operation
+        self._operation = sender.running.operation
         self._was_sent = delivery is not SendResult.NONCE_TAKEN
         self._sent_at = time.time() if delivery in (SendResult.ACCEPTED, SendResult.NONCE_TAKEN) else 0.0
         self._replaced_at = step.attempts[-1].created_at
@@ -55,8 +57,8 @@ class TxFollower:
                 if outcome := await self._look(await self._lane.progress(max_age=waited * 0.9)):
                     return outcome
             except SwapgateError as error:
-                self._sender.flight.note_fault(error)
-            await self._sender.flight.changed.wait(delay)
+                self._sender.running.note_fault(error)
+            await self._sender.running.changed.wait(delay)
             delay, waited = min(delay * 2, self._chain.poll_seconds), delay
 
     async def _look(self, progress: NonceCount) -> Receipt | Replaced | None:
@@ -107,7 +109,7 @@ class TxFollower:
             try:
                 await self._replace(first_in_line)
             except SwapgateError as error:
-                self._sender.flight.note_fault(error)
+                self._sender.running.note_fault(error)
         if await self._resend() and not first_in_line:
             gap = await self._lane.first_gap(below=self._nonce)
             if gap is not None:

@@ -19,8 +19,9 @@ TYPICAL_SWAP_BYTES = 1200
 
 @dataclass(frozen=True, slots=True)
 class Funds:
-    """`read_at` is the monotonic time before the first request. The token is that of the spend.
+    """A reading of a wallet: its balances, allowances and nonce, and the fees of the moment.
 
+    `read_at` is the monotonic time before the first request. The token is that of the spend.
     The balances show every transaction below `mined_nonce`, which only `Lane.read_funds` finds out.
     `day_gas` is a whole day's gas budget in the native coin, which only the checks find out.
     """

@@ -14,6 +14,8 @@ from swapgate.protocols.reverts import describe_revert
 
 @dataclass(frozen=True, slots=True)
 class NonceUse:
+    """The mined transaction that used a nonce."""
+
     tx_hash: str
     block_number: int
     call: Call

@@ -32,6 +32,8 @@ class _Consumed:
 
 
 class EvmLane(Lane):
+    """A lane on an EVM chain, which also hands out the wallet's nonces."""
+
     def __init__(self, node: EvmNode, wallet: Address) -> None:
         super().__init__(wallet)
         self.node = node

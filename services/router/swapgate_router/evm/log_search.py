@@ -16,7 +16,7 @@ _NEAR_BLOCKS = 10
 
 
 class LogSearch:
-    """On a node with no eth_getLogs it reads each block's receipts, so callers get other logs too."""
+    """A search for logs. Without eth_getLogs it reads each block's receipts, and so gives other logs too."""
 
     def __init__(self, node: EvmNode, address: Address | Sequence[Address], topics: Sequence[Any]) -> None:
         self._node = node

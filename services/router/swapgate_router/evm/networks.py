@@ -9,6 +9,8 @@ from swapgate_router.evm.simulator import Simulator
 
 
 class EvmNetworks:
+    """The nodes, simulators and lanes of all configured EVM chains."""
+
     def __init__(self, settings: Settings) -> None:
         self.chain = settings.chain
         chains = settings.chains.values()

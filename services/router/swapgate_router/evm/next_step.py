@@ -28,13 +28,13 @@ _CANNOT_RUN = re.compile(r"out.?of.?gas|gas required exceeds|invalid.*opcode|ins
 async def add_next_step(
     operation: Operation,
     lane: EvmLane,
-    clearance: EvmEvidence | None,
+    evidence: EvmEvidence | None,
     signature: Step | None = None,
     is_exact: bool = False,
 ) -> Funds | None:
     """Append a step, unless another operation is arranging the allowance. Returns what was read for it.
 
-    `clearance` saves reading again what the checks have just read. A venue's `signature` comes after the
+    `evidence` saves reading again what the checks have just read. A venue's `signature` comes after the
     allowance, and before any call. An allowance that `is_exact` is set by transactions, with no permit.
     """
     plan = operation.plan
@@ -44,14 +44,14 @@ async def add_next_step(
     if _is_blocked(operation, lane, since=None):
         await lane.freed.wait(1)
         return None
-    funds, block = (clearance.funds, None) if clearance else await _funds_after_own_steps(operation, lane)
+    funds, block = (evidence.funds, None) if evidence else await _funds_after_own_steps(operation, lane)
 
     others = _drawn_by_others(operation, lane, funds)
     step = await _allowance_step(operation, lane, funds, others, block, is_exact) or signature
     if step is None:
         planned = plan.calls[operation.calls_done]
         step = _with_permit(operation, planned, funds, others)
-        gas = clearance.gas if clearance and not step.permit else None
+        gas = evidence.gas if evidence and not step.permit else None
         try:
             step.gas_limit = (
                 with_buffer(gas) if gas else await _gas_limit(operation, lane, planned, step.call, block)

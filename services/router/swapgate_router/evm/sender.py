@@ -30,6 +30,8 @@ _NONCE_TAKEN = re.compile(r"nonce.{0,12}too low|old.?nonce|replacement", re.I)
 
 
 class SendResult(Enum):
+    """What a node said to a transaction."""
+
     ACCEPTED = auto()
     NONCE_TAKEN = auto()
     UNKNOWN = auto()
@@ -60,16 +62,16 @@ class TxSender:
     """Sends the pending step of one operation. Nothing is signed or sent before it is in the journal."""
 
     def __init__(
-        self, flight: RunningOperation, lane: EvmLane, signer: SignerClient, private: EvmNode | None
+        self, running: RunningOperation, lane: EvmLane, signer: SignerClient, private: EvmNode | None
     ) -> None:
-        self.flight = flight
+        self.running = running
         self.lane = lane
         self._signer = signer
         self._private = private
 
     async def start(self, step: Step, funds: Funds | None) -> SendResult:
         """Take a nonce, sign and send. A step that is refused, or no longer wanted, is dropped."""
-        operation = self.flight.operation
+        operation = self.running.operation
         assert step.call is not None
         async with self.lane.signing:
             if not step.attempts and not operation.must_stop:
@@ -111,10 +113,10 @@ class TxSender:
         except SwapgateError as error:
             if error.code is Code.UPSTREAM_UNAVAILABLE:
                 raise
-            self.flight.note_fault(
+            self.running.note_fault(
                 SwapgateError(error.code, f"The signer refused a replacement. {error.message}")
             )
-            await self.flight.save()
+            await self.running.save()
 
     async def broadcast(self, step: Step) -> SendResult:
         """Send the latest signed transaction. Sending it twice is harmless."""
@@ -141,7 +143,7 @@ class TxSender:
             if _NONCE_TAKEN.search(reason):
                 return SendResult.NONCE_TAKEN
             if not _KNOWN.search(reason):
-                self.flight.note_fault(error)
+                self.running.note_fault(error)
                 return SendResult.UNKNOWN
         return SendResult.ACCEPTED
 
@@ -172,11 +174,11 @@ class TxSender:
 
         # An unsigned attempt holds up every later nonce, so it waits for nothing but a signer that is down.
         sign, passing = partial(self._ask_signer, step), [Code.UPSTREAM_UNAVAILABLE]
-        return await sign_once(self.flight, sign, keep, passing=passing, replaces=replaces)
+        return await sign_once(self.running, sign, keep, passing=passing, replaces=replaces)
 
     async def _ask_signer(self, step: Step, may_refit: bool = True) -> tuple[bytes, str]:
         """The budget may have shrunk since the cap was chosen, as by a trade on another chain."""
-        operation, attempt = self.flight.operation, step.attempts[-1]
+        operation, attempt = self.running.operation, step.attempts[-1]
         try:
             return await self._signer.sign_transaction(operation.signing_id(), operation.wallet, attempt.tx)
         except SwapgateError as error:
@@ -187,5 +189,5 @@ class TxSender:
                 raise
         step.attempts.pop()
         step.attempt(tx, attempt.cancels, attempt.block_number)
-        await self.flight.save()
+        await self.running.save()
         return await self._ask_signer(step, may_refit=False)

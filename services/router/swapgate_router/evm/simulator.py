@@ -20,7 +20,7 @@ TokenOwner = tuple[Address, Address]
 
 @dataclass(frozen=True, slots=True)
 class SimulatedCalls:
-    """`changes` match the holdings that were watched. `failed` is the index of the first call to revert."""
+    """What calls did in simulation: `changes` of the watched balances, or the index of one that `failed`."""
 
     changes: tuple[int, ...]
     failed: int | None = None
@@ -28,6 +28,8 @@ class SimulatedCalls:
 
 
 class Simulator:
+    """Simulates calls on one chain, by eth_simulateV1 or else by a state override."""
+
     def __init__(self, node: EvmNode) -> None:
         self._node = node
         self._lacks_simulate_until = 0.0

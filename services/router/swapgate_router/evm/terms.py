@@ -11,7 +11,7 @@ GAP_FILL = "gap_fill"
 
 @dataclass(frozen=True)
 class PermitTerms(Terms):
-    """`tokens` match the permit's entries."""
+    """A Permit2 permit that a caller asks for. `tokens` match its entries."""
 
     tokens: tuple[Token, ...]
     permit: Permit
@@ -20,5 +20,7 @@ class PermitTerms(Terms):
 
 @dataclass(frozen=True)
 class GapTerms(Terms):
+    """An unused nonce, to be filled with an empty transaction."""
+
     nonce: int
     kind: str = "gap_fill"

@@ -8,7 +8,7 @@ from swapgate_router.signer_client import OperatorApproval
 
 
 class EvmVenue:
-    """The defaults suit a plan that holds no price and moves no tokens."""
+    """A venue's hooks on EVM chains. The defaults suit a plan that holds no price and moves no tokens."""
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         """The same plan for the present moment, within what the operator approved."""

@@ -45,8 +45,9 @@ _SHUN_SECONDS = 3
 
 
 class FleetDispatcher(Dispatcher):
-    """A lease is taken for a write, or for operations that nobody drives, and given up when idle.
+    """The dispatcher of a router that shares its journal with others.
 
+    A lease is taken for a write, or for operations that nobody drives, and given up when idle.
     It is given up too when the node or the signer fails this router, since another may reach them.
     """
 
@@ -61,12 +62,12 @@ class FleetDispatcher(Dispatcher):
         self._leases: dict[LaneKey, Lease] = {}
         self._taking = asyncio.Lock()
         self._is_closing = False
-        self._lookout = FleetWatcher(journal.database, self._name)
+        self._watcher = FleetWatcher(journal.database, self._name)
         self._shunned_until: dict[LaneKey, float] = {}
         self._own_context = contextvars.copy_context()
 
     async def resume(self) -> None:
-        self.spawn(self._lookout.run(self._tend))
+        self.spawn(self._watcher.run(self._tend))
         self.spawn(self.waits.keep_renewing())
 
     async def close(self) -> None:
@@ -106,7 +107,7 @@ class FleetDispatcher(Dispatcher):
 
     async def changed_elsewhere(self, operation: Operation) -> bool:
         while True:
-            row = (await self._lookout.next()).operations.get(operation.id)
+            row = (await self._watcher.next()).operations.get(operation.id)
             if row is None or row.updated_at != operation.updated_at:
                 return True
 
@@ -119,7 +120,7 @@ class FleetDispatcher(Dispatcher):
         if not await handovers.send(self._database, operation, asked_at):
             return None
         try:
-            while (row := (await self._lookout.next()).handovers.get(operation.id)) and not row.failure:
+            while (row := (await self._watcher.next()).handovers.get(operation.id)) and not row.failure:
                 pass
             if not row or not row.failure:
                 return await self.journal.get(operation.id)
@@ -137,11 +138,11 @@ class FleetDispatcher(Dispatcher):
         return operation
 
     async def _begin(
-        self, writer: JournalWriter, operation: Operation, lane: Lane, clearance: Any = None
+        self, writer: JournalWriter, operation: Operation, lane: Lane, evidence: Any = None
     ) -> Operation:
         if isinstance(writer, Lease) and writer.is_lost:  # the lane may be a later lease's by now
             raise LeaseLost
-        return await super()._begin(writer, operation, lane, clearance)
+        return await super()._begin(writer, operation, lane, evidence)
 
     async def _lease(self, lane: LaneKey) -> Lease | None:
         """This router's lease on the lane, taken now if it is free."""
@@ -166,20 +167,20 @@ class FleetDispatcher(Dispatcher):
 
     async def _adopt(self, lease: Lease) -> None:
         """The journal is behind only for those that were in flight here when it was read."""
-        flying = set(self.flights)
+        flying = set(self.in_flight)
         for operation in await lease.unfinished():
-            if not lease.is_lost and operation.id not in flying and operation.id not in self.flights:
+            if not lease.is_lost and operation.id not in flying and operation.id not in self.in_flight:
                 self._take_up(operation, lease)
 
     async def _keep(self, lease: Lease) -> None:
         busy_at = time.monotonic()
-        with self._lookout.attentive():
+        with self._watcher.attentive():
             while not lease.is_lost:
                 await asyncio.sleep(self._seconds / _RENEWALS_PER_LEASE)
                 if lease.admitting or self._flights_of(lease):
                     busy_at = time.monotonic()
-                with suppress(SwapgateError):  # the lookout logs it
-                    outages = lease.outage, *(flight.outage for flight in self._flights_of(lease))
+                with suppress(SwapgateError):  # the watcher logs it
+                    outages = lease.outage, *(running.outage for running in self._flights_of(lease))
                     if any(outage.seconds > self._seconds for outage in outages):
                         await self._step_aside(lease)
                     elif time.monotonic() - busy_at > self._seconds:
@@ -200,31 +201,31 @@ class FleetDispatcher(Dispatcher):
                 fence=lease.fence,
             )
             del self._leases[lease.lane]
-        for flight in self._flights_of(lease):
-            self._abandon(flight)
+        for running in self._flights_of(lease):
+            self._abandon(running)
 
     def _let_go(self, operation: Operation) -> None:
-        if (flight := self.flights.get(operation.id)) and flight.operation is operation:
-            self._abandon(flight)
+        if (running := self.in_flight.get(operation.id)) and running.operation is operation:
+            self._abandon(running)
 
     def _flights_of(self, lease: Lease) -> list[RunningOperation]:
-        return [flight for flight in self.flights.values() if flight.writer is lease]
+        return [running for running in self.in_flight.values() if running.writer is lease]
 
-    async def _tend(self, survey: FleetSnapshot) -> None:
-        for operation_id, row in survey.operations.items():
-            flight = self.flights.get(operation_id)
-            if row.cancel_requested and flight and not flight.operation.cancel_requested:
+    async def _tend(self, snapshot: FleetSnapshot) -> None:
+        for operation_id, row in snapshot.operations.items():
+            running = self.in_flight.get(operation_id)
+            if row.cancel_requested and running and not running.operation.cancel_requested:
                 await super().request_cancel(operation_id)
-        for handover_id, (lane, failure) in survey.handovers.items():
+        for handover_id, (lane, failure) in snapshot.handovers.items():
             if not failure and (lease := self._leases.get(lane)) and handover_id not in lease.admitting:
                 lease.admitting.add(handover_id)
                 self.spawn(self._receive(lease, handover_id))
-        undriven = {row.lane for key, row in survey.operations.items() if key not in self.flights}
-        for lane in undriven | {row.lane for row in survey.handovers.values()}:
+        undriven = {row.lane for key, row in snapshot.operations.items() if key not in self.in_flight}
+        for lane in undriven | {row.lane for row in snapshot.handovers.values()}:
             if lane in self._leases:
                 if lane in undriven:
                     await self._adopt(self._leases[lane])
-            elif lane not in survey.held and self._may_volunteer(lane):
+            elif lane not in snapshot.held and self._may_volunteer(lane):
                 await self._take(lane)
 
     def _may_volunteer(self, lane: LaneKey) -> bool:
@@ -241,7 +242,7 @@ class FleetDispatcher(Dispatcher):
             error = cause if isinstance(cause, SwapgateError) else own_fault()
             if error is not cause:
                 log.exception("handover failed", operation=handover_id)
-            with suppress(SwapgateError):  # the next survey shows it again
+            with suppress(SwapgateError):  # the next snapshot shows it again
                 if error.code is Code.UPSTREAM_UNAVAILABLE and not self._flights_of(lease):
                     await self._step_aside(lease)
                 else:

@@ -28,6 +28,8 @@ HANDOVERS = sa.table(
 
 
 class LaneKey(NamedTuple):
+    """A wallet and a chain, as the fleet's tables name a lane."""
+
     wallet: Address
     chain_id: int
 
@@ -41,7 +43,7 @@ class LaneKey(NamedTuple):
 
 
 class LeaseLost(SwapgateError):
-    """The write was not made."""
+    """The lease has ended, so the write was not made."""
 
     def __init__(self) -> None:
         super().__init__(Code.STORAGE_UNAVAILABLE, "Another router has taken this wallet over.")
@@ -49,7 +51,10 @@ class LeaseLost(SwapgateError):
 
 @dataclass(eq=False)
 class Lease:
-    """A journal writer. `on_lost` and `on_left` must stop the drivers of the lane, and of the operation."""
+    """One router's sole right, for a time, to write a lane's operations to the journal.
+
+    A journal writer. `on_lost` and `on_left` must stop the drivers of the lane, and of the operation.
+    """
 
     database: Database
     lane: LaneKey

@@ -27,19 +27,23 @@ _HANDOVERS = sa.select(*HANDOVERS.c["id", "wallet", "chain_id", "failure"]).orde
 
 
 class OpenRow(NamedTuple):
+    """An open operation, as a snapshot shows it."""
+
     lane: LaneKey
     updated_at: float
     cancel_requested: bool
 
 
 class HandoverRow(NamedTuple):
+    """A write that waits for the lease's holder, or that has failed there."""
+
     lane: LaneKey
     failure: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class FleetSnapshot:
-    """`held` are the lanes that other routers lease. The rest is by operation id."""
+    """The fleet at one moment. `held` are the lanes that others lease. The rest is by operation id."""
 
     held: frozenset[LaneKey]
     operations: dict[str, OpenRow]
@@ -47,7 +51,7 @@ class FleetSnapshot:
 
 
 class FleetWatcher:
-    """Takes surveys: often while a lease is held or a caller waits, and otherwise once a second."""
+    """Takes snapshots: often while a lease is held or a caller waits, and otherwise once a second."""
 
     def __init__(self, database: Database, holder: str) -> None:
         self._database, self._holder = database, holder
@@ -78,8 +82,8 @@ class FleetWatcher:
         while True:
             awaited, self._next = self._next, asyncio.Future()
             try:
-                awaited.set_result(survey := await _read(self._database, self._holder))
-                await tend(survey)
+                awaited.set_result(snapshot := await _read(self._database, self._holder))
+                await tend(snapshot)
                 fault = ""
             except Exception as cause:
                 error = cause if isinstance(cause, SwapgateError) else own_fault()

@@ -72,7 +72,7 @@ class FleetWaits(Waits):
         while True:
             await asyncio.sleep(_RENEWAL_SECONDS)
             if self._own:
-                with suppress(SwapgateError):  # the lookout logs it
+                with suppress(SwapgateError):  # the watcher logs it
                     await self._database.write(renew)
 
     async def see_out(self, wait: Wait) -> None:

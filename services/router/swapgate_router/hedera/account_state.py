@@ -36,32 +36,31 @@ class AssociationCheck:
 
 @dataclass(frozen=True, slots=True)
 class AccountState:
-    """It shows every transaction up to `head_ns`, and perhaps later ones.
+    """A reading of a Hedera account: its balances, allowance and associations, and the fees of the moment.
 
+    It shows every transaction up to `head_ns`, and perhaps later ones.
     `read_at` is the monotonic time before the first request. `held` and `allowance` are of the token
-    that is sold. Only a revocation makes do with a standing that is not `current`.
+    that is sold. Only a revocation makes do with a reading that is not `current`.
     """
 
     read_at: float
     head_ns: int
     current: bool
-    tariff: costs.HederaFees
+    fees: costs.HederaFees
     account: Account
     held: Holding | None
     allowance: int
-    welcome: AssociationCheck
+    association: AssociationCheck
 
-    def purse(self, token: Token, in_flight: Sequence[Operation]) -> Balances:
+    def balances(self, token: Token, in_flight: Sequence[Operation]) -> Balances:
         """An operation stays open until the mirror node has it, so a lagging one hides nothing."""
         hbar = self.account.balance
         unseen = [each for each in in_flight if not 0 < consensus_ns(each.main_step) <= self.head_ns]
         units = hbar if token.is_native else self.held.balance if self.held else 0
-        return Balances(
-            hbar, units, self.tariff.way_out, lambda address: committed(address, unseen, self._fee)
-        )
+        return Balances(hbar, units, self.fees.way_out, lambda address: committed(address, unseen, self._fee))
 
     def _fee(self, plan: Plan) -> int:
-        return self.tariff.fee_cap(sum(costs.gas_limit(planned.gas) for planned in plan.calls))
+        return self.fees.fee_cap(sum(costs.gas_limit(planned.gas) for planned in plan.calls))
 
 
 async def read_account(
@@ -69,7 +68,7 @@ async def read_account(
 ) -> AccountState:
     read_at, token, terms = time.monotonic(), EntityId(sold.hedera_id), plan.terms if plan else None
     revokes = isinstance(terms, ApprovalTerms) and not terms.amount
-    await network.pace.take(_REQUESTS, urgent=True)
+    await network.rate_limiter.take(_REQUESTS, urgent=True)
 
     async def holding_and_allowance(mirror: MirrorNode) -> tuple[Holding | None, int]:
         if sold.is_native:
@@ -81,14 +80,14 @@ async def read_account(
 
     async def read(mirror: MirrorNode, head: Head) -> AccountState:
         current = not revokes or network.is_current(head)
-        tariff, account, (held, allowance), welcome = await asyncio.gather(
-            network.tariff(),
+        fees, account, (held, allowance), association = await asyncio.gather(
+            network.fees(),
             accounts.existing(mirror, wallet.id, "wallet"),
             holding_and_allowance(mirror),
             # What a lagging mirror node lacks may exist by now.
             _association(network, mirror, wallet, plan if current else None),
         )
-        return AccountState(read_at, head.consensus_ns, current, tariff, account, held, allowance, welcome)
+        return AccountState(read_at, head.consensus_ns, current, fees, account, held, allowance, association)
 
     return await (network.mirror.from_head(lambda _: "", read) if revokes else network.read_current(read))
 

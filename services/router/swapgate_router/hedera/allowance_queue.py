@@ -15,12 +15,12 @@ from swapgate_router.model.plan import ApprovalTerms, StepName
 
 
 def next_transaction(
-    chain: HederaChain, operation: Operation, standing: AccountState, lane: Sequence[Operation]
+    chain: HederaChain, operation: Operation, state: AccountState, lane: Sequence[Operation]
 ) -> RequiredTransaction | None:
     """None while another operation is in the way. `lane` includes those that ended since the reading."""
     plan, others = operation.plan, [other for other in lane if other is not operation]
-    first, *_ = wanted = required_transactions(chain, plan, standing)
-    unseen = [(other, step) for other in others for step in _unseen_steps(other, standing)]
+    first, *_ = wanted = required_transactions(chain, plan, state)
+    unseen = [(other, step) for other in others for step in _unseen_steps(other, state)]
 
     def under_way(name: str, token: str) -> bool:
         return any(step.name == name and step.hedera.token == token for _, step in unseen)
@@ -41,7 +41,7 @@ def next_transaction(
         return None
     waiting = [other for other in others if _is_waiting(other) and _draw(other, token)]
     ahead = sum(_draw(other, token) for other in waiting if other.created_at < operation.created_at)
-    if standing.allowance - drawn(token) - ahead >= spend.amount:
+    if state.allowance - drawn(token) - ahead >= spend.amount:
         return wanted[-1]
     if ahead or drawn(token):
         return None
@@ -50,11 +50,11 @@ def next_transaction(
     return allowance(chain, spend, spend.amount + sum(_draw(other, token) for other in waiting if not alone))
 
 
-def _unseen_steps(operation: Operation, standing: AccountState) -> Iterator[HederaStep]:
+def _unseen_steps(operation: Operation, state: AccountState) -> Iterator[HederaStep]:
     """Those that the reading may not show."""
     for step in operation.steps:
         if isinstance(step, HederaStep) and (
-            step.state is StepState.PENDING or consensus_ns(step) > standing.head_ns
+            step.state is StepState.PENDING or consensus_ns(step) > state.head_ns
         ):
             yield step
 

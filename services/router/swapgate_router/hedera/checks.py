@@ -25,24 +25,28 @@ from swapgate_router.signer_client import Judgement, OperatorApproval, SignerCli
 
 @dataclass(frozen=True)
 class HederaEvidence(Evidence):
-    standing: AccountState
+    """What the checks found on Hedera."""
+
+    state: AccountState
     required: Sequence[RequiredTransaction]
-    trial: Simulation
+    simulation: Simulation
 
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
-        plan, standing = operation.plan, self.standing
-        if not standing.current:
+        plan, state = operation.plan, self.state
+        if not state.current:
             return  # a node turns down, free of charge, a revocation that the wallet cannot pay for
-        purse = standing.purse(plan.spend.token if plan.spend else operation.native, in_flight)
+        balances = state.balances(plan.spend.token if plan.spend else operation.native, in_flight)
         check_balances(
-            plan, operation.native, purse, sum(standing.tariff.fee_cap(n.gas) for n in self.required)
+            plan, operation.native, balances, sum(state.fees.fee_cap(n.gas) for n in self.required)
         )
 
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
-        return self.trial.check(plan, tolerance_bps)
+        return self.simulation.check(plan, tolerance_bps)
 
 
 class HederaChecks(Checks[HederaLane, HederaEvidence]):
+    """Gathers the evidence for a plan on Hedera."""
+
     def __init__(self, signer: SignerClient, venues: Mapping[str, HederaVenue]) -> None:
         self._signer, self._venues = signer, venues
 
@@ -56,13 +60,13 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
 
     async def _gather(self, operation: Operation, lane: HederaLane) -> HederaEvidence:
         plan = operation.plan
-        standing = await account_for(self._signer, lane, plan)
-        wanted = required_transactions(lane.chain, plan, standing)
-        judgement, trial = await asyncio.gather(
+        state = await account_for(self._signer, lane, plan)
+        wanted = required_transactions(lane.chain, plan, state)
+        judgement, simulation = await asyncio.gather(
             self._ask_signer(operation, lane, wanted, on_record=False),
-            self._venues[plan.terms.kind].simulate(lane, plan, standing),
+            self._venues[plan.terms.kind].simulate(lane, plan, state),
         )
-        return HederaEvidence(judgement, standing.read_at, standing, wanted, trial)
+        return HederaEvidence(judgement, state.read_at, state, wanted, simulation)
 
     async def _put_on_record(
         self, operation: Operation, lane: HederaLane, evidence: HederaEvidence
@@ -73,10 +77,10 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         self, operation: Operation, lane: HederaLane, wanted: Sequence[RequiredTransaction], on_record: bool
     ) -> Judgement:
         network, deadline = lane.network, operation.plan.deadline
-        wallet, tariff = await accounts.wallet(self._signer, lane.chain, lane.wallet), await network.tariff()
+        wallet, fees = await accounts.wallet(self._signer, lane.chain, lane.wallet), await network.fees()
         *preceding, last = [
-            signing_request(lane.chain, await build(network, wallet.id, need, tariff, deadline))
-            for need in wanted
+            signing_request(lane.chain, await build(network, wallet.id, required, fees, deadline))
+            for required in wanted
         ]
         request = signer_pb2.CheckPolicyRequest(
             operation_id=operation.id if on_record else "",

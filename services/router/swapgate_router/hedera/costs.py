@@ -26,7 +26,7 @@ _FEE_CAP_FACTOR = 3
 
 @dataclass(frozen=True, slots=True)
 class HederaFees:
-    """`gas_price` is in tinybars."""
+    """The prices that fees follow. `gas_price` is in tinybars."""
 
     gas_price: int
     usd_per_hbar: Fraction

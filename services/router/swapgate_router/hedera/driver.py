@@ -29,25 +29,27 @@ _CLOCK_FAULTS = (Status.INVALID_TRANSACTION_START.name, Status.TRANSACTION_EXPIR
 
 @dataclass
 class HederaDriver(Driver[HederaLane, HederaEvidence]):
+    """Drives an operation on Hedera."""
+
     venue: HederaVenue
     signer: SignerClient
 
-    async def _add_step(self, clearance: HederaEvidence | None) -> None:
+    async def _add_step(self, evidence: HederaEvidence | None) -> None:
         operation, lane = self._operation, self.lane
         freed = lane.freed.upcoming()
-        standing = clearance.standing if clearance else await account_for(self.signer, lane, operation.plan)
-        if (need := self._next_need(standing)) is None:
+        state = evidence.state if evidence else await account_for(self.signer, lane, operation.plan)
+        if (required := self._next_transaction(state)) is None:
             if not freed.is_set():
                 await lane.freed.wait(_TURN_SECONDS)
             return
-        if not clearance:
-            await self._simulate_again(standing)
+        if not evidence:
+            await self._simulate_again(state)
         plan = operation.plan
-        transaction = await build(lane.network, standing.account.id, need, standing.tariff, plan.deadline)
+        transaction = await build(lane.network, state.account.id, required, state.fees, plan.deadline)
         # Nothing is awaited between this test and the append, so two operations cannot both pass it.
-        if self._next_need(standing) == need:
+        if self._next_transaction(state) == required:
             operation.steps.append(
-                HederaStep(need.name, need.planned, gas_limit=need.gas, hedera=transaction)
+                HederaStep(required.name, required.planned, gas_limit=required.gas, hedera=transaction)
             )
 
     async def _carry_out(self, step: Step) -> None:
@@ -57,28 +59,26 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             is_new = not transaction.signatures
             if is_new and not await self._sign(step, transaction):
                 return
-            outcome = await HederaSender(self.lane.network, self.flight, transaction).follow(is_new)
+            outcome = await HederaSender(self.lane.network, self.running, transaction).follow(is_new)
             if isinstance(outcome, NoRecord):
                 self._lapse(step, transaction, outcome)
             else:
                 await self._settle(step, transaction, outcome)
-            await self.flight.save()
+            await self.running.save()
         finally:
             if step.state is not StepState.PENDING:
                 self.lane.freed.fire()
 
-    def _next_need(self, standing: AccountState) -> RequiredTransaction | None:
-        return next_transaction(
-            self.lane.chain, self._operation, standing, self.lane.operations(standing.read_at)
-        )
+    def _next_transaction(self, state: AccountState) -> RequiredTransaction | None:
+        return next_transaction(self.lane.chain, self._operation, state, self.lane.operations(state.read_at))
 
-    async def _simulate_again(self, standing: AccountState) -> None:
+    async def _simulate_again(self, state: AccountState) -> None:
         """The swap itself is sent only straight after a simulation of that very call."""
         operation = self._operation
-        trial = await self.venue.simulate(self.lane, operation.plan, standing)
-        limits = (await self.signer.budget(standing.account.id, operation.chain_id)).limits
+        simulation = await self.venue.simulate(self.lane, operation.plan, state)
+        limits = (await self.signer.budget(state.account.id, operation.chain_id)).limits
         try:
-            if trial.check(operation.plan, limits.simulation_divergence_bps):
+            if simulation.check(operation.plan, limits.simulation_divergence_bps):
                 operation.checks_passed = CHECKS
         except SwapgateError as error:
             made = " and ".join(dict.fromkeys(s.name for s in operation.steps if s.state is StepState.DONE))
@@ -96,7 +96,7 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         request = signing_request(self.lane.chain, transaction, self._operation.signing_id())
         sign = partial(self.signer.sign_hedera, request)
         try:
-            return await sign_once(self.flight, sign, keep, is_too_late=is_too_late, may_discard=True)
+            return await sign_once(self.running, sign, keep, is_too_late=is_too_late, may_discard=True)
         except SwapgateError:
             if step.state is StepState.DROPPED and self._was_for_several(step):
                 return False
@@ -108,16 +108,16 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         first_try = all(s.state is StepState.DONE for s in earlier)
         return step.name == StepName.APPROVAL and not step.planned and first_try
 
-    def _lapse(self, step: Step, transaction: HederaTransaction, absence: NoRecord) -> None:
+    def _lapse(self, step: Step, transaction: HederaTransaction, no_record: NoRecord) -> None:
         """Only a transaction that was certainly lost on its way is made again, under a new id."""
         step.state = StepState.DROPPED
-        transaction.is_in_doubt = bool(transaction.receipt) or absence is NoRecord.DOUBTFUL
+        transaction.is_in_doubt = bool(transaction.receipt) or no_record is NoRecord.DOUBTFUL
         if transaction.receipt:
             message = (
                 f"A node reported {transaction.receipt} for {transaction.id}, but the mirror node has no "
                 "record of it. Look it up before you try again."
             )
-        elif absence is NoRecord.DOUBTFUL:
+        elif no_record is NoRecord.DOUBTFUL:
             refusal = f" A node last answered it with {transaction.refusal}." if transaction.refusal else ""
             message = (
                 f"The mirror node has no record of the {step.name} {transaction.id}, but no consensus node "

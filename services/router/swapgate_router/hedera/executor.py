@@ -15,6 +15,8 @@ from swapgate_router.signer_client import SignerClient
 
 
 class HederaExecutor(Executor[HederaLane, HederaEvidence]):
+    """Carries out plans on Hedera, with each plan's venue chosen by the kind of its terms."""
+
     def __init__(
         self, networks: Mapping[str, HederaClient], signer: SignerClient, venues: Mapping[str, HederaVenue]
     ) -> None:
@@ -35,10 +37,10 @@ class HederaExecutor(Executor[HederaLane, HederaEvidence]):
         self.recall(operation, self.lane(operation))
 
     async def drive(
-        self, flight: RunningOperation, lane: HederaLane, clearance: HederaEvidence | None, begin: Begin
+        self, running: RunningOperation, lane: HederaLane, evidence: HederaEvidence | None, begin: Begin
     ) -> None:
-        venue = self._venues[flight.operation.plan.terms.kind]
-        await HederaDriver(flight, lane, self.checks, clearance, venue, self._signer).run()
+        venue = self._venues[running.operation.plan.terms.kind]
+        await HederaDriver(running, lane, self.checks, evidence, venue, self._signer).run()
 
     def settling_seconds(self, lane: HederaLane) -> float:
         return lane.chain.max_mirror_lag_seconds

@@ -26,22 +26,24 @@ BACKDATE_SECONDS = 10
 """Nodes refuse a valid start that is ahead of their clocks."""
 
 _CATCH_UP_SECONDS = 10
-_TARIFF_SECONDS = 60
+_FEES_SECONDS = 60
 _RULES_SECONDS = 10
 
 
 class HederaClient:
+    """The mirror node, the consensus nodes and the lanes of one Hedera network."""
+
     def __init__(self, chain: HederaChain) -> None:
         self.chain = chain
         self.mirror = MirrorNode(chain)
         self.consensus = Consensus(chain, self.mirror)
-        self.pace = RateLimiter()
+        self.rate_limiter = RateLimiter()
         self.own_until_ns = 0
         """When the last of this router's transactions reached consensus."""
         self._last_start_ns = 0
         self._lanes: dict[Address, HederaLane] = {}
         self._heads = Memo[Head]()
-        self._tariff = Memo[HederaFees](seconds=_TARIFF_SECONDS)
+        self._fees = Memo[HederaFees](seconds=_FEES_SECONDS)
         self._rules = Memo[TokenInfo | None](seconds=_RULES_SECONDS)
 
     async def close(self) -> None:
@@ -94,12 +96,12 @@ class HederaClient:
                     raise
             await asyncio.sleep(self.chain.poll_seconds)
 
-    async def tariff(self) -> HederaFees:
+    async def fees(self) -> HederaFees:
         async def read() -> HederaFees:
             gas_price, rates = await asyncio.gather(self.mirror.gas_price(), self.mirror.exchange_rate())
             return HederaFees(gas_price, rates.at(time.time()).usd_per_hbar)
 
-        return await self._tariff.get(None, read)
+        return await self._fees.get(None, read)
 
     async def rules(self, token: Token) -> TokenInfo | None:
         return await self._rules.get(token.hedera_id, partial(self.mirror.token, EntityId(token.hedera_id)))
@@ -110,7 +112,7 @@ class HederaClient:
 
 
 class HederaLane(Lane):
-    """`wallet` is the address by which contracts name the account."""
+    """A lane on Hedera. `wallet` is the address by which contracts name the account."""
 
     def __init__(self, network: HederaClient, wallet: Address) -> None:
         super().__init__(wallet)

@@ -15,6 +15,8 @@ _MAX_YIELD_SECONDS = 2
 
 
 class RateLimiter:
+    """Limits the rate of requests to one mirror node."""
+
     def __init__(self) -> None:
         self._busy_until = 0.0
 

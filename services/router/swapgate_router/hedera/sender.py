@@ -29,15 +29,19 @@ _RECEIPT_LIFE_NS = 170 * NANOS
 
 
 class NoRecord(Enum):
+    """How sure it is that a transaction with no record did not happen."""
+
     CERTAIN = "it never reached consensus, and no longer can"
     DOUBTFUL = "the mirror node has no record, yet it may have happened"
 
 
 class HederaSender:
+    """Sends one signed transaction until it is known to have happened, or not."""
+
     def __init__(
-        self, network: HederaClient, flight: RunningOperation, transaction: HederaTransaction
+        self, network: HederaClient, running: RunningOperation, transaction: HederaTransaction
     ) -> None:
-        self._network, self._flight, self._transaction = network, flight, transaction
+        self._network, self._running, self._transaction = network, running, transaction
         self._id = TransactionId.parse(transaction.id)
         self._nodes = [EntityId(node) for node in transaction.nodes]
         self._turn = 0
@@ -55,7 +59,7 @@ class HederaSender:
         mirror, transaction = self._network.mirror, self._transaction
         while True:
             await asyncio.sleep(self._network.chain.poll_seconds)
-            await self._network.pace.take(1, urgent=True)
+            await self._network.rate_limiter.take(1, urgent=True)
             try:
                 if time.time_ns() <= transaction.expires_ns:
                     if record := await mirror.transaction(self._id):
@@ -72,18 +76,18 @@ class HederaSender:
                 mirror.http.pass_over()
                 self._note(f"The mirror node cannot yet tell what became of {self._id}.")
             except SwapgateError as error:
-                self._flight.note_fault(error)
+                self._running.note_fault(error)
 
     async def _keep_sending(self, is_new: bool) -> None:
         transaction, pause = self._transaction, _FIRST_PAUSE_SECONDS
         while time.time_ns() < transaction.expires_ns - LAST_MOMENT_NS:
             taken = False
             try:
-                if (not is_new and await self._has_receipt()) or self._flight.operation.must_stop:
+                if (not is_new and await self._has_receipt()) or self._running.operation.must_stop:
                     return
                 taken = await self._send()
             except Exception as error:
-                self._flight.note_fault(error)
+                self._running.note_fault(error)
             is_new, pause = False, min(pause * 2, _MAX_PAUSE_SECONDS)
             await asyncio.sleep(_RESEND_SECONDS if taken else pause)
 
@@ -93,7 +97,7 @@ class HederaSender:
         copies = await consensus.attach(transaction.bodies, transaction.public_key, transaction.signatures)
         refusal = ""
         for _ in copies:
-            if self._flight.operation.must_stop:
+            if self._running.operation.must_stop:
                 return False
             self._turn += 1
             answer = await consensus.submit(copies[(self._turn - 1) % len(copies)])
@@ -127,7 +131,7 @@ class HederaSender:
     async def _keep_receipt(self, status: int | None) -> None:
         if status is not None:
             self._transaction.receipt = status_name(status)
-            await self._flight.save()
+            await self._running.save()
 
     def _note(self, message: str) -> None:
-        self._flight.note_fault(SwapgateError(Code.UPSTREAM_UNAVAILABLE, message))
+        self._running.note_fault(SwapgateError(Code.UPSTREAM_UNAVAILABLE, message))

@@ -21,7 +21,7 @@ _MIN_VALID_SECONDS = 15
 
 @dataclass(frozen=True, slots=True)
 class RequiredTransaction:
-    """`planned` tells the plan's own transaction from those that prepare for it."""
+    """A transaction that a plan still needs: its own if `planned`, or else one that prepares for that."""
 
     name: str
     payload: ContractCall | Association | Approval
@@ -38,16 +38,14 @@ class RequiredTransaction:
         return self.payload.token if isinstance(self.payload, Approval) else ""
 
 
-def required_transactions(
-    chain: HederaChain, plan: Plan, standing: AccountState
-) -> list[RequiredTransaction]:
+def required_transactions(chain: HederaChain, plan: Plan, state: AccountState) -> list[RequiredTransaction]:
     """In order, were this the wallet's only operation."""
     found, spend = [], plan.spend
-    if token := standing.welcome.associate:
+    if token := state.association.associate:
         found.append(RequiredTransaction(ASSOCIATION, Association((EntityId(token.hedera_id),))))
-    if spend and spend.spender and standing.allowance < spend.amount:
+    if spend and spend.spender and state.allowance < spend.amount:
         found.append(allowance(chain, spend, spend.amount))
-    return [*found, main_transaction(plan, standing.welcome.automatic)]
+    return [*found, main_transaction(plan, state.association.automatic)]
 
 
 def allowance(chain: HederaChain, spend: Spend, amount: int) -> RequiredTransaction:
@@ -71,14 +69,18 @@ def main_transaction(plan: Plan, associates: bool = False) -> RequiredTransactio
 
 
 async def build(
-    network: HederaClient, payer: EntityId, need: RequiredTransaction, tariff: costs.HederaFees, deadline: int
+    network: HederaClient,
+    payer: EntityId,
+    required: RequiredTransaction,
+    fees: costs.HederaFees,
+    deadline: int,
 ) -> HederaTransaction:
     nodes = await network.consensus.choose_nodes()
     await network.consensus.load()  # it can take seconds, which must not come out of the id's life
     seconds = max(_MIN_VALID_SECONDS, min(VALID_SECONDS, deadline - int(time.time()) + BACKDATE_SECONDS))
     own = network.new_id(payer)
-    bodies = await network.consensus.build(need.payload, own, tariff.fee_cap(need.gas), seconds, nodes)
-    return HederaTransaction(str(own), own.valid_start_ns + seconds * NANOS, nodes, bodies, need.token)
+    bodies = await network.consensus.build(required.payload, own, fees.fee_cap(required.gas), seconds, nodes)
+    return HederaTransaction(str(own), own.valid_start_ns + seconds * NANOS, nodes, bodies, required.token)
 
 
 def signing_request(

@@ -16,7 +16,7 @@ from swapgate_router.signer_client import OperatorApproval
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
-    """`amounts` are what was paid and received. Only a `whole` trial ran the very call that will be sent."""
+    """A run on the mirror node: the `amounts` paid and received, and whether it was the `whole` call."""
 
     error: SwapgateError | None = None
     amounts: tuple[int, int] | None = None
@@ -38,9 +38,9 @@ class HederaVenue:
         """The same plan for the present moment, within what the operator approved."""
         return operation.plan.restarted()
 
-    async def simulate(self, lane: HederaLane, plan: Plan, standing: AccountState) -> Simulation:
+    async def simulate(self, lane: HederaLane, plan: Plan, state: AccountState) -> Simulation:
         """A failure is returned, not raised: an earlier check may have the better explanation."""
-        return Simulation(standing.welcome.fault)
+        return Simulation(state.association.fault)
 
     def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
         """The amounts that the plan's call really moved."""

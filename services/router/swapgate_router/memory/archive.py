@@ -35,7 +35,7 @@ _SCHEMA = pa.schema(
 
 
 class Archive:
-    """One thread may write while another searches."""
+    """The table of episodes. One thread may write while another searches."""
 
     def __init__(self, folder: Path) -> None:
         session = lancedb.Session(index_cache_size_bytes=_CACHE_BYTES, metadata_cache_size_bytes=_CACHE_BYTES)

@@ -10,6 +10,8 @@ FOLDER = "router/memory"
 
 
 class NewerFormat(Exception):
+    """A store was written by a later release."""
+
     def __init__(self, store: Path) -> None:
         super().__init__(f"{store.name} was written by a newer release. Upgrade Swapgate.")
 

@@ -32,7 +32,7 @@ _NO_ANSWER = Answer()
 
 
 class WorkerLink:
-    """`on_change` is called when earlier answers no longer hold."""
+    """The connection to the memory process. `on_change` is called when earlier answers no longer hold."""
 
     def __init__(self, folder: Path, settings: LearningSettings, on_change: Callable[[], None]) -> None:
         self._arguments = str(folder), settings.model_dump_json()

@@ -33,12 +33,16 @@ _NOTHING = Recall()
 
 @dataclass(frozen=True, slots=True)
 class Hints:
+    """What memory adds to a quote."""
+
     episodes: int = 0
     insights: tuple[Insight, ...] = ()
     slippage_bps: int | None = None
 
 
 class TradeMemory:
+    """What the router has learnt from its swaps, with recent answers kept at hand."""
+
     def __init__(self, folder: Path, settings: LearningSettings) -> None:
         self.settings = settings
         self._recalls: dict[Cell, tuple[float, Recall]] = {}

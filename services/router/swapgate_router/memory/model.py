@@ -28,11 +28,16 @@ Route = Annotated[str, Field(max_length=256, pattern=r"^[V0-9/>+ ]*$")]
 
 
 class MemoryRecord(BaseModel):
+    """The base of all that memory stores."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class MarketKey(NamedTuple):
-    """Swaps are evidence only for others of the same market. Another wallet's are not the caller's to see."""
+    """A wallet's swaps of one pair, in one direction.
+
+    Swaps are evidence only for others of the same market. Another wallet's are not the caller's to see.
+    """
 
     wallet: Name
     chain_id: int

@@ -53,7 +53,7 @@ class CellNotes(MemoryRecord):
 
 
 class Notes:
-    """For one thread. A row that does not validate counts as absent."""
+    """The SQLite file, for one thread. A row that does not validate counts as absent."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE

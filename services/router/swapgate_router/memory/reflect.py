@@ -22,7 +22,7 @@ def episode_of(operation: Operation) -> Episode | None:
     slipped = None
     if outcome == "filled":
         paid, received = operation.moved
-        slipped = _worse_by(terms, received if terms.exact_in else paid)
+        slipped = terms.worse_by(received if terms.exact_in else paid)
     value = plan.usd(terms.token_in, terms.amount_in) or plan.usd(terms.token_out, terms.amount_out)
     gas_usd = plan.usd(operation.native, mined.cost) if mined else None
     exact = (terms.amount_in, terms.token_in) if terms.exact_in else (terms.min_out, terms.token_out)
@@ -44,7 +44,7 @@ def episode_of(operation: Operation) -> Episode | None:
         tightened=plan.is_tightened,
         waited=bool(operation.approval_id),
         route=" + ".join(sorted(set(legs)))[:_LONGEST],
-        room_bps=max(_bps(_worse_by(terms, terms.limit)), 0),
+        room_bps=max(_bps(terms.worse_by(terms.limit)), 0),
         slippage_bps=None if slipped is None else _bps(slipped),
         quoted_impact_bps=_bps(terms.price_impact),
         impact_bps=None if slipped is None else _bps(1 - (1 - terms.price_impact) * (1 - slipped)),
@@ -66,11 +66,6 @@ def _outcome(operation: Operation, terms: SwapTerms) -> Outcome:
     # A private relay holds back a swap that would revert, so that one expires.
     held_back = step is not None and operation.state is State.EXPIRED
     return "missed" if reverted or held_back or code == Code.SAFETY_SIMULATION_DIVERGED.name else "other"
-
-
-def _worse_by(terms: SwapTerms, amount: int) -> Fraction:
-    """How much worse than quoted this amount on the loose side is."""
-    return 1 - Fraction(amount, terms.amount_out) if terms.exact_in else Fraction(amount, terms.amount_in) - 1
 
 
 def _bps(share: Fraction) -> float:

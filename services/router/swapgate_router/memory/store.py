@@ -25,7 +25,7 @@ _CELLS_KEPT = 128
 
 
 class MemoryStore:
-    """`tend` is slow, and meant for a second thread. Until its first run there is no `archive`."""
+    """Both stores. `tend` is slow, and for a second thread. Until its first run there is no `archive`."""
 
     def __init__(self, folder: Path, settings: LearningSettings) -> None:
         self._folder, self._settings = folder, settings

@@ -24,7 +24,7 @@ _TEND_SECONDS = 2
 
 
 class Question(MemoryRecord):
-    """One of the three is set."""
+    """A message to the memory process. One of the three is set."""
 
     recall: Cell | None = None
     add: Episode | None = None
@@ -32,7 +32,7 @@ class Question(MemoryRecord):
 
 
 class Answer(MemoryRecord):
-    """Questions are answered in order. A line with `news` answers none."""
+    """A message from the memory process, in the order of the questions. One with `news` answers none."""
 
     news: Literal["ready", "cleared", "fault"] | None = None
     fault: str = ""

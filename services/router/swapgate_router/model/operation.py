@@ -18,6 +18,8 @@ from swapgate_router.routing.route import AnyChain
 
 
 class State(StrEnum):
+    """Where an operation stands."""
+
     CHECKING = "CHECKING"  # never journalled
     AWAITING_APPROVAL = "AWAITING_APPROVAL"
     SUBMITTED = "SUBMITTED"
@@ -39,6 +41,8 @@ TRANSITIONS: dict[State, set[State]] = {
 
 
 class StepState(StrEnum):
+    """Where a step stands. A DROPPED one never took effect, as far as is known."""
+
     PENDING = "PENDING"
     DONE = "DONE"
     REVERTED = "REVERTED"
@@ -62,7 +66,7 @@ class TxAttempt:
 
 @dataclass(frozen=True, slots=True)
 class Mined:
-    """`cost` is all that the transaction paid in the native coin, a rollup's own fees included."""
+    """A step's receipt. `cost` is all that it paid in the native coin, a rollup's own fees included."""
 
     tx_hash: str
     block_number: int
@@ -117,6 +121,8 @@ class Step(Extensible):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """The error with which an operation ended."""
+
     code: str
     message: str
     facts: dict[str, str]

@@ -28,7 +28,7 @@ class StepName(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class PlannedCall:
-    """`gas` is a rough figure for the checks. The limit that is signed comes from the node's estimate."""
+    """One call of a plan. `gas` is a rough figure for the checks; the signed limit comes from the node."""
 
     name: str
     call: Call
@@ -37,7 +37,7 @@ class PlannedCall:
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    """The most that the plan takes of one token. A `spender` pulls it, on EVM chains through Permit2.
+    """The most that the plan takes of one token. A `spender` pulls it, through Permit2 where that exists.
 
     `needs_allowance` is False where the plan's own signature is the spender's permit.
     """
@@ -60,8 +60,9 @@ class Terms(Extensible):
 
 @dataclass(frozen=True)
 class SwapTerms(Terms):
-    """`amount_in` and `amount_out` are as quoted; `limit` is what the calldata enforces.
+    """A swap, as it was quoted and bounded.
 
+    `amount_in` and `amount_out` are as quoted; `limit` is what the calldata enforces.
     V2 rounds the input of an exact output up, so `amount_out` may hold a `surplus` over what was asked.
     """
 
@@ -83,6 +84,12 @@ class SwapTerms(Terms):
     impact_measured: bool = True
     kind: str = "swap"
 
+    def worse_by(self, amount: int) -> Fraction:
+        """How much worse than quoted this amount on the loose side is."""
+        return (
+            1 - Fraction(amount, self.amount_out) if self.exact_in else Fraction(amount, self.amount_in) - 1
+        )
+
     @property
     def exact(self) -> int:
         return self.amount_in if self.exact_in else self.amount_out
@@ -98,6 +105,8 @@ class SwapTerms(Terms):
 
 @dataclass(frozen=True)
 class ApprovalTerms(Terms):
+    """An allowance that a caller asks for. An amount of 0 revokes."""
+
     token: Token
     spender: Address
     amount: int
@@ -106,6 +115,8 @@ class ApprovalTerms(Terms):
 
 @dataclass(frozen=True, slots=True)
 class Insight:
+    """One thing that memory has learnt of a market, in words."""
+
     kind: str
     summary: str
     confidence: float

@@ -31,15 +31,15 @@ def is_stuck(operation: Operation, stuck_after: float) -> bool:
     return operation.state is State.SUBMITTED and time.time() - operation.waiting_since > stuck_after
 
 
-async def send_alerts(url: SecretStr, stuck_after: float, flights: Mapping[str, RunningOperation]) -> None:
+async def send_alerts(url: SecretStr, stuck_after: float, in_flight: Mapping[str, RunningOperation]) -> None:
     """Run until cancelled. An event is sent until the webhook takes it, or until it no longer holds."""
     pause = _LOOK_SECONDS
     async with RestClient(_TIMEOUT_SECONDS, max_bytes=0, follow_redirects=True) as client:
         while True:
             await asyncio.sleep(pause)
             try:
-                for flight in list(flights.values()):
-                    await _alert(client, url, stuck_after, flight)
+                for running in list(in_flight.values()):
+                    await _alert(client, url, stuck_after, running)
                 pause = _LOOK_SECONDS
             except (NoReply, WebhookRefusal, SwapgateError) as error:
                 reason = str(error) if isinstance(error, NoReply) else type(error).__name__
@@ -47,8 +47,8 @@ async def send_alerts(url: SecretStr, stuck_after: float, flights: Mapping[str, 
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
 
 
-async def _alert(client: RestClient, url: SecretStr, stuck_after: float, flight: RunningOperation) -> None:
-    operation = flight.operation
+async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running: RunningOperation) -> None:
+    operation = running.operation
     event, advice = _event(operation, stuck_after)
     if not event or event in operation.alerts_sent:
         return
@@ -66,7 +66,7 @@ async def _alert(client: RestClient, url: SecretStr, stuck_after: float, flight:
     if reply.status >= 400:
         raise WebhookRefusal(reply.status)
     operation.alerts_sent.append(event)
-    await flight.try_save()
+    await running.try_save()
 
 
 def _event(operation: Operation, stuck_after: float) -> tuple[str, str]:

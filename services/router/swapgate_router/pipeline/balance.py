@@ -38,13 +38,13 @@ class Balances:
         return {f"as a gas reserve for {RESERVE_SWAPS} swaps": usual}
 
 
-def check_balances(plan: Plan, native: Token, purse: Balances, gas: int) -> None:
+def check_balances(plan: Plan, native: Token, balances: Balances, gas: int) -> None:
     spend = plan.spend
     if spend and not spend.token.is_native:
-        held = purse.committed(spend.token.address)
+        held = balances.committed(spend.token.address)
         require_balance(
             spend.token,
-            purse.token_balance,
+            balances.token_balance,
             {"for the trade": spend.amount, "for operations in flight": held},
         )
     # The reserve exists to keep the wallet able to act: to revoke, and to buy more of the native coin.
@@ -54,20 +54,20 @@ def check_balances(plan: Plan, native: Token, purse: Balances, gas: int) -> None
     needs = {
         "for the trade": spend.amount if spend and spend.token.is_native else 0,
         "for gas": gas,
-        "for operations in flight": purse.committed(NATIVE),
-        **(purse.reserve if keeps_reserve else {}),
+        "for operations in flight": balances.committed(NATIVE),
+        **(balances.reserve if keeps_reserve else {}),
     }
-    require_balance(native, purse.native_balance, needs)
+    require_balance(native, balances.native_balance, needs)
 
 
-def spendable(token: Token, purse: Balances) -> int:
+def spendable(token: Token, balances: Balances) -> int:
     """What `max` means."""
-    held = purse.committed(token.address)
-    kept = (RESERVE_SWAPS + _OWN_SWAPS_FOR_MAX) * purse.swap_cost if token.is_native else 0
+    held = balances.committed(token.address)
+    kept = (RESERVE_SWAPS + _OWN_SWAPS_FOR_MAX) * balances.swap_cost if token.is_native else 0
     require_balance(
-        token, purse.token_balance, {"to trade": 1, "for operations in flight": held, "for gas": kept}
+        token, balances.token_balance, {"to trade": 1, "for operations in flight": held, "for gas": kept}
     )
-    return purse.token_balance - held - kept
+    return balances.token_balance - held - kept
 
 
 def require_balance(token: Token, balance: int, needs: dict[str, int]) -> None:

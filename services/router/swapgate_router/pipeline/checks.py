@@ -34,7 +34,7 @@ _AFTER_OUR_OWN = (Code.SAFETY_LOSS_LIMIT_EXCEEDED, Code.SAFETY_APPROVAL_REQUIRED
 
 @dataclass(frozen=True)
 class Evidence(ABC):
-    """`read_at` is the monotonic time before the wallet's balances were asked for."""
+    """What the checks have found. `read_at` is the monotonic time before the balances were asked for."""
 
     judgement: Judgement
     read_at: float
@@ -53,6 +53,8 @@ E = TypeVar("E", bound=Evidence)
 
 
 class Checks(ABC, Generic[L, E]):
+    """Clears an operation to go ahead. A subclass gathers the evidence on its kind of chain."""
+
     async def clear(self, operation: Operation, lane: L, began: float) -> E:
         """Move the operation to SUBMITTED or AWAITING_APPROVAL, or raise the first refusal.
 

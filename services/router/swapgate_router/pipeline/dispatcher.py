@@ -25,13 +25,13 @@ _RECENT_OPERATIONS = 200
 
 
 class Dispatcher:
-    """For a router that is its journal's only user. `FleetDispatcher` is for several."""
+    """Admits and runs operations, for a journal's only router. `FleetDispatcher` is for several."""
 
     def __init__(self, journal: Journal, executors: Mapping[str, Executor[Any, Any]]) -> None:
         self.journal, self._executors = journal, executors
         self.waits = Waits(journal.database)
         self._tasks: set[asyncio.Task[Any]] = set()
-        self.flights: dict[str, RunningOperation] = {}
+        self.in_flight: dict[str, RunningOperation] = {}
         self.observers: list[Callable[[Operation], None]] = []
         """Told of each operation that ends here, refusals too. They must be quick, and change nothing."""
 
@@ -56,16 +56,16 @@ class Dispatcher:
         return await self._clear(operation, asked_at, self.journal)
 
     async def request_cancel(self, operation_id: str) -> None:
-        if (flight := self.flights.get(operation_id)) and flight.operation.is_open:
-            flight.operation.cancel_requested = True
-            await asyncio.shield(flight.try_save())
+        if (running := self.in_flight.get(operation_id)) and running.operation.is_open:
+            running.operation.cancel_requested = True
+            await asyncio.shield(running.try_save())
 
     async def changed_elsewhere(self, operation: Operation) -> bool:
-        """Wait for a change to an open operation that has no flight here. False if none can come."""
+        """Wait for a change to an open operation that is not running here. False if none can come."""
         return False
 
     def witness(self, operation: Operation) -> None:
-        """A caller is about to hear of an operation that had no flight here."""
+        """A caller is about to hear of an operation that was not running here."""
 
     def executor(self, operation: Operation) -> Executor[Any, Any]:
         return self._executors[operation.plan.executor]
@@ -89,7 +89,7 @@ class Dispatcher:
         except SwapgateError as error:
             log.error("cannot resume", operation=operation.id, reason=str(error))
             return
-        self._drive(self._board(operation, lane, writer), lane, None)
+        self._drive(self._register(operation, lane, writer), lane, None)
 
     async def _clear(self, operation: Operation, asked_at: float, writer: JournalWriter) -> Operation:
         executor = self.executor(operation)
@@ -98,58 +98,58 @@ class Dispatcher:
             operation.move_to(State.SUCCESS)
         else:
             try:
-                clearance = await executor.checks.clear(operation, lane, asked_at)
+                evidence = await executor.checks.clear(operation, lane, asked_at)
             except SwapgateError as error:
                 if not error.code.name.startswith("SAFETY_") and error.code is not Code.TOKEN_NOT_ASSOCIATED:
                     raise
                 operation.move_to(State.REFUSED, error)
             else:
-                return await self._begin(writer, operation, lane, clearance)
+                return await self._begin(writer, operation, lane, evidence)
         await writer.add(operation)
         self._announce(operation)
         return operation
 
     async def _begin(
-        self, writer: JournalWriter, operation: Operation, lane: Lane, clearance: Evidence | None = None
+        self, writer: JournalWriter, operation: Operation, lane: Lane, evidence: Evidence | None = None
     ) -> Operation:
         # In the lane before anything is awaited: the next operation's balance check must count this one.
-        flight = self._board(operation, lane, writer)
+        running = self._register(operation, lane, writer)
         try:
             await writer.add(operation)
         except Exception:
-            self._abandon(flight)
+            self._abandon(running)
             raise
-        if not flight.is_abandoned:
-            self._drive(flight, lane, clearance)
+        if not running.is_abandoned:
+            self._drive(running, lane, evidence)
         return operation
 
-    def _board(self, operation: Operation, lane: Lane, writer: JournalWriter) -> RunningOperation:
-        flight = self.flights[operation.id] = RunningOperation(operation, writer)
-        lane.add(flight)
-        return flight
+    def _register(self, operation: Operation, lane: Lane, writer: JournalWriter) -> RunningOperation:
+        running = self.in_flight[operation.id] = RunningOperation(operation, writer)
+        lane.add(running)
+        return running
 
-    def _drive(self, flight: RunningOperation, lane: Lane, clearance: Evidence | None) -> None:
-        operation, begin = flight.operation, partial(self._begin, flight.writer)
+    def _drive(self, running: RunningOperation, lane: Lane, evidence: Evidence | None) -> None:
+        operation, begin = running.operation, partial(self._begin, running.writer)
 
         async def run() -> None:
             structlog.contextvars.bind_contextvars(operation=operation.id, request_id=operation.request_id)
-            await self.executor(operation).drive(flight, lane, clearance, begin)
+            await self.executor(operation).drive(running, lane, evidence, begin)
             log.info(
                 "operation ended", state=operation.state, code=operation.failure and operation.failure.code
             )
-            del self.flights[operation.id]
+            del self.in_flight[operation.id]
             lane.freed.fire()
             self._announce(operation)
 
-        flight.task = self.spawn(run())
+        running.task = self.spawn(run())
 
-    def _abandon(self, flight: RunningOperation) -> None:
+    def _abandon(self, running: RunningOperation) -> None:
         """Forget it, and stop its driver. Only the journal knows the operation from now on."""
-        if not flight.is_abandoned:
-            operation = flight.operation
-            del self.flights[operation.id]
-            self.executor(operation).lane(operation).remove(flight)
-            flight.abandon()
+        if not running.is_abandoned:
+            operation = running.operation
+            del self.in_flight[operation.id]
+            self.executor(operation).lane(operation).remove(running)
+            running.abandon()
 
     def _announce(self, operation: Operation) -> None:
         for observer in self.observers:

@@ -22,33 +22,33 @@ _MAX_RETRY_SECONDS = 4
 _APPROVAL_POLL_SECONDS = 1
 
 
-async def keep_moving(flight: RunningOperation, move: Callable[[], Awaitable[None]]) -> None:
+async def keep_moving(running: RunningOperation, move: Callable[[], Awaitable[None]]) -> None:
     """Make moves until the operation has ended. One that fails is made again, after ever longer pauses."""
     pause = _RETRY_SECONDS
-    while flight.operation.is_open:
+    while running.operation.is_open:
         try:
             await move()
             pause = _RETRY_SECONDS
         except Exception as error:
-            flight.note_fault(error)
-            await flight.changed.wait(pause)
+            running.note_fault(error)
+            await running.changed.wait(pause)
             pause = min(pause * 2, _MAX_RETRY_SECONDS)
 
 
 @dataclass
 class Driver(ABC, Generic[L, E]):
-    """`clearance` is the checks' evidence, until the first step has used it."""
+    """Takes one operation to its end, a move at a time. The checks' `evidence` serves its first step."""
 
-    flight: RunningOperation
+    running: RunningOperation
     lane: L
     checks: Checks[L, E]
-    clearance: E | None
+    evidence: E | None
 
     def __post_init__(self) -> None:
-        self._operation = self.flight.operation
+        self._operation = self.running.operation
 
     async def run(self) -> None:
-        await keep_moving(self.flight, self.move)
+        await keep_moving(self.running, self.move)
 
     async def move(self) -> None:
         """Make the next move. An error refuses the operation, unless it may pass or a step is pending."""
@@ -64,7 +64,7 @@ class Driver(ABC, Generic[L, E]):
         self._operation.move_to(state, error)
 
     @abstractmethod
-    async def _add_step(self, clearance: E | None) -> None:
+    async def _add_step(self, evidence: E | None) -> None:
         """Append the next step, or wait a little for what is in its way. An error refuses the operation."""
 
     @abstractmethod
@@ -79,16 +79,16 @@ class Driver(ABC, Generic[L, E]):
             await self._await_operator()
         elif operation.must_stop:
             self._end(*operation.why_stopped())
-            await self.flight.save()
+            await self.running.save()
         elif len(operation.stage_steps) >= _MAX_STEPS:
             message = "Something else keeps using this wallet's nonces or allowance. Stop it, then try again."
             raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
         else:
-            clearance, self.clearance = self.clearance, None
+            evidence, self.evidence = self.evidence, None
             is_fresh = (
-                clearance and not operation.steps and time.monotonic() - clearance.read_at <= FRESH_SECONDS
+                evidence and not operation.steps and time.monotonic() - evidence.read_at <= FRESH_SECONDS
             )
-            await self._add_step(clearance if is_fresh else None)
+            await self._add_step(evidence if is_fresh else None)
 
     async def _refuse(self, error: SwapgateError) -> None:
         if error.code is Code.SAFETY_APPROVAL_REQUIRED and self._operation.state is State.SUBMITTED:
@@ -96,25 +96,25 @@ class Driver(ABC, Generic[L, E]):
             self._operation.move_to(State.AWAITING_APPROVAL)
         else:
             self._end(State.REFUSED, error)
-        await self.flight.save()
+        await self.running.save()
 
     async def _await_operator(self) -> None:
         operation = self._operation
         if operation.cancel_requested:
             self._end(*operation.why_stopped())
-            await self.flight.save()
+            await self.running.save()
             return
         approval = await self.checks.approval_of(operation, self.lane)
         if approval and not operation.approval_id:
             operation.approval_id = approval.id
-            await self.flight.save()
+            await self.running.save()
         state = approval.state if approval and approval.id == operation.approval_id else "EXPIRED"
         if state == "PENDING":
-            await self.flight.changed.wait(_APPROVAL_POLL_SECONDS)
+            await self.running.changed.wait(_APPROVAL_POLL_SECONDS)
             return
         if approval and state == "APPROVED":
             operation.plan = await self.checks.renew(operation, self.lane, approval)
-            self.clearance = await self.checks.clear(operation, self.lane, time.monotonic())
+            self.evidence = await self.checks.clear(operation, self.lane, time.monotonic())
             if operation.state is State.AWAITING_APPROVAL:
                 await asyncio.sleep(_APPROVAL_POLL_SECONDS)
         elif state == "REJECTED":
@@ -123,4 +123,4 @@ class Driver(ABC, Generic[L, E]):
             waited = round(time.time() - operation.created_at)
             message = f"Its approval lapsed after {waited} s, and it was not made."
             self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
-        await self.flight.save()
+        await self.running.save()

@@ -15,7 +15,7 @@ Begin = Callable[[Operation, Lane], Awaitable[Operation]]
 
 
 class Executor(ABC, Generic[L, E]):
-    """A plan names its executor, and the journal keeps that name."""
+    """One way to carry out plans: its lanes, checks and driver. The journalled plan names it."""
 
     checks: Checks[L, E]
 
@@ -32,7 +32,7 @@ class Executor(ABC, Generic[L, E]):
         """Let the next quotes here see what another router has just done for a caller of this one."""
 
     @abstractmethod
-    async def drive(self, flight: RunningOperation, lane: L, clearance: E | None, begin: Begin) -> None:
+    async def drive(self, running: RunningOperation, lane: L, evidence: E | None, begin: Begin) -> None:
         """Take the operation from wherever its record stands to its end."""
 
     @abstractmethod

@@ -61,6 +61,8 @@ class RequestIdTaken(Exception):
 
 @dataclass(frozen=True, slots=True)
 class JournalFilter:
+    """Which operations to list. A field that is left out matches all."""
+
     since: float = 0
     until: float = 0
     agent: str = ""
@@ -70,7 +72,7 @@ class JournalFilter:
 
 
 class Journal:
-    """Every method raises STORAGE_UNAVAILABLE when the database is full, locked or damaged."""
+    """The table of operations. Methods raise STORAGE_UNAVAILABLE when it is full, locked or damaged."""
 
     def __init__(self, database: Database) -> None:
         self.database = database

@@ -15,17 +15,17 @@ class Lane:
     def __init__(self, wallet: Address) -> None:
         self.wallet = wallet
         self.freed = Signal()
-        self._flights: dict[str, RunningOperation] = {}
+        self._in_flight: dict[str, RunningOperation] = {}
 
-    def add(self, flight: RunningOperation) -> None:
+    def add(self, running: RunningOperation) -> None:
         horizon = time.monotonic() - _REMEMBER_SECONDS
-        self._flights = {key: f for key, f in self._flights.items() if (f.ended_at or horizon) >= horizon}
-        self._flights[flight.operation.id] = flight
+        self._in_flight = {key: f for key, f in self._in_flight.items() if (f.ended_at or horizon) >= horizon}
+        self._in_flight[running.operation.id] = running
 
-    def remove(self, flight: RunningOperation) -> None:
-        self._flights.pop(flight.operation.id, None)
+    def remove(self, running: RunningOperation) -> None:
+        self._in_flight.pop(running.operation.id, None)
 
     def operations(self, since: float | None = None) -> list[Operation]:
         """The open ones, and those that ended after `since`: a read begun then may not show their effects."""
         since = time.monotonic() if since is None else since
-        return [f.operation for f in self._flights.values() if f.ended_at is None or f.ended_at > since]
+        return [f.operation for f in self._in_flight.values() if f.ended_at is None or f.ended_at > since]

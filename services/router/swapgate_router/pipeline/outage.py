@@ -10,7 +10,7 @@ _LONGEST_GAP_SECONDS = 120  # longer than a call to services that all hang
 
 @dataclass(slots=True)
 class Outage:
-    """`seconds` lie between the first and the last of a run of failures."""
+    """A run of failures, with the `seconds` between its first and its last."""
 
     seconds: float = 0
     _failed_at: float | None = None

@@ -74,8 +74,8 @@ class Pipeline:
 
     async def watch(self, operation_id: str) -> AsyncGenerator[Operation, None]:
         while True:
-            flight = self._dispatcher.flights.get(operation_id)
-            change = flight.changed.upcoming() if flight else None
+            running = self._dispatcher.in_flight.get(operation_id)
+            change = running.changed.upcoming() if running else None
             operation = await self.find(operation_id, "")
             yield operation
             if not operation.is_open:
@@ -135,11 +135,11 @@ class Pipeline:
         return await self._dispatcher.admit(operation, asked_at)
 
     async def _settled(self, operation: Operation, write: WriteRequest) -> Operation:
-        flight = self._dispatcher.flights.get(operation.id)
-        if flight and (operation.is_open or flight.operation is operation):
-            await self._await_flight(flight, write)
-            if not flight.is_abandoned:
-                return flight.operation
+        running = self._dispatcher.in_flight.get(operation.id)
+        if running and (operation.is_open or running.operation is operation):
+            await self._await_running(running, write)
+            if not running.is_abandoned:
+                return running.operation
         try:
             operation = await self._await_journal(operation, write)
         except SwapgateError as error:
@@ -147,21 +147,21 @@ class Pipeline:
         self._dispatcher.witness(operation)
         return operation
 
-    async def _await_flight(self, flight: RunningOperation, write: WriteRequest) -> None:
-        operation = flight.operation
-        while not flight.is_abandoned:
-            is_saved = flight.saved_state is operation.state
+    async def _await_running(self, running: RunningOperation, write: WriteRequest) -> None:
+        operation = running.operation
+        while not running.is_abandoned:
+            is_saved = running.saved_state is operation.state
             if is_saved and operation.state is not State.SUBMITTED:
                 return
-            if error := flight.storage_error:
+            if error := running.storage_error:
                 raise _held_up(operation, error)
             if operation.state is State.SUBMITTED and write.may_return(operation):
                 return
             self._require_patience(operation)
-            await flight.changed.wait(1)
+            await running.changed.wait(1)
 
     async def _await_journal(self, operation: Operation, write: WriteRequest) -> Operation:
-        """For an operation that has no flight here. Its deadline moves with each stage and approval."""
+        """For an operation that is not running here. Its deadline moves with each stage and approval."""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PATIENCE_SECONDS):

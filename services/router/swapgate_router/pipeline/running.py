@@ -37,7 +37,10 @@ class Signal:
 
 
 class RunningOperation:
-    """`saved_state` is what the journal holds. Callers are told nothing that is not on disk."""
+    """An operation that this router is carrying out, with the task that drives it.
+
+    `saved_state` is what the journal holds. Callers are told nothing that is not on disk.
+    """
 
     def __init__(self, operation: Operation, writer: JournalWriter) -> None:
         self.operation = operation

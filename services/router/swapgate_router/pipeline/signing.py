@@ -14,7 +14,7 @@ PASSING = (Code.UPSTREAM_UNAVAILABLE, Code.STALE_MARKET_DATA)
 
 
 async def sign_once(
-    flight: RunningOperation,
+    running: RunningOperation,
     sign: Callable[[], Awaitable[T]],
     keep: Callable[[T], None],
     *,
@@ -35,8 +35,8 @@ async def sign_once(
     `replaces` is for a further attempt at a step that was sent. No stop holds it back, since it may be the
     cancellation, and a refusal drops only that attempt.
     """
-    operation, step = flight.operation, flight.operation.steps[-1]
-    await flight.save()
+    operation, step = running.operation, running.operation.steps[-1]
+    await running.save()
     if not replaces and (operation.must_stop or is_too_late()):
         step.state = StepState.DROPPED
         return False
@@ -53,5 +53,5 @@ async def sign_once(
         step.state = StepState.DROPPED
         return False
     keep(answer)
-    await flight.save()
+    await running.save()
     return True

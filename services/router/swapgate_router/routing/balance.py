@@ -32,8 +32,9 @@ class EdgeShare(NamedTuple):
 
 
 class Split(NamedTuple):
-    """`parts` has every edge into a node before any edge out of it. `prices` are in TAIL's units.
+    """A trade, shared out among edges.
 
+    `parts` has every edge into a node before any edge out of it. `prices` are in TAIL's units.
     A split that `spills` gives some pool more than it can take. It is no route, but may lead to one.
     """
 

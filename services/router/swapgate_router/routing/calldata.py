@@ -2,6 +2,11 @@
 
 The wallet's payments add up to the most that it may pay, and the minimums to the least that it must
 receive. Whatever a pool might leave unspent is swept back to the wallet, or else makes the call revert.
+
+One or two legs pay the recipient directly, each with its share of the minimum. More are gathered and checked
+once. The legs of an exact output each get their share of the maximum. The router checks neither V2's nor V4's
+exact output, so a sweep or a take names the amount. V3 takes less than it is offered when its liquidity ends,
+so each token that the router pays to a V3 pool is swept back, for about 2,800 gas. A short V4 fill reverts.
 """
 
 from collections.abc import Iterator, Sequence

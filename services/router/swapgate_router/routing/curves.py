@@ -33,8 +33,9 @@ def share_after_fee(state: PoolState, zero_for_one: bool) -> float:
 
 
 class PoolCurve:
-    """Segment i starts at `roots[i]`, `ins[i]` and `outs[i]`, and has `depths[i]`.
+    """A pool's output by its input, as a table of segments.
 
+    Segment i starts at `roots[i]`, `ins[i]` and `outs[i]`, and has `depths[i]`.
     `last_rate` is the marginal rate where the tick window ends, or 0 if nothing lies beyond it.
     `scale` is the share of the output that counts.
     """

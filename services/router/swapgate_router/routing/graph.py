@@ -17,8 +17,9 @@ HEAD, TAIL = 0, 1
 
 
 class Edge:
-    """`near` and `far` are its nodes in the search's direction, `source` and `target` in the tokens'.
+    """A pool, as the search may use it.
 
+    `near` and `far` are its nodes in the search's direction, `source` and `target` in the tokens'.
     `entry` and `exit` name the protocol and currency at each end: where one edge's exit is the next
     one's entry, a single command makes both swaps. `bound` is the best rate from `near` to TAIL by it.
     """
@@ -58,8 +59,9 @@ class Edge:
 
 
 class Graph:
-    """`finishing[node]` are a node's edges to TAIL and `onward[node]` its others, each best first.
+    """The edges that one kind of trade may use.
 
+    `finishing[node]` are a node's edges to TAIL and `onward[node]` its others, each best first.
     `values[node]` is a base unit's worth in TAIL's, and `wei` a wei's; 0 where no pool tells.
     """
 

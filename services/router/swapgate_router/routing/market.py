@@ -32,7 +32,7 @@ _NO_LINK = PoolGroup((), (), 0.0, 0.0)
 
 
 class PoolMarket:
-    """Curves are derived from the states when first needed, and kept until their pool changes."""
+    """One chain's pools. Their curves are derived when first needed, and kept until the pool changes."""
 
     def __init__(self, bases: Bases) -> None:
         self.bases = bases

@@ -67,7 +67,10 @@ HookAnswers = Mapping[HookQuestion, tuple[int, int] | None]
 
 
 class RouteQuery(NamedTuple):
-    """`margin_bps` is how much extra an exact output buys of a token that it carries between protocols."""
+    """A trade, as it is put to the search.
+
+    `margin_bps` is how much extra an exact output buys of a token that it carries between protocols.
+    """
 
     token_in: Address
     token_out: Address

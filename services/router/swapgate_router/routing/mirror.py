@@ -49,8 +49,11 @@ class _Pair:
     used_at: float = 0.0
 
 
-class PoolFeed:
-    """`failure` is set once the stream has ended. `revision` counts the changes that could move a quote."""
+class PoolMirror:
+    """A copy of one chain's pool state, kept current by discovery's stream.
+
+    `failure` is set once the stream has ended. `revision` counts the changes that could move a quote.
+    """
 
     def __init__(
         self, chain: Chain, channel: grpc.aio.Channel, order_flow: bool = False, has_spare: bool = False

@@ -27,9 +27,9 @@ class _Label(NamedTuple):
     path: tuple[Edge, ...]
 
 
-def best_path(graph: Graph, amount: float, tariff: GasRates) -> tuple[Edge, ...]:
+def best_path(graph: Graph, amount: float, rates: GasRates) -> tuple[Edge, ...]:
     """Return no edges if no path can carry the whole amount."""
-    per_gas, per_byte = tariff
+    per_gas, per_byte = rates
     best, best_net = (), -math.inf  # type: tuple[Edge, ...], float
     labels = [_Label(0.0, amount, 0.0, HEAD, ())]
     leaders: dict[int, float] = {}

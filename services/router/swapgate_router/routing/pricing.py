@@ -44,11 +44,15 @@ class BuysNothing(Exception):
 
 
 class NeedsWindow(Exception):
+    """A swap runs past its pool's known ticks."""
+
     def __init__(self, swap: PoolSwap) -> None:
         self.swap = swap
 
 
 class NeedsAnswer(Exception):
+    """A swap through a hook has not been priced by the V4 quoter yet."""
+
     def __init__(self, question: HookQuestion) -> None:
         self.question = question
 

@@ -22,7 +22,7 @@ from swapgate.runtime.channels import router_endpoint
 from swapgate_router.routing import gas
 from swapgate_router.routing.discovery_link import DiscoveryLink, Resolved
 from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
-from swapgate_router.routing.mirror import PoolFeed, outcome
+from swapgate_router.routing.mirror import PoolMirror, outcome
 from swapgate_router.routing.refusals import no_route
 from swapgate_router.routing.route import (
     QUOTE_SECONDS,
@@ -53,9 +53,11 @@ class _Seen(NamedTuple):
 
 
 class Quoter:
+    """Resolves tokens, quotes by Uniswap's pools, and keeps every source's quotes for their ids."""
+
     def __init__(self, settings: Settings) -> None:
         self.searcher = Searcher()
-        self._discovery = DiscoveryLink(
+        self.discovery = DiscoveryLink(
             router_endpoint(settings, "discovery"), "learning" in settings.profiles
         )
         self._quotes: OrderedDict[str, Quote[Any]] = OrderedDict()
@@ -63,39 +65,39 @@ class Quoter:
 
     async def close(self) -> None:
         self.searcher.close()
-        await self._discovery.close()
+        await self.discovery.close()
         for node in self._nodes.values():
             await node.close()
 
     async def resolve(self, chain: AnyChain, query: str) -> Token:
         """The token to act on, which a part of a symbol or name never gives."""
-        return (await self._discovery.resolve(chain, query, substrings=False))[0]
+        return (await self.discovery.resolve(chain, query, substrings=False))[0]
 
     async def look_up(self, chain: AnyChain, query: str) -> Resolved:
         """The token to show. Where there is a substring match, the reply must carry its warning."""
-        return await self._discovery.resolve(chain, query, substrings=True)
+        return await self.discovery.resolve(chain, query, substrings=True)
 
     def require_block(self, chain: Chain, number: int) -> None:
         """The wallet's own swap is in this block, so the next quotes wait until the mirror has it."""
-        self._discovery.require_block(chain, number)
+        self.discovery.require_block(chain, number)
 
     async def quote(self, trade: Trade, *, urgent: bool = False) -> Quote:
         """An `urgent` quote goes before all that are waiting for the search process."""
-        mirror = await self._discovery.mirror(trade.chain)
+        mirror = await self.discovery.mirror(trade.chain)
         try:
             return self.keep(await self._quote(mirror, trade, urgent))
         except SwapgateError:
             if not (mirror.failure and mirror.block_number):
                 raise
         # A stream that worked has just ended, and discovery may be back already.
-        return self.keep(await self._quote(await self._discovery.mirror(trade.chain), trade, urgent))
+        return self.keep(await self._quote(await self.discovery.mirror(trade.chain), trade, urgent))
 
     async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
         """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery."""
         last: object = None
         give_up_at = 0.0
         while True:
-            mirror = await self._discovery.mirror(trade.chain)
+            mirror = await self.discovery.mirror(trade.chain)
             try:
                 with mirror.watching(*_pair(trade), pin=True):
                     while True:
@@ -110,7 +112,7 @@ class Quoter:
                             if revision != mirror.revision:
                                 break
                             await mirror.next_report(1)
-                            await self._discovery.make_current(mirror)
+                            await self.discovery.make_current(mirror)
             except SwapgateError:
                 if not mirror.failure or time.monotonic() > give_up_at:
                     raise
@@ -126,7 +128,7 @@ class Quoter:
 
     def vpin(self, quote: Quote[AnyChain]) -> float | None:
         """Of each leg's most one-sided pool, weighted by the legs' shares. None if no pool has one yet."""
-        flows, now = self._discovery.flows(quote.trade.chain), time.monotonic()
+        flows, now = self.discovery.flows(quote.trade.chain), time.monotonic()
         total = shares = 0.0
         for leg in quote.legs:
             known = (flows[hop.pool.id].vpin(now) for hop in leg.hops if hop.pool.id in flows)
@@ -149,19 +151,19 @@ class Quoter:
         if token.address in stables or not stables:
             return Fraction(1) if stables else None
         try:
-            mirror = await self._discovery.mirror(chain)
+            mirror = await self.discovery.mirror(chain)
             with mirror.watching(token.address, stables[0]) as loaded:
                 await outcome(loaded)
-                await self._discovery.make_current(mirror)
+                await self.discovery.make_current(mirror)
                 price, _ = await self.searcher.ask(partial(_job, mirror, token.address), urgent=True)
         except SwapgateError:
             return None
         return None if price is None else Fraction(price * 10**token.decimals)
 
-    async def _quote(self, mirror: PoolFeed, trade: Trade, urgent: bool) -> Quote:
+    async def _quote(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> Quote:
         with mirror.watching(*_pair(trade)) as loaded:
             skipped_hooks = (await outcome(loaded)).skipped_hooks
-            await self._discovery.make_current(mirror)
+            await self.discovery.make_current(mirror)
             if trade.is_wrap:
                 price, head = await self.searcher.ask(partial(_job, mirror, NATIVE), urgent)
                 return _wrap_quote(trade, mirror, price, head)
@@ -170,7 +172,7 @@ class Quoter:
                 raise no_route(trade, found, mirror, skipped_hooks)
             return _swap_quote(trade, mirror, found, found.plan, head)
 
-    async def _search(self, mirror: PoolFeed, trade: Trade, urgent: bool) -> tuple[SearchResult, _Seen]:
+    async def _search(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> tuple[SearchResult, _Seen]:
         """Search until the result rests on nothing unknown: neither ticks nor hooks."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: list[int] = []
@@ -211,7 +213,7 @@ def _pair(trade: Trade) -> tuple[Address, Address]:
     return NATIVE, next((base for base in bases if base.stable), bases[-1]).address
 
 
-def _request(trade: Trade, mirror: PoolFeed, answers: HookAnswers) -> RouteQuery:
+def _request(trade: Trade, mirror: PoolMirror, answers: HookAnswers) -> RouteQuery:
     return RouteQuery(
         token_in=trade.token_in.address,
         token_out=trade.token_out.address,
@@ -225,7 +227,7 @@ def _request(trade: Trade, mirror: PoolFeed, answers: HookAnswers) -> RouteQuery
     )
 
 
-def _job(mirror: PoolFeed, question: RouteQuery | Address, process: object) -> tuple[Job, _Seen]:
+def _job(mirror: PoolMirror, question: RouteQuery | Address, process: object) -> tuple[Job, _Seen]:
     # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
     mirror.require_fresh()
     return Job(mirror.chain.name, mirror.changes_for(process), question), _Seen(
@@ -233,7 +235,9 @@ def _job(mirror: PoolFeed, question: RouteQuery | Address, process: object) -> t
     )
 
 
-def _swap_quote(trade: Trade, mirror: PoolFeed, found: SearchResult, plan: PricedRoute, head: _Seen) -> Quote:
+def _swap_quote(
+    trade: Trade, mirror: PoolMirror, found: SearchResult, plan: PricedRoute, head: _Seen
+) -> Quote:
     ends = {trade.token_in.address: trade.token_in, trade.token_out.address: trade.token_out}
 
     def token(address: Address) -> Token:
@@ -269,7 +273,7 @@ def _swap_quote(trade: Trade, mirror: PoolFeed, found: SearchResult, plan: Price
     )
 
 
-def _wrap_quote(trade: Trade, mirror: PoolFeed, usd_per_wei: float | None, head: _Seen) -> Quote:
+def _wrap_quote(trade: Trade, mirror: PoolMirror, usd_per_wei: float | None, head: _Seen) -> Quote:
     wraps = trade.token_in.is_native
     used = gas.DEPOSIT if wraps else gas.WITHDRAW
     tokens = (trade.token_in.address, trade.token_out.address)

@@ -9,14 +9,14 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.messages import SearchResult
-from swapgate_router.routing.mirror import PoolFeed
+from swapgate_router.routing.mirror import PoolMirror
 from swapgate_router.routing.route import Trade
 
 _MAX_NAMED = 5
 
 
 def no_route(
-    trade: Trade, found: SearchResult, mirror: PoolFeed, skipped_hooks: Sequence[str]
+    trade: Trade, found: SearchResult, mirror: PoolMirror, skipped_hooks: Sequence[str]
 ) -> SwapgateError:
     sold, bought = trade.token_in, trade.token_out
     amount = format_amount(trade.amount, sold if trade.exact_in else bought)
@@ -45,7 +45,7 @@ def no_route(
     return SwapgateError(Code.POOL_NOT_FOUND, " ".join(sentences), counterparts=counterparts)
 
 
-def _counterparts(token: Token, mirror: PoolFeed) -> list[Token]:
+def _counterparts(token: Token, mirror: PoolMirror) -> list[Token]:
     """Deepest first, by how much of the token stands behind each pool's price."""
     wrapped = mirror.chain.wrapped_native.address
     forms = (NATIVE, wrapped) if token.address in (NATIVE, wrapped) else (token.address,)

@@ -31,6 +31,8 @@ else:
 
 
 class RouteType(StrEnum):
+    """How a trade is filled: by pools, by wrapping, by a kind of UniswapX order, or over a bridge."""
+
     CLASSIC = "CLASSIC"
     WRAP = "WRAP"
     UNWRAP = "UNWRAP"
@@ -56,6 +58,8 @@ class RouteType(StrEnum):
 
 
 class Source(StrEnum):
+    """Who found a route."""
+
     SWAPGATE = "SWAPGATE"
     TRADING_API = "TRADING_API"
 

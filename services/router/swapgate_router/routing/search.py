@@ -1,4 +1,11 @@
-"""Finds a trade's best route. The result depends on the market's states and the request alone."""
+"""Finds a trade's best route. The result depends on the market's states and the request alone.
+
+1. `paths` finds the best single path, by branch and bound. Most small trades end here.
+2. `splits` probes detours between tokens already in use, at 50% down to 0.5% of the trade.
+3. `balance` shares the trade anew for each promising one. The detour stays if it pays for its gas, and swaps
+   that no longer do are dropped. One that barely does is replaced, if another way does better with its share.
+4. `pricing` prices the split and the single path exactly, and the better one wins.
+"""
 
 import math
 from collections.abc import Sequence
@@ -29,10 +36,10 @@ class Search:
         graph = self._graph(request)
         amount = float(request.amount if request.exact_in else -request.amount)
         wei = _wei_value(graph, request)
-        tariff = GasRates(wei * request.gas_price, wei * request.data_fee_per_byte)
-        path = best_path(graph, amount, tariff)
+        rates = GasRates(wei * request.gas_price, wei * request.data_fee_per_byte)
+        path = best_path(graph, amount, rates)
         candidates = [[GraphSwap(edge.curve.swap, edge.near, edge.far, 1.0) for edge in path]] if path else []
-        if split := best_split(graph, amount, tariff, path):
+        if split := best_split(graph, amount, rates, path):
             parts = split.parts.items()
             candidates.append([GraphSwap(e.curve.swap, e.near, e.far, abs(part.given)) for e, part in parts])
         candidates += hooked_paths(graph, request)

@@ -81,7 +81,7 @@ class _Process(asyncio.Protocol):
 
 
 class Searcher:
-    """A process of its own keeps searches from holding up the event loop, and so the journal."""
+    """Runs searches in a process of their own, so as not to hold up the event loop and the journal."""
 
     def __init__(self) -> None:
         self._process = _Process()

@@ -24,7 +24,7 @@ _OVERFLOW_RATE = 1e-3
 Detour = tuple[Edge, ...]
 
 
-def best_split(graph: Graph, amount: float, tariff: GasRates, path: Sequence[Edge]) -> Split | None:
+def best_split(graph: Graph, amount: float, rates: GasRates, path: Sequence[Edge]) -> Split | None:
     """Return None if nothing beats the path or, where there is no path, if no split can carry the amount."""
     best_rate = graph.best_rate
     if not best_rate:
@@ -32,7 +32,7 @@ def best_split(graph: Graph, amount: float, tariff: GasRates, path: Sequence[Edg
     guesses, held = {}, amount
     for edge in path:
         guesses[edge], held = held, edge.fill(held)[0]
-    if path and amount * best_rate - held < gas.LEAST_HOP * tariff.gas + abs(held) * _LEAST_GAIN:
+    if path and amount * best_rate - held < gas.LEAST_HOP * rates.gas + abs(held) * _LEAST_GAIN:
         return None
     overflow = None
     if not path:
@@ -45,15 +45,15 @@ def best_split(graph: Graph, amount: float, tariff: GasRates, path: Sequence[Edg
         guesses[overflow] = amount
     if not (start := balance(guesses, amount)):
         return None
-    best = _Improver(graph, amount, tariff, start).run()
+    best = _Improver(graph, amount, rates, start).run()
     return None if best is start or overflow in best.parts else best
 
 
 class _Improver:
-    def __init__(self, graph: Graph, amount: float, tariff: GasRates, start: Split) -> None:
+    def __init__(self, graph: Graph, amount: float, rates: GasRates, start: Split) -> None:
         self._graph = graph
         self._amount = amount
-        self._tariff = tariff
+        self._rates = rates
         self._least_gain = abs(amount) * (graph.values[HEAD] or graph.best_rate) * _LEAST_GAIN
         self._trials = _MAX_TRIALS
         self._sound = start
@@ -72,7 +72,7 @@ class _Improver:
             while improved and self._trials > 0:
                 improved = False
                 headroom = self._amount * share * (self._graph.best_rate - self._split.prices[HEAD])
-                if headroom < gas.LEAST_HOP * self._tariff.gas * _OPTIMISM:
+                if headroom < gas.LEAST_HOP * self._rates.gas * _OPTIMISM:
                     return
                 for _, detour in sorted(self._detours(share, _OPTIMISM), key=lambda found: -found[0]):
                     if detour not in tried and (guesses := self._promising(detour, share)):
@@ -116,7 +116,7 @@ class _Improver:
     ) -> Iterator[tuple[float, Detour]]:
         """Ways between two nodes in use, over unused pools, on which the probe would earn more than now."""
         graph, prices, pools, paid = self._graph, self._split.prices, self._pools, self._end_gas
-        per_gas, per_byte = (cost * gas_weight for cost in self._tariff)
+        per_gas, per_byte = (cost * gas_weight for cost in self._rates)
         least = gas.LEAST_HOP * per_gas
         # A label: what the probe has become at a node, what it must be worth by now, and how it got there.
         labels: dict[int, tuple[float, float, Detour]] = {
@@ -212,7 +212,7 @@ class _Improver:
 
     def _weak_edges(self, split: Split) -> dict[Edge, tuple[list[Edge], float]]:
         """Edges that earn little beside their gas: what goes with each, and the most that dropping saves."""
-        prices, parts, per_gas = split.prices, split.parts, self._tariff.gas
+        prices, parts, per_gas = split.prices, split.parts, self._rates.gas
         surplus = {
             edge: part.got * prices[edge.far] - part.given * prices[edge.near] - part.gas * per_gas
             for edge, part in parts.items()
@@ -234,11 +234,11 @@ class _Improver:
 
     def _net(self, split: Split) -> float:
         ticks = sum([part.gas for part in split.parts.values()])
-        return split.total - self._cost(split.parts) - ticks * self._tariff.gas
+        return split.total - self._cost(split.parts) - ticks * self._rates.gas
 
     def _cost(self, edges: Collection[Edge]) -> float:
         used, size = self._graph.gas_of(edges)
-        return used * self._tariff.gas + size * self._tariff.byte + len(edges) * self._least_gain
+        return used * self._rates.gas + size * self._rates.byte + len(edges) * self._least_gain
 
 
 def _edge_depths(split: Split) -> dict[Edge, float]:

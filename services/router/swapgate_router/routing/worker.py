@@ -32,7 +32,7 @@ class Changes(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A request is answered with a `Found`, and a token with its USD price a base unit, or None."""
+    """A question for the search: a query for its `SearchResult`, or a token for its USD price a base unit."""
 
     chain: str
     changes: Changes | None
@@ -40,6 +40,8 @@ class Job(NamedTuple):
 
 
 class SearchFault(NamedTuple):
+    """An exception in the search process."""
+
     trace: str
 
 

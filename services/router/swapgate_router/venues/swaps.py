@@ -16,7 +16,10 @@ from swapgate_router.signer_client import OperatorApproval
 
 @dataclass(frozen=True, slots=True)
 class SwapSpec(Generic[ChainT]):
-    """`limit` holds the swap to an earlier quote's least output or most input. `quoted` is that quote."""
+    """A trade with all that its plan needs: who pays, who receives, and by when.
+
+    `limit` holds the swap to an earlier quote's least output or most input. `quoted` is that quote.
+    """
 
     trade: Trade[ChainT]
     wallet: Address
@@ -35,22 +38,22 @@ class SwapSpec(Generic[ChainT]):
 
 
 def own_plan(
-    order: SwapSpec[ChainT],
+    spec: SwapSpec[ChainT],
     quote: Quote[ChainT],
     encode: Callable[[SwapSpec[ChainT], Quote[ChainT], int, int], Call],
 ) -> Plan:
     """For a route that was found here. `encode` makes its call, from the limit and the deadline."""
-    if order.advice and quote.routing is RouteType.CLASSIC:
-        order = tightened(order, quote, order.advice.slippage_bps)
-    limit, deadline = stricter_limit(quote, order.limit), int(time.time()) + order.seconds
-    return swap_plan(order, quote, limit, deadline, encode(order, quote, limit, deadline))
+    if spec.advice and quote.routing is RouteType.CLASSIC:
+        spec = tightened(spec, quote, spec.advice.slippage_bps)
+    limit, deadline = stricter_limit(quote, spec.limit), int(time.time()) + spec.seconds
+    return swap_plan(spec, quote, limit, deadline, encode(spec, quote, limit, deadline))
 
 
 def swap_plan(
-    order: SwapSpec[ChainT], quote: Quote[ChainT], limit: int, deadline: int, call: Call | None
+    spec: SwapSpec[ChainT], quote: Quote[ChainT], limit: int, deadline: int, call: Call | None
 ) -> Plan:
     """`call` enforces the limit. A UniswapX order has none."""
-    trade = order.trade
+    trade = spec.trade
     terms = SwapTerms(
         token_in=trade.token_in,
         token_out=trade.token_out,
@@ -63,7 +66,7 @@ def swap_plan(
         versions=trade.versions,
         routing=quote.routing,
         legs=quote.legs,
-        recipient=order.recipient,
+        recipient=spec.recipient,
         surplus=0 if trade.exact_in else quote.amount_out - trade.amount,
         source=quote.source,
         source_note=quote.note,
@@ -74,26 +77,26 @@ def swap_plan(
     tokens = f"{trade.token_in.address} {trade.token_out.address}"
     return Plan(
         terms=terms,
-        identity=f"swap {tokens} {trade.amount} {trade.exact_in} {order.recipient}",
+        identity=f"swap {tokens} {trade.amount} {trade.exact_in} {spec.recipient}",
         summary=_summary(terms),
-        seconds=order.seconds,
+        seconds=spec.seconds,
         deadline=deadline,
         calls=(PlannedCall(StepName.SWAP, call, quote.gas),) if call else (),
         spend=Spend(trade.token_in, terms.max_in, spender),
-        skip_simulation=order.skip_simulation,
+        skip_simulation=spec.skip_simulation,
         usd_prices=quote.usd_prices,
-        advice=order.advice,
+        advice=spec.advice,
     )
 
 
-def tightened(order: SwapSpec[ChainT], quote: Quote[ChainT], slippage_bps: int) -> SwapSpec[ChainT]:
+def tightened(spec: SwapSpec[ChainT], quote: Quote[ChainT], slippage_bps: int) -> SwapSpec[ChainT]:
     """The swap with less slippage, never more. The quote is made already, and its route stays."""
-    if slippage_bps >= order.trade.slippage_bps:
-        return order
-    trade = replace(order.trade, slippage_bps=slippage_bps)
+    if slippage_bps >= spec.trade.slippage_bps:
+        return spec
+    trade = replace(spec.trade, slippage_bps=slippage_bps)
     limit = trade.limit(quote.amount_in, quote.amount_out)
-    held = order.limit if order.limit is not None and trade.meets(order.limit, limit) else limit
-    return replace(order, trade=trade, limit=held)
+    held = spec.limit if spec.limit is not None and trade.meets(spec.limit, limit) else limit
+    return replace(spec, trade=trade, limit=held)
 
 
 def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorApproval) -> SwapSpec[Any]:
@@ -111,8 +114,8 @@ def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorAppro
     trade = Trade(
         chain, terms.token_in, terms.token_out, amount, terms.exact_in, terms.slippage_bps, terms.versions
     )
-    order = SwapSpec(trade, operation.wallet, terms.recipient, plan.seconds, plan.skip_simulation, limit)
-    return replace(order, advice=plan.advice)
+    spec = SwapSpec(trade, operation.wallet, terms.recipient, plan.seconds, plan.skip_simulation, limit)
+    return replace(spec, advice=plan.advice)
 
 
 def stricter_limit(quote: Quote[AnyChain], held: int | None) -> int:

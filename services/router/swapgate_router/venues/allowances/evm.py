@@ -57,8 +57,7 @@ class EvmAllowances(Allowances):
         to, found = read_spender(chain, spender, chain.contracts.permit2), await self._token(token, amount)
         units = MAX_UINT256 if asks_unlimited(amount) else parse_amount(amount, found, allow_zero=True)
         require_token(found)
-        current = await node.read(erc20.ALLOWANCE.read(found.address, wallet, to))
-        calls = await approval_calls(node, wallet, found.address, to, units, current)
+        calls = await approval_calls(node, wallet, found.address, to, units)
         return approval_plan(ApprovalTerms(found, to, units), _named(chain, to), calls=tuple(calls))
 
     async def _token(self, text: str, amount: str) -> Token:
@@ -97,13 +96,13 @@ async def permit_plan(
             raise SwapgateError(
                 Code.INVALID_ARGUMENT, f"tokens: {token.symbol} stands twice. Give one amount."
             )
-    standing = await node.read_many([permit2.allowance(address, wallet, t.address, spender) for t in tokens])
-    if None in standing:
+    current = await node.read_many([permit2.allowance(address, wallet, t.address, spender) for t in tokens])
+    if None in current:
         raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "Permit2 did not answer. Run `swapgate doctor`.")
     expiry = int(time.time()) + seconds
     details = tuple(
         permit2.PermitDetails(token.address, amount, expiry, allowance.nonce)
-        for (token, amount), allowance in zip(amounts, standing, strict=True)
+        for (token, amount), allowance in zip(amounts, current, strict=True)
     )
     what = ", ".join(format_amount(amount, token) for token, amount in amounts)
     return Plan(

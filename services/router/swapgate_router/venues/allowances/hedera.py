@@ -64,7 +64,7 @@ class HederaAllowances(Allowances):
         found, _ = await _token(self.quoter, network, token, to_show=False)
         require_token(found)
         terms = ApprovalTerms(found, long_zero(to), await _allowance(network, found, amount))
-        prices = {NATIVE: (await network.tariff()).usd_per_hbar}
+        prices = {NATIVE: (await network.fees()).usd_per_hbar}
         return approval_plan(terms, self._label(to) or to, usd_prices=prices, executor=HEDERA)
 
     def _label(self, spender: EntityId) -> str:

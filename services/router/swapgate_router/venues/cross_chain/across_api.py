@@ -39,11 +39,15 @@ class BridgeRoute:
 
 @dataclass(frozen=True, slots=True)
 class BridgeQuote:
+    """What Across would pay out, and the time of that quote."""
+
     output: int
     timestamp: int
 
 
 class AcrossClient(JsonService):
+    """The client of Across's fee endpoint."""
+
     key_header, key_prefix, key_setting = "authorization", "Bearer ", "router.across_api_key"
     code_field = "code"
 
@@ -72,25 +76,25 @@ class AcrossClient(JsonService):
         except ServiceError as error:
             raise _unavailable(error) from None
 
-    async def fare(self, span: BridgeRoute, amount: int, recipient: Address) -> BridgeQuote:
+    async def bridge_quote(self, route: BridgeRoute, amount: int, recipient: Address) -> BridgeQuote:
         query = {
-            "inputToken": checksummed(span.sold.address),
-            "outputToken": checksummed(span.bought.address),
+            "inputToken": checksummed(route.sold.address),
+            "outputToken": checksummed(route.bought.address),
             "amount": str(amount),
             "recipient": checksummed(recipient),
         }
         try:
-            reply = await self._get("/suggested-fees", span.source, span.destination, query)
-            return _read_fare(span, amount, reply)
+            reply = await self._get("/suggested-fees", route.source, route.destination, query)
+            return _read_quote(route, amount, reply)
         except MalformedData as error:
             raise _unavailable(self.malformed(str(error))) from None
         except ServiceError as error:
             if error.reason == "AMOUNT_TOO_LOW":
-                raise _too_small(span, amount, 0) from None
+                raise _too_small(route, amount, 0) from None
             if error.reason == "AMOUNT_TOO_HIGH":
-                raise _too_large(span, amount) from None
+                raise _too_large(route, amount) from None
             if error.reason == "ROUTE_NOT_ENABLED":
-                message = f"Across does not carry {span.sold.symbol} to {span.destination.name} at present."
+                message = f"Across does not carry {route.sold.symbol} to {route.destination.name} at present."
                 raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message) from None
             raise _unavailable(error) from None
 
@@ -105,15 +109,15 @@ class AcrossClient(JsonService):
         return {"rows": reply} if isinstance(reply, list) else super()._as_object(reply)
 
 
-def _read_fare(span: BridgeRoute, amount: int, reply: Mapping[str, Any]) -> BridgeQuote:
+def _read_quote(route: BridgeRoute, amount: int, reply: Mapping[str, Any]) -> BridgeQuote:
     for key, wanted in (
-        ("spokePoolAddress", span.source.spoke_pool),
-        ("destinationSpokePoolAddress", span.destination.spoke_pool),
+        ("spokePoolAddress", route.source.spoke_pool),
+        ("destinationSpokePoolAddress", route.destination.spoke_pool),
     ):
         _require(key not in reply or read_address(reply[key], key) == wanted, "it names another SpokePool")
     for key, chain, token in (
-        ("inputToken", span.source, span.sold),
-        ("outputToken", span.destination, span.bought),
+        ("inputToken", route.source, route.sold),
+        ("outputToken", route.destination, route.bought),
     ):
         if key in reply:
             named = table(reply[key], key)
@@ -123,13 +127,13 @@ def _read_fare(span: BridgeRoute, amount: int, reply: Mapping[str, Any]) -> Brid
     least = read_number(limits.get("minDeposit", 0), "minDeposit")
     fee = read_number(table(reply.get("totalRelayFee"), "totalRelayFee").get("total"), "the fee")
     if reply.get("isAmountTooLow") or amount < least or amount <= fee:
-        raise _too_small(span, amount, least)
+        raise _too_small(route, amount, least)
     if amount > read_number(limits.get("maxDeposit", amount), "maxDeposit"):
-        raise _too_large(span, amount)
-    net = span.at_par(amount - fee)
+        raise _too_large(route, amount)
+    net = route.at_par(amount - fee)
     output = read_number(reply.get("outputAmount", net), "outputAmount")
-    rounding = span.at_par(1) + 1
-    _require(0 < output <= span.at_par(amount), "its output amount is out of range")
+    rounding = route.at_par(1) + 1
+    _require(0 < output <= route.at_par(amount), "its output amount is out of range")
     _require(abs(output - net) <= rounding, "its output amount is not the input less its fee")
     timestamp = read_number(reply.get("timestamp"), "timestamp")
     if not -_CLOCK_SLACK_SECONDS <= time.time() - timestamp <= QUOTE_SECONDS - _QUOTE_LIFE_SECONDS:
@@ -147,16 +151,16 @@ def _unavailable(error: ServiceError) -> SwapgateError:
     return SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, f"{error.message} Try again later.")
 
 
-def _too_small(span: BridgeRoute, amount: int, least: int) -> SwapgateError:
-    message = f"{format_amount(amount, span.sold)} is too little to pay for the bridge."
+def _too_small(route: BridgeRoute, amount: int, least: int) -> SwapgateError:
+    message = f"{format_amount(amount, route.sold)} is too little to pay for the bridge."
     if least <= amount:
         return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{message} Send more.")
-    facts = {"minimum": format_units(least, span.sold.decimals), "token": span.sold.symbol}
+    facts = {"minimum": format_units(least, route.sold.decimals), "token": route.sold.symbol}
     return SwapgateError(
-        Code.AMOUNT_TOO_SMALL, f"{message} The least is {format_amount(least, span.sold)}.", facts
+        Code.AMOUNT_TOO_SMALL, f"{message} The least is {format_amount(least, route.sold)}.", facts
     )
 
 
-def _too_large(span: BridgeRoute, amount: int) -> SwapgateError:
-    message = f"No filler can take {format_amount(amount, span.sold)} now. Send less, or try again later."
+def _too_large(route: BridgeRoute, amount: int) -> SwapgateError:
+    message = f"No filler can take {format_amount(amount, route.sold)} now. Send less, or try again later."
     return SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, message)

@@ -22,7 +22,7 @@ from swapgate_router.venues.cross_chain.venue import IntentVenue
 class BridgeFollower:
     """Waits for what others do with an intent's deposit or order. `lane` is that of the source chain."""
 
-    flight: RunningOperation
+    running: RunningOperation
     operation: IntentOperation
     lane: EvmLane
     networks: EvmNetworks
@@ -38,14 +38,14 @@ class BridgeFollower:
         )
         outcome = await self._order_watch.look()
         if outcome is True:
-            await self.flight.changed.wait(self.lane.chain.poll_seconds)
+            await self.running.changed.wait(self.lane.chain.poll_seconds)
             return
         intent.signature, intent.ending = b"", None
         if outcome is False:
             progress.end(operation, State(state), SwapgateError(Code[code], message))
         else:
             progress.deposited(operation, self.lane, outcome)
-        await self.flight.save()
+        await self.running.save()
 
     async def await_fill(self, step: Step) -> None:
         intent, crossing = self.operation.intent, self.operation.intent.crossing
@@ -55,11 +55,11 @@ class BridgeFollower:
         try:
             outcome = await watch.look()
         except SwapgateError as error:
-            self.flight.note_fault(error)
+            self.running.note_fault(error)
             outcome = True
         if outcome is True:
             await self.venue.api.keep_posted(intent)
-            await self.flight.changed.wait(watch.pause)
+            await self.running.changed.wait(watch.pause)
             return
         if outcome is False:
             await self._unfilled(step, crossing)
@@ -67,7 +67,7 @@ class BridgeFollower:
             # A fill with no log is dated at the head, but it cannot have come after the deadline.
             block = await far.header(outcome.block_number)
             self._filled(step, crossing, outcome, min(block.timestamp, crossing.relay.deposit.fill_deadline))
-        await self.flight.save()
+        await self.running.save()
 
     async def _unfilled(self, step: Step, crossing: BridgeDeposit) -> None:
         """A reorganisation of the source chain may have given the deposit another id, or undone it."""
@@ -102,6 +102,6 @@ class BridgeFollower:
         if operation.is_open:
             for earlier in operation.steps:
                 earlier.chain = "" if earlier is step else operation.chain
-            self.lane.remove(self.flight)
-            self.networks.lane(far.name, operation.wallet).add(self.flight)
+            self.lane.remove(self.running)
+            self.networks.lane(far.name, operation.wallet).add(self.running)
             operation.chain, operation.chain_id, operation.native = far.name, far.chain_id, far.native

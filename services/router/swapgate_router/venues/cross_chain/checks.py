@@ -29,8 +29,9 @@ _TRADES = (StepName.SWAP, DEPOSIT)
 
 @dataclass(frozen=True)
 class StageEvidence(EvmEvidence):
-    """`later` are the calls still to come on this chain. `far` are those on the other, with its funds.
+    """What the checks found for a stage, and for the stages after it.
 
+    `later` are the calls still to come on this chain. `far` are those on the other, with its funds.
     Where the signer refuses some of those, `refused_ahead` asks it again in an operation's name.
     """
 
@@ -64,11 +65,13 @@ class StageEvidence(EvmEvidence):
 
 
 class IntentChecks(EvmChecks):
+    """Gathers the evidence for a stage, and rehearses the later ones."""
+
     async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
-        clearance = await super().clear(operation, lane, began)
+        evidence = await super().clear(operation, lane, began)
         if isinstance(operation, IntentOperation) and not operation.steps:
             operation.intent.checks_passed = operation.checks_passed
-        return clearance
+        return evidence
 
     async def _gather(self, operation: Operation, lane: EvmLane) -> StageEvidence:
         assert isinstance(operation, IntentOperation)
@@ -82,11 +85,11 @@ class IntentChecks(EvmChecks):
                 there = self._networks.lane(chain, operation.wallet)
                 far = there, await there.read_funds(), calls
         error = await self._rehearse(operation, lane, own.calls, later)
-        clearance = StageEvidence(**vars(own), later=later, far=far, rehearsal_error=error)
+        evidence = StageEvidence(**vars(own), later=later, far=far, rehearsal_error=error)
         # The owner can let a stage past the gas budget only if it is that stage that is filed.
         if any(map(is_fee_refusal, own.judgement.refusals)) and not operation.plan.cross_order:
-            return clearance
-        return await self._look_ahead(operation, lane, clearance)
+            return evidence
+        return await self._look_ahead(operation, lane, evidence)
 
     async def _put_on_record(self, operation: Operation, lane: EvmLane, evidence: EvmEvidence) -> Judgement:
         assert isinstance(evidence, StageEvidence)
@@ -95,28 +98,28 @@ class IntentChecks(EvmChecks):
         return await super()._put_on_record(operation, lane, evidence)
 
     async def _look_ahead(
-        self, operation: IntentOperation, lane: EvmLane, clearance: StageEvidence
+        self, operation: IntentOperation, lane: EvmLane, evidence: StageEvidence
     ) -> StageEvidence:
         """The operator is asked about a stage when its turn comes, so that is no refusal here."""
         runs: list[tuple[EvmLane, Funds, Sequence[PlannedCall]]] = []
-        signed = [each for each in clearance.calls if each.name != StepName.PERMIT]
-        if operation.plan.cross_order and _may_lack_gas(operation, clearance):
+        signed = [each for each in evidence.calls if each.name != StepName.PERMIT]
+        if operation.plan.cross_order and _may_lack_gas(operation, evidence):
             # Its opening cannot be judged before the order is signed, and by then it is too late to ask.
             deposit = (await _plain_deposit(operation.plan, lane))[-1]
-            runs.append((lane, clearance.funds, [*signed[:-1], replace(deposit, gas=signed[-1].gas)]))
-        if clearance.later:
-            runs.append((lane, clearance.funds, [*signed, *clearance.later]))
-        for where, funds, calls in (*runs, *filter(None, [clearance.far])):
+            runs.append((lane, evidence.funds, [*signed[:-1], replace(deposit, gas=signed[-1].gas)]))
+        if evidence.later:
+            runs.append((lane, evidence.funds, [*signed, *evidence.later]))
+        for where, funds, calls in (*runs, *filter(None, [evidence.far])):
             ask = partial(self._judge, where, calls, None)
             judgement, budgeted = await judge_within_budget(ask, calls, funds)
             if refusals := _binding(judgement):
-                refused = replace(clearance.judgement, refusals=refusals)
-                return replace(clearance, judgement=refused, refused_ahead=partial(ask, budgeted.fees))
+                refused = replace(evidence.judgement, refusals=refusals)
+                return replace(evidence, judgement=refused, refused_ahead=partial(ask, budgeted.fees))
             if where is lane:
-                clearance = replace(clearance, budgeted=budgeted)
+                evidence = replace(evidence, budgeted=budgeted)
             else:
-                clearance = replace(clearance, far=(where, budgeted, calls))
-        return clearance
+                evidence = replace(evidence, far=(where, budgeted, calls))
+        return evidence
 
     def _to_sign(self, operation: Operation, calls: Sequence[PlannedCall]) -> ToSign:
         plan = operation.plan
@@ -175,10 +178,10 @@ async def _plain_deposit(plan: StagePlan, lane: EvmLane) -> Sequence[PlannedCall
     return stages.deposit_calls(across.deposit_call(stages.spoke_pool(lane.chain), deposit), deposit)
 
 
-def _may_lack_gas(operation: Operation, clearance: EvmEvidence) -> bool:
-    judgement, funds = clearance.judgement, clearance.funds
+def _may_lack_gas(operation: Operation, evidence: EvmEvidence) -> bool:
+    judgement, funds = evidence.judgement, evidence.funds
     left = in_wei(judgement.gas_usd_left, judgement, operation.plan.usd_prices.get(NATIVE))
-    return left is None or left < HEADROOM * gas_cost(clearance.calls, funds)
+    return left is None or left < HEADROOM * gas_cost(evidence.calls, funds)
 
 
 def _at_the_floor(later: Sequence[PlannedCall], plan: Plan) -> Sequence[PlannedCall]:

@@ -25,12 +25,12 @@ class IntentExecutor(EvmExecutor):
         super().__init__(networks, signer, venues, IntentChecks, partial(StageDriver, networks=networks))
 
     async def drive(
-        self, flight: RunningOperation, lane: EvmLane, clearance: EvmEvidence | None, begin: Begin
+        self, running: RunningOperation, lane: EvmLane, evidence: EvmEvidence | None, begin: Begin
     ) -> None:
-        operation, stages_on = flight.operation, partial(self._driver, flight, begin)
+        operation, stages_on = running.operation, partial(self._driver, running, begin)
         assert isinstance(operation, IntentOperation)
-        bridge = BridgeFollower(flight, operation, lane, self._networks, self._venue)
-        drivers = {operation.chain: stages_on(lane, clearance)}
+        bridge = BridgeFollower(running, operation, lane, self._networks, self._venue)
+        drivers = {operation.chain: stages_on(lane, evidence)}
 
         async def move() -> None:
             if ending := operation.intent.ending:
@@ -42,5 +42,5 @@ class IntentExecutor(EvmExecutor):
             else:
                 drivers[operation.chain] = stages_on(self.lane(operation), None)
 
-        await keep_moving(flight, move)
+        await keep_moving(running, move)
         await self._venue.api.keep_posted(operation.intent)

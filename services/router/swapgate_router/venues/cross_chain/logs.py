@@ -14,13 +14,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class FoundLog(Generic[T]):
+    """What was read from a log, and where the log is."""
+
     value: T
     tx_hash: str
     block_number: int
 
 
 class LogScan:
-    """`next_block` is the first that has not been searched."""
+    """A search for logs that can be resumed. `next_block` is the first that has not been searched."""
 
     def __init__(
         self, node: EvmNode, address: Address, topics: Sequence[bytes | None], next_block: int

@@ -23,7 +23,7 @@ _MAX_PAUSE_SECONDS = 60
 
 
 class FillWatch:
-    """A look costs a header and one call. Logs are read only once the SpokePool's state shows a fill."""
+    """Looks for a deposit's fill, by a header and one call. It reads logs only once the state shows one."""
 
     def __init__(self, node: EvmNode, crossing: BridgeDeposit) -> None:
         self._node, self._crossing, self._pool = node, crossing, spoke_pool(node.chain)
@@ -59,7 +59,7 @@ class FillWatch:
 
 
 class OpeningWatch:
-    """For a signed order that the wallet did not open: someone else may have, or may yet."""
+    """Looks whether a signed order that the wallet did not open was opened by someone else, or may yet be."""
 
     def __init__(self, node: EvmNode, order: GaslessCrossChainOrder, unopened_at: int) -> None:
         self._node, self._order, self._first = node, order, max(unopened_at - _REORG_BLOCKS, 0)

@@ -21,6 +21,8 @@ CROSS_ORDER, DEPOSIT, FILL = "order", "deposit", "fill"
 
 
 class IntentPath(StrEnum):
+    """How an intent crosses: by an ERC-7683 order, a plain Across deposit, or the Trading API."""
+
     ERC7683 = "ERC7683"
     ACROSS = "ACROSS"
     TRADING_API = "TRADING_API"
@@ -28,6 +30,8 @@ class IntentPath(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ChainAmount:
+    """An amount of a token on one chain."""
+
     chain: str
     token: Token
     amount: int
@@ -77,12 +81,12 @@ class ApiPlan:
 
 @dataclass(slots=True)
 class Intent:
-    """`held` is the money after `moves_done` moves. `blocks` has the last one seen on each chain before
-    the deposit was signed.
+    """A cross-chain swap: its moves, and how far the money has come.
 
+    `held` is the money after `moves_done` moves. `blocks` has the last one seen on each chain before
+    the deposit was signed.
     Anyone who has seen `signature` can open the ERC-7683 order. While that lasts, an end that the
     operation has come to waits in `ending`, as a state, a code and a message.
-
     `untraced` is set where the node cannot show what became of a trade, and so of the money.
     """
 

@@ -32,6 +32,8 @@ def covers(transfer: int, amount: int, awaited: Iterable[int]) -> bool:
 
 
 class Refunds:
+    """Looks for refunds, one search at a time, and journals what it finds."""
+
     def __init__(self, networks: EvmNetworks, journal: Journal) -> None:
         self._networks, self._journal = networks, journal
         self._searching = asyncio.Lock()

@@ -19,6 +19,8 @@ _DELEGATION = bytes.fromhex("ef0100")
 
 @dataclass(frozen=True, slots=True)
 class IntentRequest:
+    """A cross-chain swap as a caller asks for it, with its chains and tokens resolved."""
+
     source: Chain
     destination: Chain
     token_in: Token
@@ -31,10 +33,10 @@ class IntentRequest:
     path: IntentPath | None
 
 
-def new_intent(wish: IntentRequest, path: IntentPath, moves: Sequence[Move]) -> Intent:
+def new_intent(request: IntentRequest, path: IntentPath, moves: Sequence[Move]) -> Intent:
     """All moves share the slippage: each may lose what the ones before it have left."""
     expected = moves[-1].bought.amount
-    minimum = max(expected * (BPS - wish.slippage_bps) // BPS, 1)
+    minimum = max(expected * (BPS - request.slippage_bps) // BPS, 1)
     slack, floored = Fraction(expected - minimum, expected), list[Move]()
     for move in reversed(moves):
         floored.insert(0, replace(move, floor=ceil(move.bought.amount * (1 - slack))))
@@ -43,14 +45,14 @@ def new_intent(wish: IntentRequest, path: IntentPath, moves: Sequence[Move]) -> 
             slack *= min(bought / sold, Fraction(1))
     return Intent(
         path=path,
-        recipient=wish.recipient,
-        slippage_bps=wish.slippage_bps,
-        fill_seconds=wish.fill_seconds or DEFAULT_FILL_SECONDS,
-        fill_seconds_asked=wish.fill_seconds is not None,
+        recipient=request.recipient,
+        slippage_bps=request.slippage_bps,
+        fill_seconds=request.fill_seconds or DEFAULT_FILL_SECONDS,
+        fill_seconds_asked=request.fill_seconds is not None,
         minimum=minimum,
         moves=tuple(floored),
         held=moves[0].sold,
-        natives={chain.name: chain.native for chain in (wish.source, wish.destination)},
+        natives={chain.name: chain.native for chain in (request.source, request.destination)},
     )
 
 

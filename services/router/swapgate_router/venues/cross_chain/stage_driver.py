@@ -53,7 +53,7 @@ class StageDriver(EvmDriver):
             self._bear_with(error)
         if self._intent.signature:  # the order would lapse while the operator decides
             self._end(State.REFUSED, error)
-            await self.flight.save()
+            await self.running.save()
         else:
             await super()._refuse(error)
 
@@ -67,7 +67,7 @@ class StageDriver(EvmDriver):
         else:
             await super()._carry_out(step)
 
-    async def _add_step(self, clearance: EvmEvidence | None) -> None:
+    async def _add_step(self, evidence: EvmEvidence | None) -> None:
         operation, intent = self._operation, self._intent
         if not operation.plan.calls:
             await self._begin_stage()
@@ -89,7 +89,7 @@ class StageDriver(EvmDriver):
         # allowance that such a plan's checks saw may have been that of the intent before it.
         is_exact = intent.api_plan is not None
         self._funds = await add_next_step(
-            operation, self.lane, None if is_exact else clearance, unsigned, is_exact
+            operation, self.lane, None if is_exact else evidence, unsigned, is_exact
         )
         if any(began_first(other, operation) for other in self.lane.operations()):
             operation.steps.pop()
@@ -112,14 +112,14 @@ class StageDriver(EvmDriver):
             if (await self.lane.node.header()).number < operation.last_block:
                 raise SwapgateError(Code.STALE_MARKET_DATA, "The node does not show the last step yet.")
             operation.plan = await self.venue.stage(self._intent, operation.wallet)
-            self.clearance = await self.checks.clear(operation, self.lane, time.monotonic())
+            self.evidence = await self.checks.clear(operation, self.lane, time.monotonic())
         except BaseException as error:
             operation.plan = rest  # a stage that has not passed the checks must not be carried out
             if not isinstance(error, SwapgateError) or error.code not in _OUTAGES:
                 raise
             self._bear_with(error)
             self._end(State.REFUSED, error)
-        await self.flight.save()
+        await self.running.save()
 
     async def _complete(self, step: Step, receipt: Receipt) -> None:
         operation, intent, node = self._operation, self._intent, self.lane.node

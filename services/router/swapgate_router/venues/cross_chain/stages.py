@@ -98,13 +98,6 @@ def deposit_calls(call: Call, deposit: Deposit, for_order: bool = False) -> tupl
     return *approvals, PlannedCall(DEPOSIT, call, _OPEN_GAS if for_order else _DEPOSIT_GAS)
 
 
-async def approvals(
-    node: EvmNode, wallet: Address, token: Address, spender: Address, amount: int
-) -> list[PlannedCall]:
-    standing = await node.read(erc20.ALLOWANCE.read(token, wallet, spender))
-    return await allowances.approval_calls(node, wallet, token, spender, amount, standing)
-
-
 async def deposit_stage(node: EvmNode, intent: Intent, call: Call, deposit: Deposit) -> StagePlan:
     calls = *await pool_approvals(node, intent, deposit), PlannedCall(DEPOSIT, call, _DEPOSIT_GAS)
     return _bridging(intent, deposit, calls, Spend(intent.held.token, deposit.input_amount))
@@ -115,10 +108,10 @@ async def pool_approvals(node: EvmNode, intent: Intent, deposit: Deposit) -> lis
     if intent.held.token.is_native:
         return []
     wallet, token, pool = deposit.depositor, deposit.input_token, spoke_pool(node.chain)
-    standing = await node.read(erc20.ALLOWANCE.read(token, wallet, pool))
-    if intent.grants and standing >= deposit.input_amount:
+    current = await node.read(erc20.ALLOWANCE.read(token, wallet, pool))
+    if intent.grants and current >= deposit.input_amount:
         return []
-    return await allowances.approval_calls(node, wallet, token, pool, deposit.input_amount, standing)
+    return await allowances.approval_calls(node, wallet, token, pool, deposit.input_amount, current)
 
 
 def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposit) -> StagePlan:

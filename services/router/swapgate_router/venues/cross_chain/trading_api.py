@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
@@ -27,7 +27,7 @@ from swapgate_router.venues.cross_chain.request import IntentRequest, as_deliver
 from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
 from swapgate_router.venues.pools.venue import uniswap_call
 from swapgate_router.venues.swaps import SwapSpec, swap_plan
-from swapgate_router.venues.trading_api.clients import API_ROUTER, TradingApiClient
+from swapgate_router.venues.trading_api.clients import API_ROUTER, TradingApiClient, quote_request
 from swapgate_router.venues.trading_api.faults import require, table, unusable
 from swapgate_router.venues.trading_api.http import ServiceError
 from swapgate_router.venues.trading_api.transactions import (
@@ -46,25 +46,27 @@ _CLOCK_SLACK_SECONDS = 60
 
 
 class CrossChainApi:
+    """Plans an intent's stages from the Trading API's answers."""
+
     def __init__(
         self, api: TradingApiClient, signer: SignerClient, networks: EvmNetworks, quoter: Quoter
     ) -> None:
         self.has_key = api.has_key
         self._http, self._signer, self._networks, self._quoter = api.http, signer, networks, quoter
 
-    async def intent(self, wish: IntentRequest) -> Intent:
-        paid = ChainAmount(wish.source.name, wish.token_in, wish.amount)
-        wanted = ChainAmount(wish.destination.name, wish.token_out, 0)
+    async def intent(self, request: IntentRequest) -> Intent:
+        paid = ChainAmount(request.source.name, request.token_in, request.amount)
+        wanted = ChainAmount(request.destination.name, request.token_out, 0)
         with answers.explained():
             routing, quote, output = await self._quote(
-                paid, wanted, wish.wallet, wish.recipient, wish.slippage_bps
+                paid, wanted, request.wallet, request.recipient, request.slippage_bps
             )
             plan, moves = None, [Move(paid, replace(wanted, amount=output))]
             if routing == "CHAINED":
                 reply = await self._ask(paid, "/plan", body={"routing": routing, "quote": quote})
-                plan_id, steps = answers.read_plan(reply, wish.wallet, wish.recipient)
-                plan, moves = ApiPlan(plan_id), await self._moves(wish, paid, steps, output)
-            intent = new_intent(wish, IntentPath.TRADING_API, await self._as_delivered(wish, moves))
+                plan_id, steps = answers.read_plan(reply, request.wallet, request.recipient)
+                plan, moves = ApiPlan(plan_id), await self._moves(request, paid, steps, output)
+            intent = new_intent(request, IntentPath.TRADING_API, await self._as_delivered(request, moves))
             least = read_number(quote["output"].get("minimumAmount", output), "minimumAmount")
             require(least >= intent.minimum, "it names a lower minimum than the slippage allows")
         if intent.fill_seconds_asked and not intent.moves[-1].is_bridge:
@@ -121,17 +123,8 @@ class CrossChainApi:
     async def _quote(
         self, paid: ChainAmount, wanted: ChainAmount, wallet: Address, recipient: Address, slippage_bps: int
     ) -> tuple[str, Mapping[str, Any], int]:
-        asked = {
-            "type": "EXACT_INPUT",
-            "amount": str(paid.amount),
-            "tokenIn": checksummed(paid.token.address),
-            "tokenOut": checksummed(wanted.token.address),
-            "tokenInChainId": self._networks.chain(paid.chain).chain_id,
-            "tokenOutChainId": self._networks.chain(wanted.chain).chain_id,
-            "swapper": checksummed(wallet),
-            "slippageTolerance": slippage_bps // _SLIPPAGE_SHARES / 100,
-            "permitAmount": "EXACT",
-        } | ({"recipient": checksummed(recipient)} if recipient != wallet else {})
+        sold, bought = ((self._networks.chain(each.chain), each.token) for each in (paid, wanted))
+        asked = quote_request(sold, bought, paid.amount, wallet, recipient, slippage_bps // _SLIPPAGE_SHARES)
         reply = await self._ask(paid, "/quote", body=asked)
         if (routing := reply.get("routing")) not in ("BRIDGE", "CHAINED"):
             raise unusable("its routing is not BRIDGE or CHAINED")
@@ -139,7 +132,7 @@ class CrossChainApi:
         return routing, quote, answers.quoted_output(asked, quote)
 
     async def _moves(
-        self, wish: IntentRequest, held: ChainAmount, steps: Sequence[Mapping[str, Any]], output: int
+        self, request: IntentRequest, held: ChainAmount, steps: Sequence[Mapping[str, Any]], output: int
     ) -> list[Move]:
         trades, moves = [step for step in steps if step["stepType"] in answers.TRADES], list[Move]()
         if (
@@ -149,26 +142,28 @@ class CrossChainApi:
         ):
             raise unusable("its plan is not one bridge with a few swaps")
         for step in trades:
-            chain = wish.destination if step["stepType"] == "BRIDGE" else self._networks.chain(held.chain)
+            chain = request.destination if step["stepType"] == "BRIDGE" else self._networks.chain(held.chain)
             token = await self._quoter.resolve(chain, read_address(step.get("tokenOut"), "tokenOut"))
             amount = output if step is trades[-1] else answers.read_amount(step, "tokenOutAmount")
             moves.append(Move(held, ChainAmount(chain.name, token, amount)))
-            self._require_move(moves[-1], step, wish.recipient if step is trades[-1] else wish.wallet)
+            self._require_move(moves[-1], step, request.recipient if step is trades[-1] else request.wallet)
             held = moves[-1].bought
-        last, asked = held.token, wish.token_out
+        last, asked = held.token, request.token_out
         if moves[-1].is_bridge:
-            last, asked = wrapped(wish.destination, last), wrapped(wish.destination, asked)
+            last, asked = wrapped(request.destination, last), wrapped(request.destination, asked)
         require(last.address == asked.address, "its plan ends in another token")
         return moves
 
-    async def _as_delivered(self, wish: IntentRequest, moves: list[Move]) -> list[Move]:
+    async def _as_delivered(self, request: IntentRequest, moves: list[Move]) -> list[Move]:
         """With the token that the SpokePool will really pay out."""
         index = next(i for i, move in enumerate(moves) if move.is_bridge)
         sold, bought, is_last = moves[index].sold, moves[index].bought, index == len(moves) - 1
-        at_par = BridgeRoute(wish.source, wish.destination, sold.token, bought.token).at_par(sold.amount)
+        at_par = BridgeRoute(request.source, request.destination, sold.token, bought.token).at_par(
+            sold.amount
+        )
         require(bought.amount <= at_par, "its bridge pays out more than it takes")
-        node = self._networks.node(wish.destination)
-        token = await as_delivered(node, bought.token, wish.recipient if is_last else wish.wallet)
+        node = self._networks.node(request.destination)
+        token = await as_delivered(node, bought.token, request.recipient if is_last else request.wallet)
         if not is_last and token.address != bought.token.address:
             raise unusable(f"its plan swaps {bought.token.symbol} where {token.symbol} will arrive")
         return [*moves[:index], Move(sold, replace(bought, token=token)), *moves[index + 1 :]]
@@ -213,8 +208,8 @@ class CrossChainApi:
         """A granted allowance can lapse, or go to another operation."""
         node, token, amount = self._networks.node(chain), intent.held.token, intent.held.amount
         if intent.move.is_bridge:
-            standing: int = await node.read(erc20.ALLOWANCE.read(token.address, wallet, spoke_pool(chain)))
-            return standing >= amount
+            current: int = await node.read(erc20.ALLOWANCE.read(token.address, wallet, spoke_pool(chain)))
+            return current >= amount
         spend = Spend(token, amount, _api_router(chain))
         funds, soon = await read_funds(node, wallet, spend), int(time.time()) + _CLOCK_SLACK_SECONDS
         return funds.token_allowance >= amount and not allowances.needs_permit(spend, funds, soon)
@@ -225,13 +220,13 @@ class CrossChainApi:
         spend, seconds = Spend(token, amount), stages.stage_seconds(intent)
         if intent.move.is_bridge:
             spender = spoke_pool(chain)
-            calls = await stages.approvals(node, wallet, token.address, spender, amount)
+            calls = await allowances.approval_calls(node, wallet, token.address, spender, amount)
         else:
             spender, contract = _api_router(chain), chain.contracts.permit2
             pulled = replace(spend, spender=spender)
             funds, calls = await read_funds(node, wallet, pulled), []
             if funds.token_allowance < amount:
-                calls = await stages.approvals(node, wallet, token.address, contract, amount)
+                calls = await allowances.approval_calls(node, wallet, token.address, contract, amount)
             expiry = int(time.time()) + await self._longest(chain, wallet)
             calls.append(replace(allowances.permit_as_call(contract, pulled, expiry), name=StepName.APPROVAL))
         rest = stages.resting(intent, int(time.time()) + seconds)
@@ -265,10 +260,10 @@ class CrossChainApi:
         """Prices and impact come from our own view of the market."""
         held, payee, now = intent.held, intent.payee(intent.moves_done, wallet), int(time.time())
         trade = Trade(chain, held.token, intent.move.bought.token, held.amount, True, intent.slippage_bps)
-        order = SwapSpec(trade, wallet, payee, stages.stage_seconds(intent))
+        spec = SwapSpec(trade, wallet, payee, stages.stage_seconds(intent))
         quote = await self._quoter.quote(trade, urgent=True)
         if trade.is_wrap:
-            require(call == uniswap_call(order, quote, quote.limit, 0), "its call is no plain wrap")
+            require(call == uniswap_call(spec, quote, quote.limit, 0), "its call is no plain wrap")
             limit = quote.limit
         else:
             stated = max(output * (BPS - intent.slippage_bps // _SLIPPAGE_SHARES) // BPS, 1)
@@ -276,7 +271,7 @@ class CrossChainApi:
             require_router_call(chain, call, now + await self._longest(chain, wallet) + _CLOCK_SLACK_SECONDS)
             limit = await enforced_limit(self._signer, quote, wallet, payee, call)
         require_floor(intent, intent.moves_done, limit)
-        return swap_plan(order, quote, limit, now + order.seconds, call)
+        return swap_plan(spec, quote, limit, now + spec.seconds, call)
 
     async def _longest(self, chain: Chain, wallet: Address) -> int:
         """How long the policy lets a swap or an allowance stay valid."""

@@ -38,34 +38,38 @@ _MOST_NAMED = 12
 
 
 class IntentVenue(EvmVenue):
-    def __init__(self, quoter: Quoter, networks: EvmNetworks, fees: AcrossClient, api: CrossChainApi) -> None:
-        self.pools, self.api = PoolVenue(quoter), api
-        self._quoter, self._networks, self._fees = quoter, networks, fees
+    """Cross-chain swaps, by Across or the Trading API."""
 
-    async def begin(self, wish: IntentRequest) -> IntentOperation:
+    def __init__(
+        self, quoter: Quoter, networks: EvmNetworks, client: AcrossClient, api: CrossChainApi
+    ) -> None:
+        self.pools, self.api = PoolVenue(quoter), api
+        self._quoter, self._networks, self._across = quoter, networks, client
+
+    async def begin(self, request: IntentRequest) -> IntentOperation:
         """Its plan is the first stage, with a rehearsal of the others."""
-        intent = await self._intent(wish)
+        intent = await self._intent(request)
         return IntentOperation.of(
-            wish.source, wish.wallet, await self.stage(intent, wish.wallet), intent=intent
+            request.source, request.wallet, await self.stage(intent, request.wallet), intent=intent
         )
 
-    async def _intent(self, wish: IntentRequest) -> Intent:
-        path = wish.path or (IntentPath.ERC7683 if await self._settles(wish) else IntentPath.ACROSS)
-        if wish.path is IntentPath.ERC7683 and not await self._settles(wish):
+    async def _intent(self, request: IntentRequest) -> Intent:
+        path = request.path or (IntentPath.ERC7683 if await self._settles(request) else IntentPath.ACROSS)
+        if request.path is IntentPath.ERC7683 and not await self._settles(request):
             message = (
-                f"No ERC-7683 settler opens orders from {wish.source.name} to {wish.destination.name} "
-                f"(chains.{wish.source.name}.origin_settler). Use the Across path."
+                f"No ERC-7683 settler opens orders from {request.source.name} to {request.destination.name} "
+                f"(chains.{request.source.name}.origin_settler). Use the Across path."
             )
             raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
         if path is IntentPath.TRADING_API:
-            return await self.api.intent(wish)
+            return await self.api.intent(request)
         try:
-            return new_intent(wish, path, await self._own_moves(wish, path))
+            return new_intent(request, path, await self._own_moves(request, path))
         except SwapgateError as error:
-            if wish.path or error.code is not Code.CROSS_CHAIN_NOT_SUPPORTED or not self.api.has_key:
+            if request.path or error.code is not Code.CROSS_CHAIN_NOT_SUPPORTED or not self.api.has_key:
                 raise
             try:
-                return await self.api.intent(wish)
+                return await self.api.intent(request)
             except SwapgateError as theirs:
                 raise error if theirs.code is Code.CROSS_CHAIN_NOT_SUPPORTED else theirs from None
 
@@ -88,7 +92,7 @@ class IntentVenue(EvmVenue):
                     spoke_pool(node.chain),
                     deposit,
                     native=held.token.is_native,
-                    integrator_id=self._fees.integrator_id,
+                    integrator_id=self._across.integrator_id,
                 )
                 plan = await stages.deposit_stage(node, intent, call, deposit)
         if isinstance(plan.terms, SwapTerms):
@@ -106,41 +110,51 @@ class IntentVenue(EvmVenue):
     def saw_block(self, chain: Chain, number: int) -> None:
         self.pools.saw_block(chain, number)
 
-    async def _settles(self, wish: IntentRequest) -> bool:
-        if not (settler := wish.source.origin_settler):
+    async def _settles(self, request: IntentRequest) -> bool:
+        if not (settler := request.source.origin_settler):
             return False
         reads = [
             erc7683.SPOKE_POOL.read(settler),
-            erc7683.DESTINATION_SETTLERS.read(settler, wish.destination.chain_id),
+            erc7683.DESTINATION_SETTLERS.read(settler, request.destination.chain_id),
             erc7683.QUOTE_BEFORE_DEADLINE.read(settler),
         ]
-        pool, far, lead = await self._networks.node(wish.source).read_many(reads)
+        pool, far, lead = await self._networks.node(request.source).read_many(reads)
         # The settler dates its quote `lead` before the open deadline, and the SpokePool must accept that.
         in_time = DEFAULT_SECONDS <= (lead or 0) <= across.QUOTE_SECONDS
-        return bool(in_time and pool == wish.source.spoke_pool and far == wish.destination.spoke_pool)
+        return bool(in_time and pool == request.source.spoke_pool and far == request.destination.spoke_pool)
 
-    async def _own_moves(self, wish: IntentRequest, path: IntentPath) -> list[Move]:
-        source, destination = wish.source, wish.destination
-        span, held, moves = await self._span(wish), ChainAmount(source.name, wish.token_in, wish.amount), []
+    async def _own_moves(self, request: IntentRequest, path: IntentPath) -> list[Move]:
+        source, destination = request.source, request.destination
+        route, held, moves = (
+            await self._route(request),
+            ChainAmount(source.name, request.token_in, request.amount),
+            [],
+        )
         # Permit2 moves no native coin, so an order needs it wrapped.
-        payable = wish.token_in if path is IntentPath.ERC7683 else wrapped(source, wish.token_in)
-        if payable.address != span.sold.address:
-            trade = Trade(source, wish.token_in, span.sold, wish.amount, True, wish.slippage_bps)
+        payable = request.token_in if path is IntentPath.ERC7683 else wrapped(source, request.token_in)
+        if payable.address != route.sold.address:
+            trade = Trade(source, request.token_in, route.sold, request.amount, True, request.slippage_bps)
             bought = ChainAmount(
-                source.name, span.sold, (await self._quoter.quote(trade, urgent=True)).amount_out
+                source.name, route.sold, (await self._quoter.quote(trade, urgent=True)).amount_out
             )
             moves.append(Move(held, bought))
             held = bought
-        fare = await self._fees.fare(span, held.amount, wish.recipient)
-        arriving = await as_delivered(self._networks.node(destination), span.bought, wish.recipient)
-        return [*moves, Move(held, ChainAmount(destination.name, arriving, fare.output))]
+        bridge_quote = await self._across.bridge_quote(route, held.amount, request.recipient)
+        arriving = await as_delivered(self._networks.node(destination), route.bought, request.recipient)
+        return [*moves, Move(held, ChainAmount(destination.name, arriving, bridge_quote.output))]
 
-    async def _span(self, wish: IntentRequest) -> BridgeRoute:
-        source, destination = wish.source, wish.destination
-        routes, bought = await self._fees.routes(source, destination), wrapped(destination, wish.token_out)
+    async def _route(self, request: IntentRequest) -> BridgeRoute:
+        source, destination = request.source, request.destination
+        routes, bought = (
+            await self._across.routes(source, destination),
+            wrapped(destination, request.token_out),
+        )
         origins = [sold for sold, far in routes if far == bought.address]
         if origins:
-            liked = [wrapped(source, wish.token_in).address, *(base.address for base in source.base_tokens)]
+            liked = [
+                wrapped(source, request.token_in).address,
+                *(base.address for base in source.base_tokens),
+            ]
             sold = next((address for address in liked if address in origins), origins[0])
             return BridgeRoute(source, destination, await self._quoter.resolve(source, sold), bought)
         tokens: list[Token] = []
@@ -150,7 +164,7 @@ class IntentVenue(EvmVenue):
         symbols = ", ".join(token.symbol for token in tokens)
         raise SwapgateError(
             Code.CROSS_CHAIN_NOT_SUPPORTED,
-            f"{wish.token_out.symbol} cannot be bridged from {source.name} to {destination.name}. "
+            f"{request.token_out.symbol} cannot be bridged from {source.name} to {destination.name}. "
             + (f"These can: {symbols}. Bridge one of them, and swap there." if tokens else "No token can."),
             {"bridgeable": symbols},
             suggestions=tokens,
@@ -171,10 +185,8 @@ class IntentVenue(EvmVenue):
         require_floor(intent, index, quote.amount_out)
         approved = approval.min_in.get(bought.address, 0) if approval else 0
         limit = max(move.floor, approved if approved <= quote.amount_out else 0)
-        order = SwapSpec(
-            trade, wallet, intent.payee(index, wallet), stages.stage_seconds(intent), limit=limit
-        )
-        return self.pools.plan_of(order, quote)
+        spec = SwapSpec(trade, wallet, intent.payee(index, wallet), stages.stage_seconds(intent), limit=limit)
+        return self.pools.plan_of(spec, quote)
 
     async def _deposit(
         self,
@@ -187,22 +199,22 @@ class IntentVenue(EvmVenue):
         """The Trading API's is not known yet, so it is taken to cost what was quoted."""
         move, payee = intent.moves[index], intent.payee(index, wallet)
         source, destination = self._networks.chain(held.chain), self._networks.chain(move.bought.chain)
-        span = BridgeRoute(
+        route = BridgeRoute(
             source, destination, wrapped(source, held.token), wrapped(destination, move.bought.token)
         )
         if intent.path is IntentPath.TRADING_API:
             output = move.bought.amount * held.amount // move.sold.amount
             timestamp = min(int(time.time()), (await self._networks.node(source).header()).timestamp)
         else:
-            fare = await self._fees.fare(span, held.amount, payee)
-            output, timestamp = fare.output, fare.timestamp
+            bridge_quote = await self._across.bridge_quote(route, held.amount, payee)
+            output, timestamp = bridge_quote.output, bridge_quote.timestamp
         require_floor(intent, index, output)
-        output = stages.as_approved(output, span.at_par(held.amount), approval)
+        output = stages.as_approved(output, route.at_par(held.amount), approval)
         return Deposit(
             wallet,
             payee,
-            span.sold.address,
-            span.bought.address,
+            route.sold.address,
+            route.bought.address,
             held.amount,
             output,
             destination.chain_id,

@@ -33,7 +33,7 @@ _RECENT_BLOCKS = 120
 
 @dataclass(frozen=True, slots=True)
 class LpPosition:
-    """`accrued` is what a simulation collected of each token."""
+    """A liquidity position. `accrued` is what a simulation collected of each token."""
 
     id: int
     version: Version
@@ -44,16 +44,18 @@ class LpPosition:
 
 @dataclass(frozen=True)
 class ClaimTerms(Terms):
+    """The positions whose fees are to be collected."""
+
     positions: tuple[LpPosition, ...]
     kind: str = "claim"
 
 
+@dataclass(frozen=True)
 class LpFeeVenue(EvmVenue):
-    def __init__(
-        self, resolve: Callable[[Chain, str], Awaitable[Token]], simulator: Callable[[Chain], Simulator]
-    ) -> None:
-        self._resolve = resolve
-        self._simulator = simulator
+    """Finds the fees that positions have earned, and reads what a claim paid."""
+
+    resolve: Callable[[Chain, str], Awaitable[Token]]
+    simulator: Callable[[Chain], Simulator]
 
     async def accrued(
         self, node: EvmNode, wallet: Address, version: Version, token_id: int | None
@@ -102,7 +104,7 @@ class LpFeeVenue(EvmVenue):
         key = await node.read(positions.v4_pool_key(manager, token_id))
         token0, token1 = await self._tokens(node.chain, key.currency0, key.currency1)
         call = positions.collect_v4(manager, token_id, *key[:2], wallet, int(time.time()) + DEFAULT_SECONDS)
-        result = await self._simulator(node.chain).run(
+        result = await self.simulator(node.chain).run(
             wallet, [call], [(key.currency0, wallet), (key.currency1, wallet)]
         )
         if result.failed is not None and result.revert_data != _EMPTY_POSITION:
@@ -111,7 +113,7 @@ class LpFeeVenue(EvmVenue):
         return LpPosition(token_id, 4, token0, token1, (amount0, amount1))
 
     async def _tokens(self, chain: Chain, *addresses: Address) -> list[Token]:
-        return await asyncio.gather(*(self._resolve(chain, address) for address in addresses))
+        return await asyncio.gather(*(self.resolve(chain, address) for address in addresses))
 
 
 def claim_plan(chain: Chain, wallet: Address, found: Sequence[LpPosition]) -> Plan:

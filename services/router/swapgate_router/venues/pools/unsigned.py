@@ -28,7 +28,7 @@ _PERMIT_SECONDS = 1800
 
 @dataclass(frozen=True, slots=True)
 class UnsignedSwap:
-    """`permit` may be signed in place of sending the transaction of that name."""
+    """Transactions for a caller to sign. `permit` may be signed in place of sending the one of that name."""
 
     transactions: list[tuple[str, Transaction]]
     permit: Permit | None

@@ -18,15 +18,17 @@ from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan
 
 
 class PoolVenue(EvmVenue):
+    """Swaps by our own routes."""
+
     def __init__(self, quoter: Quoter) -> None:
         self._quoter = quoter
 
-    async def plan(self, order: SwapSpec) -> tuple[Quote, Plan]:
-        quote = await self._quoter.quote(order.trade, urgent=True)
-        return quote, self.plan_of(order, quote)
+    async def plan(self, spec: SwapSpec) -> tuple[Quote, Plan]:
+        quote = await self._quoter.quote(spec.trade, urgent=True)
+        return quote, self.plan_of(spec, quote)
 
-    def plan_of(self, order: SwapSpec, quote: Quote) -> Plan:
-        return own_plan(order, quote, uniswap_call)
+    def plan_of(self, spec: SwapSpec, quote: Quote) -> Plan:
+        return own_plan(spec, quote, uniswap_call)
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         return (await self.plan(approved_spec(operation, chain, approval)))[1]
@@ -43,15 +45,15 @@ class PoolVenue(EvmVenue):
         self._quoter.require_block(chain, number)
 
 
-def uniswap_call(order: SwapSpec, quote: Quote, limit: int, deadline: int) -> Call:
-    to_wallet = order.recipient == order.wallet
+def uniswap_call(spec: SwapSpec, quote: Quote, limit: int, deadline: int) -> Call:
+    to_wallet = spec.recipient == spec.wallet
     if quote.routing is RouteType.CLASSIC:
-        return swap_call(quote, limit, SENDER if to_wallet else order.recipient, deadline)
+        return swap_call(quote, limit, SENDER if to_wallet else spec.recipient, deadline)
     if not to_wallet:
         raise SwapgateError(
             Code.INVALID_ARGUMENT, "recipient: a wrap or an unwrap pays only the wallet itself."
         )
-    wrapped = order.trade.chain.wrapped_native.address
+    wrapped = spec.trade.chain.wrapped_native.address
     if quote.routing is RouteType.WRAP:
         return erc20.DEPOSIT.call(wrapped, value=quote.amount_in)
     return erc20.WITHDRAW.call(wrapped, quote.amount_in)

@@ -23,8 +23,14 @@ from swapgate.protocols.abi import Function
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.network import HederaClient
 from swapgate_router.hedera.token_rules import token_fault
+from swapgate_router.routing.discovery_link import DiscoveryLink
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
-from swapgate_router.venues.saucerswap.paths import SAUCERSWAP_VERSION, Candidates, PathFinder, in_calldata
+from swapgate_router.venues.saucerswap.paths import (
+    SAUCERSWAP_VERSION,
+    Candidates,
+    find_candidates,
+    in_calldata,
+)
 
 _FEE_UNIT = 1_000_000
 _NOTHING_TO_SWAP = Function("Error(string)").encode("AS")
@@ -41,9 +47,10 @@ class _Priced:
 
 
 class SaucerSwapQuoter:
-    def __init__(self, network: HederaClient, paths: PathFinder) -> None:
-        self._network = network
-        self.paths = paths
+    """Quotes on one Hedera network."""
+
+    def __init__(self, network: HederaClient, discovery: DiscoveryLink) -> None:
+        self._network, self._discovery = network, discovery
         self._quotes = Memo[Quote[HederaChain]]()
         self._pools = Memo[Address](seconds=24 * 3600)
 
@@ -75,9 +82,9 @@ class SaucerSwapQuoter:
         for token in (trade.token_in, trade.token_out):
             if not token.is_native and (fault := token_fault(token, await network.rules(token))):
                 raise fault
-        candidates = await self.paths.candidates(network.chain, trade.token_in, trade.token_out)
+        candidates = await find_candidates(self._discovery, network.chain, trade.token_in, trade.token_out)
         paths = await self._passable(candidates.paths)
-        await network.pace.take(len(paths) + 2, urgent)
+        await network.rate_limiter.take(len(paths) + 2, urgent)
         return await network.read_current(partial(self._best, trade, candidates, paths))
 
     async def _best(
@@ -88,15 +95,15 @@ class SaucerSwapQuoter:
         mirror: MirrorNode,
         head: Head,
     ) -> Quote[HederaChain]:
-        tariff, answers = await asyncio.gather(
-            self._network.tariff(), all_of(*(self._price(mirror, trade, hops) for hops in paths))
+        fees, answers = await asyncio.gather(
+            self._network.fees(), all_of(*(self._price(mirror, trade, hops) for hops in paths))
         )
         filled = [answer for answer in answers if isinstance(answer, _Priced)]
         if not filled:
             raise _no_fill(trade, Code.AMOUNT_TOO_SMALL in answers)
         usd = candidates.usd_prices
         best = max(
-            filled, key=lambda p: trade.net(p.leg.amount_in, p.leg.amount_out, p.gas * tariff.gas_price, usd)
+            filled, key=lambda p: trade.net(p.leg.amount_in, p.leg.amount_out, p.gas * fees.gas_price, usd)
         )
         hops, prices = zip(*await all_of(*(self._look_at(mirror, hop) for hop in best.leg.hops)), strict=True)
 
@@ -112,8 +119,8 @@ class SaucerSwapQuoter:
             mid_price=mid_price,
             price_impact=max(Fraction(), 1 - leg.amount_out / (leg.amount_in * after_fees)),
             gas=best.gas,
-            gas_cost=best.gas * tariff.gas_price,
-            usd_prices={NATIVE: tariff.usd_per_hbar} | candidates.usd_prices,
+            gas_cost=best.gas * fees.gas_price,
+            usd_prices={NATIVE: fees.usd_per_hbar} | candidates.usd_prices,
             block_number=head.number,
         )
 

@@ -20,14 +20,14 @@ _UNPREPARED = (*_UNASSOCIATED, Status.SPENDER_DOES_NOT_HAVE_ALLOWANCE, Status.AM
 _VAGUE = (b"", *(Function("Error(string)").encode(reason) for reason in ("STF", "TF")))
 
 
-async def simulate_swap(lane: HederaLane, plan: Plan, standing: AccountState) -> Simulation:
-    terms, fault = plan.terms, standing.welcome.fault
+async def simulate_swap(lane: HederaLane, plan: Plan, state: AccountState) -> Simulation:
+    terms, fault = plan.terms, state.association.fault
     assert isinstance(terms, SwapTerms)
-    fault = holding_fault(terms.token_in, standing.account.id, standing.held) or fault
+    fault = holding_fault(terms.token_in, state.account.id, state.held) or fault
     if fault or plan.skip_simulation:
         return Simulation(fault)
-    *preparations, swap = required_transactions(lane.chain, plan, standing)
-    whole = standing.welcome.associate is None
+    *preparations, swap = required_transactions(lane.chain, plan, state)
+    whole = state.association.associate is None
     call = plan.calls[0].call if whole else _paying_the_router(lane, plan, terms)
     try:
         result = await lane.network.mirror.call(call, lane.wallet, gas=swap.gas)

@@ -8,11 +8,12 @@ from swapgate.nodes.mirror_records import ContractResult
 from swapgate.protocols import saucerswap
 from swapgate.protocols.abi import Call
 from swapgate_router.hedera.account_state import AccountState
-from swapgate_router.hedera.network import HederaLane
+from swapgate_router.hedera.network import HederaClient, HederaLane
 from swapgate_router.hedera.records import HEDERA
 from swapgate_router.hedera.venue import HederaVenue, Simulation
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.routing.discovery_link import DiscoveryLink
 from swapgate_router.routing.route import Quote
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.saucerswap.paths import in_calldata
@@ -24,18 +25,18 @@ from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan
 class SaucerSwapVenue(HederaVenue):
     """Swaps on SaucerSwap V2. `quoters` are by the name of their chain."""
 
-    def __init__(self, quoters: Mapping[str, SaucerSwapQuoter]) -> None:
-        self.quoters = quoters
+    def __init__(self, networks: Mapping[str, HederaClient], discovery: DiscoveryLink) -> None:
+        self.quoters = {name: SaucerSwapQuoter(each, discovery) for name, each in networks.items()}
 
-    async def plan(self, order: SwapSpec[HederaChain]) -> Plan:
-        quote = await self.quoters[order.trade.chain.name].quote(order.trade, urgent=True)
-        return replace(own_plan(order, quote, _call), executor=HEDERA)
+    async def plan(self, spec: SwapSpec[HederaChain]) -> Plan:
+        quote = await self.quoters[spec.trade.chain.name].quote(spec.trade, urgent=True)
+        return replace(own_plan(spec, quote, _call), executor=HEDERA)
 
     async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
         return await self.plan(approved_spec(operation, chain, approval))
 
-    async def simulate(self, lane: HederaLane, plan: Plan, standing: AccountState) -> Simulation:
-        return await simulate_swap(lane, plan, standing)
+    async def simulate(self, lane: HederaLane, plan: Plan, state: AccountState) -> Simulation:
+        return await simulate_swap(lane, plan, state)
 
     def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
         assert isinstance(plan.terms, SwapTerms)
@@ -45,14 +46,14 @@ class SaucerSwapVenue(HederaVenue):
         return saucerswap.describe_failure(revert_data).text
 
 
-def _call(order: SwapSpec[HederaChain], quote: Quote[HederaChain], limit: int, deadline: int) -> Call:
-    trade, (leg,) = order.trade, quote.legs
+def _call(spec: SwapSpec[HederaChain], quote: Quote[HederaChain], limit: int, deadline: int) -> Call:
+    trade, (leg,) = spec.trade, quote.legs
     swap = saucerswap.Swap(
         path=in_calldata(trade.chain, leg.hops),
         exact_in=trade.exact_in,
         amount=trade.amount,
         limit=limit,
-        recipient=order.recipient,
+        recipient=spec.recipient,
         deadline=deadline,
         hbar_in=trade.token_in.is_native,
         hbar_out=trade.token_out.is_native,

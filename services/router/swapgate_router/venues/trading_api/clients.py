@@ -11,6 +11,7 @@ from swapgate.core.addresses import Address, checksummed
 from swapgate.core.chains import Chain, OrderType, RouterVersion
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import RouterSettings
+from swapgate.core.tokens import Token
 from swapgate.protocols.abi import MalformedData, to_hex
 from swapgate.protocols.uniswapx import SERVICE_NAMES, decode_order, encode_order, order_hash
 from swapgate.protocols.uniswapx_json import read_bytes
@@ -50,6 +51,8 @@ class ListedOrder:
 
 
 class TradingApiClient:
+    """The client of Uniswap's Trading API."""
+
     def __init__(self, settings: RouterSettings) -> None:
         self.has_key = settings.trading_api_key is not None
         self.http = JsonService(
@@ -70,19 +73,9 @@ class TradingApiClient:
 
     async def quote(self, ask: ApiTrade, urgent: bool) -> dict[str, Any]:
         trade, chain = ask.trade, ask.trade.chain
-        body: dict[str, Any] = {
-            "type": "EXACT_INPUT" if trade.exact_in else "EXACT_OUTPUT",
-            "amount": str(trade.amount),
-            "tokenIn": checksummed(trade.token_in.address),
-            "tokenOut": checksummed(trade.token_out.address),
-            "tokenInChainId": chain.chain_id,
-            "tokenOutChainId": chain.chain_id,
-            "swapper": checksummed(ask.wallet),
-            "slippageTolerance": trade.slippage_bps / 100,
-            "permitAmount": "EXACT",
-        }
-        if ask.recipient != ask.wallet:
-            body["recipient"] = checksummed(ask.recipient)
+        sides = (chain, trade.token_in), (chain, trade.token_out)
+        body = quote_request(*sides, trade.amount, ask.wallet, ask.recipient, trade.slippage_bps)
+        body["type"] = "EXACT_INPUT" if trade.exact_in else "EXACT_OUTPUT"
         if not trade.is_wrap:
             orders = [_PROTOCOLS[str(chain.trading_api_order_type)]] if ask.orders else []
             body["protocols"] = ["V2", "V3", "V4"] * ask.pools + orders
@@ -110,6 +103,8 @@ class TradingApiClient:
 
 
 class OrderServiceClient:
+    """The client of a UniswapX order service, for orders that were built here."""
+
     def __init__(self, settings: RouterSettings) -> None:
         self.http = JsonService("order service", _ORDER_SERVICE_PER_SECOND, settings.hosted_timeout_seconds)
 
@@ -131,6 +126,28 @@ class OrderServiceClient:
             message = f"chains.{chain.name}.order_service_url is no longer set."
             raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
         return chain.order_service_url
+
+
+def quote_request(
+    sold: tuple[Chain, Token],
+    bought: tuple[Chain, Token],
+    amount: int,
+    wallet: Address,
+    recipient: Address,
+    bps: int,
+) -> dict[str, Any]:
+    """The body for /quote of an exact input, with `bps` of slippage."""
+    return {
+        "type": "EXACT_INPUT",
+        "amount": str(amount),
+        "tokenIn": checksummed(sold[1].address),
+        "tokenOut": checksummed(bought[1].address),
+        "tokenInChainId": sold[0].chain_id,
+        "tokenOutChainId": bought[0].chain_id,
+        "swapper": checksummed(wallet),
+        "slippageTolerance": bps / 100,
+        "permitAmount": "EXACT",
+    } | ({"recipient": checksummed(recipient)} if recipient != wallet else {})
 
 
 def _require_id(http: JsonService, reply: Mapping[str, Any], key: str, order: Order) -> None:

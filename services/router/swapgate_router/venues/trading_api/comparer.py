@@ -14,6 +14,7 @@ import structlog
 from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS, format_amount
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.nodes.memo import Memo
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import SignerClient
@@ -44,6 +45,8 @@ _FINAL_CODES = {
 
 @dataclass(frozen=True, slots=True)
 class RivalQuotes:
+    """Our own quote and the Trading API's for one trade, or why there is none."""
+
     ours: Quote | SwapgateError
     theirs: Quote | SwapgateError
 
@@ -61,10 +64,12 @@ class RivalQuotes:
 
 
 class QuoteComparer:
+    """Gets the Trading API's quote beside our own, and rests the API while it keeps failing."""
+
     def __init__(self, api: TradingApiClient, quoter: Quoter, signer: SignerClient, patience: float) -> None:
         self.api = api
         self._quoter, self._signer, self._patience = quoter, signer, patience
-        self._policies: dict[int, tuple[float, frozenset[Address], frozenset[Address]]] = {}
+        self._policies: Memo[tuple[frozenset[Address], frozenset[Address]]] = Memo(seconds=_POLICY_SECONDS)
         self._failures: Counter[str] = Counter()
         self._rest_until: dict[str, float] = {}
 
@@ -151,15 +156,13 @@ class QuoteComparer:
         """The chain's hooks and fee recipients."""
         if wallet == ANYONE:
             return frozenset(), frozenset()
-        known = self._policies.get(chain_id)
-        if known is None or time.monotonic() > known[0]:
+        if not (known := self._policies.peek(chain_id)):
             budget = await self._signer.budget(wallet, chain_id)
-            known = self._policies[chain_id] = (
-                time.monotonic() + _POLICY_SECONDS,
-                frozenset(Address(hook.lower()) for hook in budget.hooks),
-                frozenset(Address(payee.lower()) for payee in budget.fee_recipients),
+            hooks, payees = (
+                frozenset(Address(a.lower()) for a in each) for each in (budget.hooks, budget.fee_recipients)
             )
-        return known[1:]
+            self._policies.put(chain_id, known := (hooks, payees))
+        return known
 
     def _note_health(self, kind: str, outcome: Quote | SwapgateError | None) -> None:
         """Each kind of request has its own count, or good quotes would hide a /swap that always fails."""

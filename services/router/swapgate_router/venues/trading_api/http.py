@@ -28,7 +28,7 @@ _HEADERS = {"accept": "application/json", "content-type": "application/json"}
 
 
 class ServiceError(SwapgateError):
-    """`status` is 0 where there was no usable reply. `reason` is the service's own error code."""
+    """A service's failure. `status` is 0 where there was no usable reply. `reason` is its own error code."""
 
     def __init__(self, service: str, problem: str, status: int = 0, reason: str = "") -> None:
         super().__init__(Code.UPSTREAM_UNAVAILABLE, f"The {service} {problem}.")
@@ -46,6 +46,8 @@ class Throttled(ServiceError):
 
 
 class JsonService:
+    """One hosted service, with its key and its rate limit."""
+
     key_header, key_prefix, key_setting = "x-api-key", "", "router.trading_api_key"
     code_field = "errorCode"
 

@@ -16,22 +16,22 @@ from swapgate_router.venues.trading_api.faults import require, unusable
 from swapgate_router.venues.trading_api.transactions import enforced_limit, read_swap, require_router_call
 
 
-async def api_plan(broker: QuoteComparer, signer: SignerClient, order: SwapSpec, quote: Quote) -> Plan:
-    trade, chain, deadline = order.trade, order.trade.chain, int(time.time()) + order.seconds
+async def api_plan(comparer: QuoteComparer, signer: SignerClient, spec: SwapSpec, quote: Quote) -> Plan:
+    trade, chain, deadline = spec.trade, spec.trade.chain, int(time.time()) + spec.seconds
     assert quote.offer is not None
     _, reply = await all_of(
-        broker.check_approval(trade, order.wallet, quote.max_in),
-        broker.if_rivalled("swap", quote, broker.api.swap(chain, quote.offer.body, deadline)),
+        comparer.check_approval(trade, spec.wallet, quote.max_in),
+        comparer.if_rivalled("swap", quote, comparer.api.swap(chain, quote.offer.body, deadline)),
     )
-    call = read_swap(chain, order.wallet, reply or {})
+    call = read_swap(chain, spec.wallet, reply or {})
     quote = replace(quote, gas=quote.gas or TYPICAL_SWAP_GAS)
     if trade.is_wrap:
         if call.to == chain.contracts.routers[API_ROUTER]:
             raise unusable("it wraps through the router, which the signer does not sign")
-        require(call == uniswap_call(order, quote, quote.limit, deadline), "its call is no plain wrap")
-        return swap_plan(order, quote, quote.limit, deadline, call)
+        require(call == uniswap_call(spec, quote, quote.limit, deadline), "its call is no plain wrap")
+        return swap_plan(spec, quote, quote.limit, deadline, call)
     require_router_call(chain, call, deadline)
-    limit = await enforced_limit(signer, quote, order.wallet, order.recipient, call)
-    if order.limit is not None and not trade.meets(limit, order.limit):
-        raise past_limit(trade, order.limit)
-    return swap_plan(order, quote, limit, deadline, call)
+    limit = await enforced_limit(signer, quote, spec.wallet, spec.recipient, call)
+    if spec.limit is not None and not trade.meets(limit, spec.limit):
+        raise past_limit(trade, spec.limit)
+    return swap_plan(spec, quote, limit, deadline, call)

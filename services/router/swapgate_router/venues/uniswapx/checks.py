@@ -13,15 +13,17 @@ from swapgate_router.venues.uniswapx.records import OrderOperation
 
 
 class OrderChecks(EvmChecks):
+    """Gathers the evidence for an order, which has a nonce to test and nothing to simulate."""
+
     async def _gather(self, operation: Operation, lane: EvmLane) -> EvmEvidence:
         assert isinstance(operation, OrderOperation)
-        clearance, used = await asyncio.gather(
+        evidence, used = await asyncio.gather(
             super()._gather(operation, lane), is_used(lane.node, operation.plan.order.decoded())
         )
         if used:  # and an earlier fill of this very order would pass for its own
             message = "The order's nonce is used already, so it could never be filled. Quote again."
             raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
-        return clearance
+        return evidence
 
     def _to_sign(self, operation: Operation, calls: Sequence[PlannedCall]) -> ToSign:
         assert isinstance(operation, OrderOperation)

@@ -43,6 +43,8 @@ _MAX_INVALIDATIONS = 5
 
 @dataclass
 class OrderDriver(EvmDriver):
+    """Drives an order: its approval, its signature, its posting, and its fill or cancellation."""
+
     api: TradingApiClient
     order_service: OrderServiceClient
 
@@ -62,20 +64,18 @@ class OrderDriver(EvmDriver):
         try:
             await self._follow(step)
         except SwapgateError as error:
-            self.flight.note_fault(error)
+            self.running.note_fault(error)
         if self._operation.is_open:
-            await self.flight.changed.wait(self.lane.chain.poll_seconds)
+            await self.running.changed.wait(self.lane.chain.poll_seconds)
 
-    async def _add_step(self, clearance: EvmEvidence | None) -> None:
+    async def _add_step(self, evidence: EvmEvidence | None) -> None:
         steps = self._operation.steps
         last = steps[-1] if len(steps) > self._steps_when_planned else None
         if last and last.name == StepName.APPROVAL and last.state is StepState.DONE:
             self._steps_when_planned = len(steps)
             await self._plan_again()
         else:
-            self._funds = await add_next_step(
-                self._operation, self.lane, clearance, Step(ORDER, planned=True)
-            )
+            self._funds = await add_next_step(self._operation, self.lane, evidence, Step(ORDER, planned=True))
 
     async def _plan_again(self) -> None:
         """The order has been decaying while its approval was mined. If no new one passes, it still stands."""
@@ -87,7 +87,7 @@ class OrderDriver(EvmDriver):
         except SwapgateError as error:
             operation.plan = first
             log.info("the order keeps its first times", reason=error.message)
-        await self.flight.save()
+        await self.running.save()
 
     async def _unless_cancelled(self, request: Coroutine[Any, Any, T]) -> T:
         """A cancellation races the fillers, so it waits for no service."""
@@ -119,23 +119,23 @@ class OrderDriver(EvmDriver):
         elif not invalidation and not operation.must_stop:
             await self._deal_with_service(step, placement)
         self._watch = self._watch or OrderWatch(self.lane.node, planned.decoded(), placement.unused_at)
-        fate = await self._watch.look()
+        outcome = await self._watch.look()
         placement.unused_at = self._watch.unused_at
         if invalidation and not invalidation.signed:
-            if fate is OrderOutcome.OPEN:
+            if outcome is OrderOutcome.OPEN:
                 await self._transact(invalidation)
                 await self._follow(step)
                 return
             invalidation.state = StepState.DROPPED
-        if isinstance(fate, Receipt):
-            await self._filled(step, placement, fate)
-        elif fate is not OrderOutcome.OPEN:
-            self._unfilled(step, placement, fate)
+        if isinstance(outcome, Receipt):
+            await self._filled(step, placement, outcome)
+        elif outcome is not OrderOutcome.OPEN:
+            self._unfilled(step, placement, outcome)
         elif operation.cancel_requested and await self._add_invalidation():
             await self._follow(step)
             return
         if not operation.is_open:
-            await self.flight.save()
+            await self.running.save()
 
     async def _deal_with_service(self, step: Step, placement: Placement) -> None:
         """Post the order until the service has it or refuses it, and learn the cosigner's times."""
@@ -150,7 +150,7 @@ class OrderDriver(EvmDriver):
                 await self._unless_cancelled(service.post(chain, order, step.signature, planned.api_quote))
                 accepted = True
             except SwapgateError as error:
-                self.flight.note_fault(problem := error)
+                self.running.note_fault(problem := error)
         auction = auction_of(order, chain, None)
         if not accepted or not auction:
             # Also after a refusal, which may be that of a repeat.
@@ -164,11 +164,11 @@ class OrderDriver(EvmDriver):
             refused = isinstance(problem, ServiceError) and problem.is_final
             if refused or self._service_calls >= _POSTS_BEFORE_TELLING:
                 placement.told_of_failure = True
-                await self.flight.save()  # before the next line lets the caller go
+                await self.running.save()  # before the next line lets the caller go
                 placement.refused, placement.problem = refused, problem.message
         pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(self._service_calls - 1, 10), _MAX_PAUSE_SECONDS)
         self._next_service_call = time.monotonic() + pause
-        await self.flight.save()
+        await self.running.save()
 
     async def _add_invalidation(self) -> bool:
         operation, node, planned = self._operation, self.lane.node, self._operation.plan.order
@@ -203,15 +203,15 @@ class OrderDriver(EvmDriver):
         operation.moved = settled.paid, settled.received
         operation.move_to(State.SUCCESS)
 
-    def _unfilled(self, step: Step, placement: Placement, fate: OrderOutcome) -> None:
+    def _unfilled(self, step: Step, placement: Placement, outcome: OrderOutcome) -> None:
         operation = self._operation
-        if fate is OrderOutcome.CANCELLED:
+        if outcome is OrderOutcome.CANCELLED:
             step.state = StepState.CANCELLED
             how = "It was cancelled" if operation.cancel_requested else "Another user of the key cancelled it"
             message = f"{how}: the order's nonce is used up, and it can no longer be filled."
             self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
             return
-        if fate is OrderOutcome.UNEXPLAINED:
+        if outcome is OrderOutcome.UNEXPLAINED:
             step.state = StepState.REPLACED
             message = (
                 "The order's nonce is used, but the node cannot show by what. "

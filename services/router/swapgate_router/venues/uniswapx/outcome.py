@@ -17,6 +17,8 @@ _UNEXPLAINED_SECONDS = 600
 
 
 class OrderOutcome(Enum):
+    """What the chain shows of an order with no known fill."""
+
     OPEN = auto()
     EXPIRED = auto()
     CANCELLED = auto()
@@ -24,6 +26,8 @@ class OrderOutcome(Enum):
 
 
 class NotShownYet(SwapgateError):
+    """The node's logs lag its state."""
+
     def __init__(self) -> None:
         message = "The order's nonce is used, and the node does not yet show by what."
         super().__init__(Code.UPSTREAM_UNAVAILABLE, message)
@@ -31,7 +35,7 @@ class NotShownYet(SwapgateError):
 
 @dataclass
 class OrderWatch:
-    """`unused_at` is a block in which the order's nonce was still free. It moves up with each look."""
+    """Looks for an order's end. Its nonce was free in block `unused_at`, which rises with each look."""
 
     node: EvmNode
     order: Order

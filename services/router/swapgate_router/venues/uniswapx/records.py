@@ -28,8 +28,9 @@ class OrderOptions:
 
 @dataclass(frozen=True, slots=True)
 class PlannedOrder:
-    """`api_quote` is the JSON that the Trading API wants back, and empty for an order that was built here.
+    """An order as it will be signed.
 
+    `api_quote` is the JSON that the Trading API wants back, and empty for an order that was built here.
     `wish` and `asked_seconds` serve to make it anew after a wait for approval.
     """
 
@@ -50,8 +51,7 @@ class PlannedOrder:
 
     @property
     def typed_data(self) -> signer_pb2.UniswapXOrder:
-        order_type = order_pb2.OrderType.Value(f"ORDER_TYPE_{self.type.upper()}")
-        return signer_pb2.UniswapXOrder(order_type=order_type, encoded_order=to_hex(self.encoded))
+        return signer_pb2.UniswapXOrder(order_type=type_number(self.type), encoded_order=to_hex(self.encoded))
 
     def decoded(self) -> Order:
         return decode_order(self.type, self.encoded)
@@ -159,3 +159,7 @@ def placement_of(operation: Operation) -> Placement | None:
 def holds_nonce(operation: Operation, nonce: int) -> bool:
     plan = operation.plan
     return isinstance(plan, OrderPlan) and operation.state is State.SUBMITTED and plan.order.nonce == nonce
+
+
+def type_number(order_type: OrderType) -> order_pb2.OrderType.ValueType:
+    return order_pb2.OrderType.Value(f"ORDER_TYPE_{order_type.upper()}")

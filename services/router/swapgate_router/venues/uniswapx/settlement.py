@@ -17,6 +17,8 @@ _MPS = 10**7
 
 @dataclass(frozen=True, slots=True)
 class Settlement:
+    """An order's fill: who made it, when, and for what amounts."""
+
     tx_hash: str
     filler: Address
     filled_at: int

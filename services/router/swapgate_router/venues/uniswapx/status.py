@@ -25,7 +25,7 @@ _LOOKS = 10
 
 @dataclass(frozen=True, slots=True)
 class OrderReport:
-    """`status` is the end of an OrderStatus's name."""
+    """Where an order stands. `status` is the end of an OrderStatus's name."""
 
     order: Order
     status: str
@@ -45,15 +45,15 @@ async def own_report(node: EvmNode, operation: OrderOperation) -> OrderReport:
             operation.state in (State.EXPIRED, State.CANCELLED) and step.state is not StepState.REPLACED
         )
         return OrderReport(order, operation.state if is_clear else "ERROR", placement.auction)
-    fate = await _look(OrderWatch(node, order, placement.unused_at))
-    if isinstance(fate, Receipt):
+    outcome = await _look(OrderWatch(node, order, placement.unused_at))
+    if isinstance(outcome, Receipt):
         settled = await read_settlement(
-            node, order, terms.token_out.address, terms.recipient, fate, placement.auction
+            node, order, terms.token_out.address, terms.recipient, outcome, placement.auction
         )
         return OrderReport(order, "FILLED", placement.auction, settled)
-    if fate is not OrderOutcome.OPEN:
+    if outcome is not OrderOutcome.OPEN:
         return OrderReport(
-            order, "ERROR" if fate is OrderOutcome.UNEXPLAINED else fate.name, placement.auction
+            order, "ERROR" if outcome is OrderOutcome.UNEXPLAINED else outcome.name, placement.auction
         )
     return OrderReport(order, "ERROR" if placement.refused else await _open(node, order), placement.auction)
 

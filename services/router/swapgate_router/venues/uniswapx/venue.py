@@ -38,43 +38,47 @@ def api_makes_orders(trade: Trade) -> bool:
 
 
 class OrderVenue(EvmVenue):
-    def __init__(self, quoter: Quoter, broker: QuoteComparer, node: Callable[[Chain], EvmNode]) -> None:
-        self._quoter, self._broker, self._node = quoter, broker, node
+    """Swaps by UniswapX orders."""
+
+    def __init__(self, quoter: Quoter, comparer: QuoteComparer, node: Callable[[Chain], EvmNode]) -> None:
+        self._quoter, self._comparer, self._node = quoter, comparer, node
 
     async def quote(self, trade: Trade, wallet: Address) -> Quote:
         return await self._quote(trade, wallet, wallet, _ANY, urgent=False)
 
-    async def plan(self, order: SwapSpec, wish: OrderOptions = _ANY) -> OrderPlan:
-        if order.quoted and order.takes(order.quoted):
-            quote = order.quoted
+    async def plan(self, spec: SwapSpec, options: OrderOptions = _ANY) -> OrderPlan:
+        if spec.quoted and spec.takes(spec.quoted):
+            quote = spec.quoted
         else:
-            quote = await self._quote(order.trade, order.wallet, order.recipient, wish, urgent=True)
+            quote = await self._quote(spec.trade, spec.wallet, spec.recipient, options, urgent=True)
         if quote.offer:
-            chain, too_long = order.trade.chain, _too_long(order, quote)
+            chain, too_long = spec.trade.chain, _too_long(spec, quote)
             if not too_long:
-                return await self.plan_of_offer(order, await self._broker.held_to(quote, order.limit), wish)
-            if not (own_type := _own_type(chain, wish)):
+                return await self.plan_of_offer(
+                    spec, await self._comparer.held_to(quote, spec.limit), options
+                )
+            if not (own_type := _own_type(chain, options)):
                 ways = ["a longer deadline_seconds in ExecuteSwap"]
-                if _buildable(chain, wish):
+                if _buildable(chain, options):
                     ways.append(f"an order built here{_once_named(chain)}")
                 raise _with_ways(too_long, ways)
-            quote = await self._own_quote(order.trade, own_type, too_long.message, urgent=True)
-        quote = replace(quote, limit=stricter_limit(quote, order.limit))
-        check_limit_in_reach(swap_plan(order, quote, quote.limit, 0, None))
-        return _plan(order, quote, await self._build(order, quote, wish), wish)
+            quote = await self._own_quote(spec.trade, own_type, too_long.message, urgent=True)
+        quote = replace(quote, limit=stricter_limit(quote, spec.limit))
+        check_limit_in_reach(swap_plan(spec, quote, quote.limit, 0, None))
+        return _plan(spec, quote, await self._build(spec, quote, options), options)
 
-    async def plan_of_offer(self, order: SwapSpec, quote: Quote, wish: OrderOptions = _ANY) -> OrderPlan:
+    async def plan_of_offer(self, spec: SwapSpec, quote: Quote, options: OrderOptions = _ANY) -> OrderPlan:
         assert quote.offer is not None and quote.offer.order is not None
-        if too_long := _too_long(order, quote):
+        if too_long := _too_long(spec, quote):
             raise too_long
-        await self._broker.check_approval(order.trade, order.wallet, quote.max_in)
-        return _plan(order, quote, quote.offer.order, wish)
+        await self._comparer.check_approval(spec.trade, spec.wallet, quote.max_in)
+        return _plan(spec, quote, quote.offer.order, options)
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> OrderPlan:
         assert isinstance(operation, OrderOperation)
-        order, planned = approved_spec(operation, chain, approval), operation.plan.order
-        order = replace(order, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
-        return await self.plan(order, planned.wish)
+        spec, planned = approved_spec(operation, chain, approval), operation.plan.order
+        spec = replace(spec, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
+        return await self.plan(spec, planned.wish)
 
     async def plan_again(self, operation: Operation, chain: Chain) -> OrderPlan:
         """The operation's order with its clock started now, held to the same limit."""
@@ -84,16 +88,16 @@ class OrderVenue(EvmVenue):
         self._quoter.require_block(chain, number)
 
     async def _quote(
-        self, trade: Trade, wallet: Address, recipient: Address, wish: OrderOptions, urgent: bool
+        self, trade: Trade, wallet: Address, recipient: Address, options: OrderOptions, urgent: bool
     ) -> Quote:
         _require_orderable(trade)
-        own_type, note = _own_type(trade.chain, wish), ""
-        if self._api_serves(trade.chain, wish):
-            answers = await self._broker.compare(
+        own_type, note = _own_type(trade.chain, options), ""
+        if self._api_serves(trade.chain, options):
+            answers = await self._comparer.compare(
                 trade, wallet, recipient, pools=False, orders=True, urgent=urgent
             )
             if isinstance(theirs := answers.theirs, Quote):
-                if not _suits(theirs.routing.order_type, wish):
+                if not _suits(theirs.routing.order_type, options):
                     raise unusable(f"its order is a {_NAMES[theirs.routing.order_type]} order")
                 return theirs
             if theirs.code is Code.AMOUNT_TOO_SMALL:
@@ -103,7 +107,7 @@ class OrderVenue(EvmVenue):
                 raise theirs
             note = theirs.message
         if not own_type:
-            raise self._no_way(trade.chain, wish)
+            raise self._no_way(trade.chain, options)
         return await self._own_quote(trade, own_type, note, urgent)
 
     async def _own_quote(self, trade: Trade, own_type: OrderType, note: str, urgent: bool) -> Quote:
@@ -111,36 +115,36 @@ class OrderVenue(EvmVenue):
         ours = replace(ours, id=secrets.token_hex(16), legs=(), steps=(), gas=0, gas_cost=0, note=note)
         return replace(ours, routing=RouteType(own_type.upper()))
 
-    def _api_serves(self, chain: Chain, wish: OrderOptions) -> bool:
+    def _api_serves(self, chain: Chain, options: OrderOptions) -> bool:
         made = chain.trading_api_order_type
-        if not self._broker.api.has_key or wish.decay or made is None:
+        if not self._comparer.api.has_key or options.decay or made is None:
             return False
-        return made in chain.reactors and _suits(made, wish)
+        return made in chain.reactors and _suits(made, options)
 
-    async def _build(self, order: SwapSpec, quote: Quote, wish: OrderOptions) -> Order:
-        parties, now = (order.wallet, order.recipient), int(time.time())
+    async def _build(self, spec: SwapSpec, quote: Quote, options: OrderOptions) -> Order:
+        parties, now = (spec.wallet, spec.recipient), int(time.time())
         if quote.routing is RouteType.PRIORITY:
-            head = await self._node(order.trade.chain).header()
-            return priority_order(quote, *parties, head.number, now + order.seconds)
-        if wish.type:
-            start, end = wish.decay or (0, order.seconds)
+            head = await self._node(spec.trade.chain).header()
+            return priority_order(quote, *parties, head.number, now + spec.seconds)
+        if options.type:
+            start, end = options.decay or (0, spec.seconds)
             return dutch_order(quote, *parties, now + start, now + end)
-        end = now + min(_SWAP_DECAY_SECONDS, (order.seconds + 1) // 2)
-        return dutch_order(quote, *parties, now, end, now + order.seconds)
+        end = now + min(_SWAP_DECAY_SECONDS, (spec.seconds + 1) // 2)
+        return dutch_order(quote, *parties, now, end, now + spec.seconds)
 
-    def _no_way(self, chain: Chain, wish: OrderOptions) -> SwapgateError:
+    def _no_way(self, chain: Chain, options: OrderOptions) -> SwapgateError:
         """Says what is lacking, and what would work."""
-        made, wanted, name = chain.trading_api_order_type, wish.type or "dutch", chain.name
+        made, wanted, name = chain.trading_api_order_type, options.type or "dutch", chain.name
         ways = []
         if made in chain.reactors:
-            key = "" if self._broker.api.has_key else ", once router.trading_api_key is set"
+            key = "" if self._comparer.api.has_key else ", once router.trading_api_key is set"
             ways.append(f"a {_NAMES[str(made)]} order with no decay times{key}")
         if built := [_NAMES[each] for each in ("dutch", "priority") if each in chain.reactors]:
             ways.append(f"{' and '.join(built)} orders{_once_named(chain)}")
         code = Code.ROUTING_ERROR
         if not chain.reactors:
             code, problem = Code.CHAIN_NOT_SUPPORTED, f"UniswapX has no reactor on {name}"
-        elif wanted not in chain.reactors and (wish.decay or wanted != "dutch" or made is None):
+        elif wanted not in chain.reactors and (options.decay or wanted != "dutch" or made is None):
             code, problem = Code.CHAIN_NOT_SUPPORTED, f"{name} has no reactor for {_NAMES[wanted]} orders"
         elif wanted in ("dutch", "priority") and wanted in chain.reactors:
             problem = f"This order would be built here, and {name} has no order service to post it to"
@@ -158,13 +162,13 @@ def _once_named(chain: Chain) -> str:
     return "" if chain.order_service_url else f", once chains.{chain.name}.order_service_url is set"
 
 
-def _too_long(order: SwapSpec, quote: Quote) -> SwapgateError | None:
+def _too_long(spec: SwapSpec, quote: Quote) -> SwapgateError | None:
     """The API takes no deadline for an order, and its clock is not ours, so a little over is let pass."""
     assert quote.offer is not None and quote.offer.order is not None
     lasts = quote.offer.order.info.deadline - int(time.time())
-    if order.deadline_given or order.seconds != DEFAULT_SECONDS:
-        most = order.seconds + min(order.seconds // 10, _MOST_GRACE_SECONDS)
-        bound = f"deadline_seconds is {order.seconds}"
+    if spec.deadline_given or spec.seconds != DEFAULT_SECONDS:
+        most = spec.seconds + min(spec.seconds // 10, _MOST_GRACE_SECONDS)
+        bound = f"deadline_seconds is {spec.seconds}"
     else:
         most, bound = _DEFAULT_MOST_SECONDS, f"with no deadline_seconds the most is {_DEFAULT_MOST_SECONDS}"
     return unusable(f"its order lasts {lasts} s, and {bound}") if lasts > most else None
@@ -181,28 +185,28 @@ def _require_orderable(trade: Trade) -> None:
         raise SwapgateError(Code.INVALID_ARGUMENT, "An unwrap needs no order. Make an ordinary swap.")
 
 
-def _suits(made: OrderType, wish: OrderOptions) -> bool:
-    return wish.type in (made, None) or (wish.type == "dutch" and made != "priority")
+def _suits(made: OrderType, options: OrderOptions) -> bool:
+    return options.type in (made, None) or (options.type == "dutch" and made != "priority")
 
 
-def _own_type(chain: Chain, wish: OrderOptions) -> OrderType | None:
-    """The type that can be built here for this wish."""
-    return _buildable(chain, wish) if chain.order_service_url else None
+def _own_type(chain: Chain, options: OrderOptions) -> OrderType | None:
+    """The type that can be built here with these options."""
+    return _buildable(chain, options) if chain.order_service_url else None
 
 
-def _buildable(chain: Chain, wish: OrderOptions) -> OrderType | None:
+def _buildable(chain: Chain, options: OrderOptions) -> OrderType | None:
     types: tuple[OrderType, ...] = ("dutch", "priority")
-    return next((each for each in types if each in chain.reactors and wish.type in (each, None)), None)
+    return next((each for each in types if each in chain.reactors and options.type in (each, None)), None)
 
 
-def _plan(order: SwapSpec, quote: Quote, made: Order, wish: OrderOptions) -> OrderPlan:
-    deadline, wish = made.info.deadline, replace(wish, deadline_given=order.deadline_given)
-    plan = swap_plan(order, quote, quote.limit, deadline, None)
+def _plan(spec: SwapSpec, quote: Quote, made: Order, options: OrderOptions) -> OrderPlan:
+    deadline, options = made.info.deadline, replace(options, deadline_given=spec.deadline_given)
+    plan = swap_plan(spec, quote, quote.limit, deadline, None)
     return OrderPlan.extending(
         plan,
         summary=f"{plan.summary} by UniswapX order",
         seconds=deadline - int(time.time()),
-        spend=Spend(order.trade.token_in, quote.max_in, made.info.reactor, needs_allowance=False),
+        spend=Spend(spec.trade.token_in, quote.max_in, made.info.reactor, needs_allowance=False),
         skip_simulation=False,
-        order=PlannedOrder.of(made, quote.offer.body if quote.offer else "", wish, order.seconds),
+        order=PlannedOrder.of(made, quote.offer.body if quote.offer else "", options, spec.seconds),
     )
