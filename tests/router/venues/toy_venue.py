@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from swapgate.protocols import erc20
 from swapgate_router.api.writes import submit_on_chain
 from swapgate_router.evm.venue import EvmVenue
-from swapgate_router.model.plan import Plan, PlannedCall, Spend, Terms
+from swapgate_router.model.plan import Plan, PlannedCall, PlanTerms, Spend
 
 
 @dataclass(frozen=True)
-class ToyTerms(Terms):
+class ToyTerms(PlanTerms):
     wei: int
     memo: bytes
     kind: str = "toy"

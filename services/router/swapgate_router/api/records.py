@@ -11,7 +11,7 @@ from swapgate.runtime.messages import amount_message
 from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
 from swapgate_router.api.quotes import route_messages
 from swapgate_router.model.operation import Operation, Step
-from swapgate_router.model.plan import SwapTerms, Terms
+from swapgate_router.model.plan import PlanTerms, SwapTerms
 from swapgate_router.venues.cross_chain.records import ChainAmount, IntentOperation
 from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash, whereabouts
 
@@ -187,7 +187,7 @@ def _transaction_id(operation: Operation) -> str:
     return operation.main_step.transaction_id if operation.main_step else ""
 
 
-def _kind(terms: Terms) -> operation_pb2.OperationKind.ValueType:
+def _kind(terms: PlanTerms) -> operation_pb2.OperationKind.ValueType:
     """Unspecified, until a new venue's kind has a name in the API."""
     kinds = dict(operation_pb2.OperationKind.items())
     return kinds.get(f"OPERATION_KIND_{terms.kind.upper()}", operation_pb2.OPERATION_KIND_UNSPECIFIED)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from swapgate.core.tokens import Token
 from swapgate.protocols.permit2 import Permit
-from swapgate_router.model.plan import Terms
+from swapgate_router.model.plan import PlanTerms
 
 GAP_FILL = "gap_fill"
 
 
 @dataclass(frozen=True)
-class PermitTerms(Terms):
+class PermitTerms(PlanTerms):
     """A Permit2 permit that a caller asks for. `tokens` match its entries."""
 
     tokens: tuple[Token, ...]
@@ -19,7 +19,7 @@ class PermitTerms(Terms):
 
 
 @dataclass(frozen=True)
-class GapTerms(Terms):
+class GapTerms(PlanTerms):
     """An unused nonce, to be filled with an empty transaction."""
 
     nonce: int

@@ -48,7 +48,7 @@ class Spend:
     needs_allowance: bool = True
 
 
-class Terms(Extensible):
+class PlanTerms(Extensible):
     """What a plan is to achieve. A subclass has a `kind` of its own, under which its venue is registered."""
 
     kind: str = ""
@@ -59,7 +59,7 @@ class Terms(Extensible):
 
 
 @dataclass(frozen=True)
-class SwapTerms(Terms):
+class SwapTerms(PlanTerms):
     """A swap, as it was quoted and bounded.
 
     `amount_in` and `amount_out` are as quoted; `limit` is what the calldata enforces.
@@ -104,7 +104,7 @@ class SwapTerms(Terms):
 
 
 @dataclass(frozen=True)
-class ApprovalTerms(Terms):
+class ApprovalTerms(PlanTerms):
     """An allowance that a caller asks for. An amount of 0 revokes."""
 
     token: Token
@@ -143,7 +143,7 @@ class Plan:
     is_gasless: ClassVar[bool] = False  # someone else sends the transaction, and pays for it
     is_stage: ClassVar[bool] = False  # one of several plans that its operation goes through
 
-    terms: Annotated[Terms, AnySubclass()]
+    terms: Annotated[PlanTerms, AnySubclass()]
     identity: str
     summary: str
     seconds: int = DEFAULT_SECONDS

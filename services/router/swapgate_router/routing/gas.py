@@ -17,7 +17,7 @@ TICK = {2: 0, 3: 30_000, 4: 25_000}
 WORD = 4_900
 """A stop at the edge of a tick bitmap's word."""
 ORACLE = 5_500
-"""V3 writes an observation when a swap changes its current tick. Live pools have prepaid its slot."""
+"""V3 writes an observation when a swap changes its tick. Live pools have prepaid the slot's 20,000."""
 
 LATER_UNLOCK = -8_000
 SHARED_UNLOCK = -30_000

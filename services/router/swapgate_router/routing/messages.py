@@ -47,7 +47,7 @@ class RouteStep(NamedTuple):
         return self.swaps[-1].token_out
 
 
-class PricedPath(NamedTuple):
+class RoutePath(NamedTuple):
     """A way from the trade's input to its output, with its part of each."""
 
     swaps: tuple[PoolSwap, ...]
@@ -87,7 +87,7 @@ class PricedRoute(NamedTuple):
     """A route, priced exactly. `steps` are executed in order; `paths` tell the same flow end to end."""
 
     steps: tuple[RouteStep, ...]
-    paths: tuple[PricedPath, ...]
+    paths: tuple[RoutePath, ...]
     amount_in: int
     amount_out: int
     gas: int

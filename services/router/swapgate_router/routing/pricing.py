@@ -16,8 +16,8 @@ from swapgate_router.routing.market import PoolMarket
 from swapgate_router.routing.messages import (
     HookQuestion,
     PoolSwap,
-    PricedPath,
     PricedRoute,
+    RoutePath,
     RouteQuery,
     RouteStep,
     apportion,
@@ -87,7 +87,7 @@ def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -
 
 def _price_exact_in(
     book: "_Book", request: RouteQuery, flows: Sequence[GraphSwap]
-) -> tuple[list[RouteStep], list[PricedPath]]:
+) -> tuple[list[RouteStep], list[RoutePath]]:
     """Each pool is used once. What reaches a token by several pools is gathered, then shared out again."""
     held: dict[int, int] = defaultdict(int, {HEAD: request.amount})
     outputs: dict[PoolSwap, int] = {}
@@ -110,9 +110,7 @@ def _price_exact_in(
         through[swaps[-1]] += share
     ins = apportion(request.amount, [share for _, share in shares])
     outs = apportion(held[TAIL], [outputs[swaps[-1]] * share / through[swaps[-1]] for swaps, share in shares])
-    return steps, [
-        PricedPath(swaps, *amounts) for (swaps, _), *amounts in zip(shares, ins, outs, strict=True)
-    ]
+    return steps, [RoutePath(swaps, *amounts) for (swaps, _), *amounts in zip(shares, ins, outs, strict=True)]
 
 
 def _runs(flows: Sequence[GraphSwap]) -> dict[int, list[list[GraphSwap]]]:
@@ -150,7 +148,7 @@ def _order(runs: list[list[GraphSwap]]) -> None:
 
 def _price_exact_out(
     book: "_Book", request: RouteQuery, flows: Sequence[GraphSwap]
-) -> tuple[list[RouteStep], list[PricedPath]]:
+) -> tuple[list[RouteStep], list[RoutePath]]:
     """Each path runs by itself, on the pools as the paths before it left them."""
     shares = _paths(flows)
     steps: list[RouteStep] = []
@@ -172,7 +170,7 @@ def _price_exact_out(
             own.insert(0, RouteStep(tuple(run), amount_in, amount))
             amount = amount_in - (-amount_in * request.margin_bps // BPS)
         steps += own
-        paths.append(PricedPath(backwards[::-1], amount_in, output))
+        paths.append(RoutePath(backwards[::-1], amount_in, output))
     return steps, paths
 
 

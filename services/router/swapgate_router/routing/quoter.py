@@ -173,7 +173,7 @@ class Quoter:
             return _swap_quote(trade, mirror, found, found.plan, head)
 
     async def _search(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> tuple[SearchResult, _Seen]:
-        """Search until the result rests on nothing unknown: neither ticks nor hooks."""
+        """Search again, with wider windows of ticks and the hooks' answers, until nothing is unknown."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: list[int] = []
         for _ in range(_MAX_ROUNDS):

@@ -19,7 +19,7 @@ from swapgate_router.evm.simulation import simulation_error
 from swapgate_router.evm.simulator import Simulator
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, PlannedCall, Terms
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, PlannedCall, PlanTerms
 
 CLAIM = "claim"
 MAX_PER_CLAIM = 32
@@ -43,7 +43,7 @@ class LpPosition:
 
 
 @dataclass(frozen=True)
-class ClaimTerms(Terms):
+class ClaimTerms(PlanTerms):
     """The positions whose fees are to be collected."""
 
     positions: tuple[LpPosition, ...]
