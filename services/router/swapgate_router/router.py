@@ -131,9 +131,23 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         dispatcher = await stack.enter_async_context(
             _dispatching(settings, journal, executors, signer, memory)
         )
-        core = settings, chains, quoter, signer, networks, journal, dispatcher, Pipeline(dispatcher), memory
         yield Router(
-            *core, selector, lp_fees, orders, api, order_service, intents, Refunds(networks, journal)
+            settings,
+            chains,
+            quoter,
+            signer,
+            networks,
+            journal,
+            dispatcher,
+            Pipeline(dispatcher),
+            memory,
+            selector,
+            lp_fees,
+            orders,
+            api,
+            order_service,
+            intents,
+            Refunds(networks, journal),
         )
 
 

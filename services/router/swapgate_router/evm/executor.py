@@ -63,10 +63,8 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
     def _driver(
         self, running: RunningOperation, begin: Begin, lane: EvmLane, evidence: EvmEvidence | None
     ) -> EvmDriver:
-        venue, private = (
-            self._venues[running.operation.plan.terms.kind],
-            self._networks.private_node(lane.chain),
-        )
+        venue = self._venues[running.operation.plan.terms.kind]
+        private = self._networks.private_node(lane.chain)
         fill_gap = partial(self._fill_gap, begin, lane)
         return self._new_driver(running, lane, self.checks, evidence, venue, self._signer, private, fill_gap)
 

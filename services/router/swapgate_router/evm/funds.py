@@ -22,7 +22,7 @@ class Funds:
     """A reading of a wallet: its balances, allowances and nonce, and the fees of the moment.
 
     `read_at` is the monotonic time before the first request. The token is that of the spend.
-    The balances show every transaction below `mined_nonce`, which only `Lane.read_funds` finds out.
+    The balances show every transaction below `mined_nonce`, which only `EvmLane.read_funds` finds out.
     `day_gas` is a whole day's gas budget in the native coin, which only the checks find out.
     """
 

@@ -18,7 +18,7 @@ DEFAULT_SECONDS = 300
 
 
 class StepName(StrEnum):
-    """The names of the steps that many venues have. A venue may give its own steps any other."""
+    """The usual names of steps. A venue may use any other, so a stored name is a plain string."""
 
     RESET = "reset"
     APPROVAL = "approval"

@@ -85,10 +85,9 @@ class Driver(ABC, Generic[L, E]):
             raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
         else:
             evidence, self.evidence = self.evidence, None
-            is_fresh = (
-                evidence and not operation.steps and time.monotonic() - evidence.read_at <= FRESH_SECONDS
-            )
-            await self._add_step(evidence if is_fresh else None)
+            if evidence and (operation.steps or time.monotonic() - evidence.read_at > FRESH_SECONDS):
+                evidence = None
+            await self._add_step(evidence)
 
     async def _refuse(self, error: SwapgateError) -> None:
         if error.code is Code.SAFETY_APPROVAL_REQUIRED and self._operation.state is State.SUBMITTED:

@@ -28,7 +28,7 @@ _LEAST_SWAP_GAS = 80_000
 
 
 def read_quote(ask: ApiTrade, reply: Mapping[str, Any]) -> Quote:
-    """Raises Altered, ROUTING_ERROR for a kind of trade that was not asked for, or ServiceError."""
+    """Raises AlteredAnswer, ROUTING_ERROR for a kind of trade that was not asked for, or ServiceError."""
     with reading():
         body, routing = table(reply.get("quote"), "quote"), _routing(ask, reply.get("routing"))
         _require_as_asked(ask, body)
