@@ -6,9 +6,9 @@ from collections.abc import Callable
 from swapgate.core.errors import Code
 from swapgate.core.settings import Settings
 from swapgate.runtime.metric_readings import Reading
-from swapgate_router.execution.alerts import is_stuck
-from swapgate_router.execution.dispatcher import Dispatcher
-from swapgate_router.execution.operation import Operation, State
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.alerts import is_stuck
+from swapgate_router.pipeline.dispatcher import Dispatcher
 
 # Prometheus sees no increase in a counter's first value, so the usual outcomes start at 0.
 _EXPECTED = (
@@ -20,8 +20,10 @@ _EXPECTED = (
 
 
 class OperationMetrics:
+    """Counts the operations that are open here, and those that have ended."""
+
     def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
-        self._settings, self._flights = settings, dispatcher.flights
+        self._settings, self._in_flight = settings, dispatcher.in_flight
         self._ended: Counter[tuple[str, ...]] = Counter(
             {(chain, state.value, code): 0 for chain in settings.all_chains for state, code in _EXPECTED}
         )
@@ -54,6 +56,6 @@ class OperationMetrics:
         self._ended[operation.chain, operation.state.value, code] += 1
 
     def _gauge(self, name: str, meaning: str, holds: Callable[[Operation], bool]) -> Reading:
-        counts = Counter(each.operation.chain for each in self._flights.values() if holds(each.operation))
+        counts = Counter(each.operation.chain for each in self._in_flight.values() if holds(each.operation))
         by_chain: dict[tuple[str, ...], int] = {(name,): counts[name] for name in self._settings.all_chains}
         return Reading(f"swapgate_operations_{name}", meaning, ("chain",), by_chain)

@@ -15,8 +15,9 @@ from swapgate.v1 import wallet_pb2
 from swapgate_devnet.hedera import BUSY, DOWN, Fault
 from swapgate_devnet.hedera.mirror import MirrorNodeStandIn
 from swapgate_devnet.web import Reply
+from swapgate_router.api import allowances
 from swapgate_router.api.swaps import execute_swap
-from swapgate_router.hedera import api, delivery
+from swapgate_router.hedera import sender
 from swapgate_router.router import open_router
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.stack import wait_for
@@ -56,12 +57,12 @@ def swap(router, desk, *trade, **fields):
 
 def approve(router, amount, token=USDC, **fields):
     request = wallet_pb2.ApproveTokenRequest(chain=CHAIN, token=token, amount=amount, wallet="dev", **fields)
-    return write(api.approve_token, router, request)
+    return write(allowances.approve_token, router, request)
 
 
 async def allowance(router, token=USDC, **fields):
     request = wallet_pb2.CheckAllowanceRequest(chain=CHAIN, token=token, owner="dev", **fields)
-    return int((await api.check_allowance(router, request)).allowance)
+    return int((await allowances.check_allowance(router, request)).allowance)
 
 
 def answer(path, reply, *mirrors):
@@ -80,19 +81,19 @@ def shift_head(seconds, *mirrors):
 async def expire_once(router, condition):
     """Saves waiting out the transaction's life."""
     await asyncio.to_thread(wait_for, condition)
-    (flight,) = router.dispatcher.flights.values()
-    flight.operation.pending_step.hedera.expires_ns = time.time_ns()
+    (running,) = router.dispatcher.in_flight.values()
+    running.operation.pending_step.hedera.expires_ns = time.time_ns()
 
 
 @pytest.mark.parametrize("late", [False, True], ids=["no node says so", "the receipt is gone"])
 async def test_a_swap_that_the_mirror_misses_is_not_made_again(desk, router, monkeypatch, late):
-    monkeypatch.setattr(delivery, "_LOST_RECORD_NS", NANOS // 2)
+    monkeypatch.setattr(sender, "_LOST_RECORD_NS", NANOS // 2)
     shift_head(0, *desk.mirrors)
     for mirror in desk.mirrors:
         mirror.fail(404, path="/transactions/")
     consensus = desk.hedera.consensus
     if late:
-        monkeypatch.setattr(delivery, "_RECEIPT_LIFE_NS", 0)
+        monkeypatch.setattr(sender, "_RECEIPT_LIFE_NS", 0)
         consensus.receipt_seconds = 0
     else:
         faults = dict(zip(consensus.addresses, (DOWN, BUSY, Fault(status="UNKNOWN")), strict=True))
@@ -117,10 +118,10 @@ async def test_a_cancelled_swap_goes_to_no_further_node(desk, router):
     desk.hedera.consensus.inject(lambda _: cancelled.wait(60) and BUSY, CALL)
     swapping = asyncio.create_task(swap(router, desk))
     await asyncio.to_thread(wait_for, desk.sent)
-    (flight,) = router.dispatcher.flights.values()
-    flight.operation.cancel_requested = True
+    (running,) = router.dispatcher.in_flight.values()
+    running.operation.cancel_requested = True
     cancelled.set()
-    await expire_once(router, lambda: "BUSY" in flight.operation.last_fault)
+    await expire_once(router, lambda: "BUSY" in running.operation.last_fault)
     with pytest.raises(SwapgateError, match="OPERATION_CANCELLED"):
         await swapping
     assert (len(desk.sent()), desk.kinds) == (1, [])
@@ -155,7 +156,7 @@ async def test_a_lagging_second_mirror_lends_no_old_allowance(desk, router):
     answer("/allowances/", lambda _: Reply(200, {"allowances": [spent]}), second)
     first.fail(429, times=1, path="/allowances/")
     assert await allowance(router) == 0
-    router.hedera[CHAIN].mirror.http.links[1].rest_until = 0
+    router.chains[CHAIN].network.mirror.http.links[1].rest_until = 0
     first.fail(429, times=1, path="/allowances/")
     await swap(router, desk, "5", "USDC", "HBAR")
     assert desk.kinds == [ALLOW, CALL]

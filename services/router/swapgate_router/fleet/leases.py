@@ -15,11 +15,11 @@ import sqlalchemy as sa
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database
-from swapgate_router.execution import journal
-from swapgate_router.execution.journal import IS_OPEN, OPERATIONS, Taken
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.outage import Outage
 from swapgate_router.fleet import claims
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline import journal
+from swapgate_router.pipeline.journal import IS_OPEN, OPERATIONS, RequestIdTaken
+from swapgate_router.pipeline.outage import Outage
 
 LEASES = sa.table("leases", *map(sa.column, ("wallet", "chain_id", "holder", "fence", "expires_at")))
 HANDOVERS = sa.table(
@@ -28,6 +28,8 @@ HANDOVERS = sa.table(
 
 
 class LaneKey(NamedTuple):
+    """A wallet and a chain, as the fleet's tables name a lane."""
+
     wallet: Address
     chain_id: int
 
@@ -41,7 +43,7 @@ class LaneKey(NamedTuple):
 
 
 class LeaseLost(SwapgateError):
-    """The write was not made."""
+    """The lease has ended, so the write was not made."""
 
     def __init__(self) -> None:
         super().__init__(Code.STORAGE_UNAVAILABLE, "Another router has taken this wallet over.")
@@ -49,7 +51,10 @@ class LeaseLost(SwapgateError):
 
 @dataclass(eq=False)
 class Lease:
-    """A journal writer. `on_lost` and `on_left` must stop the drivers of the lane, and of the operation."""
+    """One router's sole right, for a time, to write a lane's operations to the journal.
+
+    A journal writer. `on_lost` and `on_left` must stop the drivers of the lane, and of the operation.
+    """
 
     database: Database
     lane: LaneKey
@@ -85,7 +90,7 @@ class Lease:
         if added is None:
             raise self._lost()
         if not added:
-            raise Taken
+            raise RequestIdTaken
 
     async def save(self, operation: Operation) -> None:
         row = journal.changed_row(operation)

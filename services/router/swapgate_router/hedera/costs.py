@@ -25,8 +25,8 @@ _FEE_CAP_FACTOR = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Tariff:
-    """`gas_price` is in tinybars."""
+class HederaFees:
+    """The prices that fees follow. `gas_price` is in tinybars."""
 
     gas_price: int
     usd_per_hbar: Fraction

@@ -1,62 +1,50 @@
-"""Plans for Hedera: a swap on SaucerSwap V2, and an allowance that a caller asks for by name."""
+"""What the Hedera executor asks of a venue once its plan is under way."""
 
-import time
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 
-from swapgate.core.addresses import Address
-from swapgate.core.amounts import format_amount
-from swapgate.core.hedera import entity_at
+from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.protocols import saucerswap
-from swapgate.protocols.abi import Call
-from swapgate_router.execution.plan import DEFAULT_SECONDS, ApprovalTerms, Plan
-from swapgate_router.hedera.paths import in_calldata
-from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.route import Quote
-from swapgate_router.venues.pools import PoolVenue, SwapOrder
-
-HEDERA = "hedera"
-
-
-class SaucerSwapVenue(PoolVenue):
-    def __init__(self, quoter: Quoter, chains: Mapping[str, HederaChain]) -> None:
-        super().__init__(quoter)
-        self._chains = chains
-
-    async def plan(self, order: SwapOrder) -> tuple[Quote, Plan]:
-        quote, plan = await super().plan(order)
-        return quote, replace(plan, executor=HEDERA)
-
-    def _call(self, order: SwapOrder, quote: Quote, limit: int, deadline: int) -> Call:
-        trade, (leg,) = order.trade, quote.legs
-        chain = self._chains[trade.chain.name]
-        swap = saucerswap.Swap(
-            path=in_calldata(chain, leg.hops),
-            exact_in=trade.exact_in,
-            amount=trade.amount,
-            limit=limit,
-            recipient=order.recipient,
-            deadline=deadline,
-            hbar_in=trade.token_in.is_native,
-            hbar_out=trade.token_out.is_native,
-        )
-        return saucerswap.swap_call(chain.router, swap)
+from swapgate.nodes.mirror_records import ContractResult
+from swapgate.protocols.reverts import describe_revert
+from swapgate_router.hedera.account_state import AccountState
+from swapgate_router.hedera.network import HederaLane
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.pipeline.guards import check_amounts
+from swapgate_router.signer_client import OperatorApproval
 
 
-def approval_plan(chain: HederaChain, terms: ApprovalTerms) -> Plan:
-    """The terms name the spender by its id's own address, never by an alias."""
-    token, spender = terms.token, spender_label(chain, terms.spender) or entity_at(terms.spender)
-    approve = f"Let {spender} spend {format_amount(terms.amount, token)}"
-    return Plan(
-        terms=terms,
-        identity=f"approve {token.address} {terms.spender} {terms.amount}",
-        summary=approve if terms.amount else f"Revoke the {token.symbol} allowance of {spender}",
-        seconds=DEFAULT_SECONDS,
-        deadline=int(time.time()) + DEFAULT_SECONDS,
-        executor=HEDERA,
-    )
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    """A run on the mirror node: the `amounts` paid and received, and whether it was the `whole` call."""
+
+    error: SwapgateError | None = None
+    amounts: tuple[int, int] | None = None
+    whole: bool = False
+
+    def check(self, plan: Plan, tolerance_bps: int) -> bool:
+        """Raise what went wrong. Return whether the simulation check has passed."""
+        if self.error:
+            raise self.error
+        if self.amounts and isinstance(plan.terms, SwapTerms):
+            check_amounts(plan.terms, *self.amounts, tolerance_bps)
+        return self.whole
 
 
-def spender_label(chain: HederaChain, spender: Address) -> str:
-    return "SaucerSwap V2 router" if spender == chain.router else ""
+class HederaVenue:
+    """The hooks of a venue on Hedera. The defaults suit a plan that calls no contract."""
+
+    async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
+        """The same plan for the present moment, within what the operator approved."""
+        return operation.plan.restarted()
+
+    async def simulate(self, lane: HederaLane, plan: Plan, state: AccountState) -> Simulation:
+        """A failure is returned, not raised: an earlier check may have the better explanation."""
+        return Simulation(state.association.fault)
+
+    def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
+        """The amounts that the plan's call really moved."""
+        return ()
+
+    def describe_failure(self, revert_data: bytes) -> str:
+        return describe_revert(revert_data).text

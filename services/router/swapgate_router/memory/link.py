@@ -31,8 +31,8 @@ _LONGEST_PAUSE_SECONDS = 60
 _NO_ANSWER = Answer()
 
 
-class Link:
-    """`on_change` is called when earlier answers no longer hold."""
+class WorkerLink:
+    """The connection to the memory process. `on_change` is called when earlier answers no longer hold."""
 
     def __init__(self, folder: Path, settings: LearningSettings, on_change: Callable[[], None]) -> None:
         self._arguments = str(folder), settings.model_dump_json()

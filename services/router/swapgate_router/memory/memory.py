@@ -11,15 +11,15 @@ from typing import TypeVar
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.core.learning_settings import LearningSettings
-from swapgate_router.execution.operation import Operation
-from swapgate_router.execution.plan import Advice, Insight
 from swapgate_router.memory.augment import advise, covers, insights
-from swapgate_router.memory.link import Link
-from swapgate_router.memory.model import Cell, Market, Recall, band_of, size_of
+from swapgate_router.memory.link import WorkerLink
+from swapgate_router.memory.model import Cell, MarketKey, Recall, band_of, size_of
 from swapgate_router.memory.reflect import episode_of
 from swapgate_router.memory.worker import Answer, Question
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Advice, Insight
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
-from swapgate_router.routing.route import Quote, Routing, Trade
+from swapgate_router.routing.route import AnyChain, Quote, RouteType, Trade
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -33,26 +33,32 @@ _NOTHING = Recall()
 
 @dataclass(frozen=True, slots=True)
 class Hints:
+    """What memory adds to a quote."""
+
     episodes: int = 0
     insights: tuple[Insight, ...] = ()
     slippage_bps: int | None = None
 
 
-class Memory:
+class TradeMemory:
+    """What the router has learnt from its swaps, with recent answers kept at hand."""
+
     def __init__(self, folder: Path, settings: LearningSettings) -> None:
         self.settings = settings
         self._recalls: dict[Cell, tuple[float, Recall]] = {}
         self._fetching: set[Cell] = set()
         self._wallets: dict[Hashable, tuple[float, Address | None]] = {}
         self._lookups: dict[Hashable, asyncio.Task[None]] = {}
-        self._link = Link(folder, settings, self._recalls.clear)
+        self._link = WorkerLink(folder, settings, self._recalls.clear)
 
     async def close(self) -> None:
         for lookup in self._lookups.values():
             lookup.cancel()
         await self._link.close()
 
-    def hints(self, quote: Quote, asker: Hashable, find_wallet: Callable[[], Awaitable[Address]]) -> Hints:
+    def hints(
+        self, quote: Quote[AnyChain], asker: Hashable, find_wallet: Callable[[], Awaitable[Address]]
+    ) -> Hints:
         """What is at hand. The rest is fetched for the next quote, so a quote never waits.
 
         `asker` stands for all that `find_wallet` depends on.
@@ -63,7 +69,7 @@ class Memory:
         if until < time.monotonic() and asker not in self._lookups and len(self._lookups) < _MOST_LOOKUPS:
             self._lookups[asker] = asyncio.create_task(self._look_up(asker, find_wallet, quote.trade))
         recall = self._at_hand(_cell(wallet, quote.trade)) if wallet else _NOTHING
-        is_own = quote.routing is Routing.CLASSIC and not quote.offer
+        is_own = quote.routing is RouteType.CLASSIC and not quote.offer
         bps = advise(
             recall, DEFAULT_SLIPPAGE_BPS, is_own and covers(recall, _size(quote.trade)), self.settings
         ).slippage_bps
@@ -71,7 +77,7 @@ class Memory:
             recall.episodes, insights(recall, self.settings), bps if bps < DEFAULT_SLIPPAGE_BPS else None
         )
 
-    async def consult(self, wallet: Address, trade: Trade, is_default: bool) -> Advice:
+    async def consult(self, wallet: Address, trade: Trade[AnyChain], is_default: bool) -> Advice:
         """`is_default` says that the caller chose no slippage, neither by a number nor by a quote."""
         recall = _NOTHING
         if not trade.is_wrap:
@@ -86,7 +92,9 @@ class Memory:
     async def has_stored(self, operation: Operation) -> bool:
         return not operation.is_open and (await self._link.ask(Question(has=operation.id))).stored
 
-    async def _look_up(self, asker: Hashable, find: Callable[[], Awaitable[Address]], trade: Trade) -> None:
+    async def _look_up(
+        self, asker: Hashable, find: Callable[[], Awaitable[Address]], trade: Trade[AnyChain]
+    ) -> None:
         wallet = None
         try:
             wallet = await find()
@@ -123,10 +131,10 @@ def _keep(kept: dict[K, tuple[float, V]], key: K, value: V) -> None:
         del kept[next(iter(kept))]
 
 
-def _size(trade: Trade) -> float:
+def _size(trade: Trade[AnyChain]) -> float:
     return size_of(trade.amount, (trade.token_in if trade.exact_in else trade.token_out).decimals)
 
 
-def _cell(wallet: Address, trade: Trade) -> Cell:
+def _cell(wallet: Address, trade: Trade[AnyChain]) -> Cell:
     tokens = trade.token_in.address, trade.token_out.address
-    return Cell(Market(wallet, trade.chain.chain_id, *tokens, trade.exact_in), band_of(_size(trade)))
+    return Cell(MarketKey(wallet, trade.chain.chain_id, *tokens, trade.exact_in), band_of(_size(trade)))

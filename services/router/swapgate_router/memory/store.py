@@ -24,8 +24,8 @@ _HALF_LIVES_KEPT = 8
 _CELLS_KEPT = 128
 
 
-class Store:
-    """`tend` is slow, and meant for a second thread. Until its first run there is no `archive`."""
+class MemoryStore:
+    """Both stores. `tend` is slow, and for a second thread. Until its first run there is no `archive`."""
 
     def __init__(self, folder: Path, settings: LearningSettings) -> None:
         self._folder, self._settings = folder, settings

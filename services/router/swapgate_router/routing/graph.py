@@ -9,16 +9,17 @@ from collections.abc import Collection, Iterator
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
 from swapgate_router.routing import gas
-from swapgate_router.routing.curves import Curve
-from swapgate_router.routing.market import Market
-from swapgate_router.routing.plan import Request
+from swapgate_router.routing.curves import PoolCurve
+from swapgate_router.routing.market import PoolMarket
+from swapgate_router.routing.messages import RouteQuery
 
 HEAD, TAIL = 0, 1
 
 
 class Edge:
-    """`near` and `far` are its nodes in the search's direction, `source` and `target` in the tokens'.
+    """A pool, as the search may use it.
 
+    `near` and `far` are its nodes in the search's direction, `source` and `target` in the tokens'.
     `entry` and `exit` name the protocol and currency at each end: where one edge's exit is the next
     one's entry, a single command makes both swaps. `bound` is the best rate from `near` to TAIL by it.
     """
@@ -42,7 +43,7 @@ class Edge:
         "version",
     )
 
-    def __init__(self, curve: Curve, near: int, far: int, exact_in: bool) -> None:
+    def __init__(self, curve: PoolCurve, near: int, far: int, exact_in: bool) -> None:
         pool, zero_for_one = curve.swap
         self.curve, self.near, self.far = curve, near, far
         self.pool_id = pool.id
@@ -58,12 +59,13 @@ class Edge:
 
 
 class Graph:
-    """`finishing[node]` are a node's edges to TAIL and `onward[node]` its others, each best first.
+    """The edges that one kind of trade may use.
 
+    `finishing[node]` are a node's edges to TAIL and `onward[node]` its others, each best first.
     `values[node]` is a base unit's worth in TAIL's, and `wei` a wei's; 0 where no pool tells.
     """
 
-    def __init__(self, market: Market, request: Request) -> None:
+    def __init__(self, market: PoolMarket, request: RouteQuery) -> None:
         self.market = market
         self.exact_in = request.exact_in
         self.ends = (request.token_in, request.token_out)[:: 1 if request.exact_in else -1]
@@ -140,7 +142,7 @@ class Graph:
             edge = Edge(curve, near, TAIL, self.exact_in)
             if self._exits[near] not in (None, edge.entry) and self._scale < 1:
                 state = self.market.states[edge.pool_id]
-                edge = Edge(Curve(state, curve.swap.zero_for_one, self._scale), near, TAIL, self.exact_in)
+                edge = Edge(PoolCurve(state, curve.swap.zero_for_one, self._scale), near, TAIL, self.exact_in)
             if near == HEAD:
                 edge.head_gas = self._end_gas(edge, HEAD)
                 edge.gas += edge.head_gas

@@ -1,20 +1,18 @@
 """Quotes from mirrored state. A warm one costs no node request, unless a pool with a hook is in its way."""
 
 import asyncio
-import secrets
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from fractions import Fraction
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import structlog
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
 from swapgate.core.tokens import Token
@@ -23,23 +21,31 @@ from swapgate.protocols import v4_quoter
 from swapgate.runtime.channels import router_endpoint
 from swapgate_router.routing import gas
 from swapgate_router.routing.discovery_link import DiscoveryLink, Resolved
-from swapgate_router.routing.mirror import Mirror, outcome
-from swapgate_router.routing.plan import Found, HookAnswers, HookQuestion, Plan, Request
+from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
+from swapgate_router.routing.mirror import PoolMirror, outcome
 from swapgate_router.routing.refusals import no_route
-from swapgate_router.routing.route import Hop, Leg, Quote, Routing, Trade
+from swapgate_router.routing.route import (
+    QUOTE_SECONDS,
+    AnyChain,
+    ChainT,
+    Quote,
+    RouteHop,
+    RouteLeg,
+    RouteType,
+    Trade,
+)
 from swapgate_router.routing.searcher import Searcher
 from swapgate_router.routing.worker import Job
 
 log = structlog.get_logger()
 
-QUOTE_SECONDS = 30
 MAX_QUOTES = 16_384
 
 _MAX_ROUNDS = 16
 _RESYNC_SECONDS = 15
 
 
-class _Head(NamedTuple):
+class _Seen(NamedTuple):
     """The mirror as the search saw it."""
 
     block_number: int
@@ -47,49 +53,51 @@ class _Head(NamedTuple):
 
 
 class Quoter:
+    """Resolves tokens, quotes by Uniswap's pools, and keeps every source's quotes for their ids."""
+
     def __init__(self, settings: Settings) -> None:
         self.searcher = Searcher()
-        self._discovery = DiscoveryLink(
+        self.discovery = DiscoveryLink(
             router_endpoint(settings, "discovery"), "learning" in settings.profiles
         )
-        self._quotes: OrderedDict[str, Quote] = OrderedDict()
+        self._quotes: OrderedDict[str, Quote[Any]] = OrderedDict()
         self._nodes: dict[str, EvmNode] = {}
 
     async def close(self) -> None:
         self.searcher.close()
-        await self._discovery.close()
+        await self.discovery.close()
         for node in self._nodes.values():
             await node.close()
 
-    async def resolve(self, chain: Chain | HederaChain, query: str) -> Token:
+    async def resolve(self, chain: AnyChain, query: str) -> Token:
         """The token to act on, which a part of a symbol or name never gives."""
-        return (await self._discovery.resolve(chain, query, substrings=False))[0]
+        return (await self.discovery.resolve(chain, query, substrings=False))[0]
 
-    async def look_up(self, chain: Chain | HederaChain, query: str) -> Resolved:
+    async def look_up(self, chain: AnyChain, query: str) -> Resolved:
         """The token to show. Where there is a substring match, the reply must carry its warning."""
-        return await self._discovery.resolve(chain, query, substrings=True)
+        return await self.discovery.resolve(chain, query, substrings=True)
 
     def require_block(self, chain: Chain, number: int) -> None:
         """The wallet's own swap is in this block, so the next quotes wait until the mirror has it."""
-        self._discovery.require_block(chain, number)
+        self.discovery.require_block(chain, number)
 
     async def quote(self, trade: Trade, *, urgent: bool = False) -> Quote:
         """An `urgent` quote goes before all that are waiting for the search process."""
-        mirror = await self._discovery.mirror(trade.chain)
+        mirror = await self.discovery.mirror(trade.chain)
         try:
             return self.keep(await self._quote(mirror, trade, urgent))
         except SwapgateError:
             if not (mirror.failure and mirror.block_number):
                 raise
         # A stream that worked has just ended, and discovery may be back already.
-        return self.keep(await self._quote(await self._discovery.mirror(trade.chain), trade, urgent))
+        return self.keep(await self._quote(await self.discovery.mirror(trade.chain), trade, urgent))
 
     async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
         """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery."""
         last: object = None
         give_up_at = 0.0
         while True:
-            mirror = await self._discovery.mirror(trade.chain)
+            mirror = await self.discovery.mirror(trade.chain)
             try:
                 with mirror.watching(*_pair(trade), pin=True):
                     while True:
@@ -104,13 +112,13 @@ class Quoter:
                             if revision != mirror.revision:
                                 break
                             await mirror.next_report(1)
-                            await self._discovery.make_current(mirror)
+                            await self.discovery.make_current(mirror)
             except SwapgateError:
                 if not mirror.failure or time.monotonic() > give_up_at:
                     raise
             await asyncio.sleep(0.1)
 
-    def keep(self, quote: Quote) -> Quote:
+    def keep(self, quote: Quote[ChainT]) -> Quote[ChainT]:
         """Let `recall` find the quote."""
         quotes = self._quotes
         quotes[quote.id] = quote
@@ -118,9 +126,9 @@ class Quoter:
             quotes.popitem(last=False)
         return quote
 
-    def vpin(self, quote: Quote) -> float | None:
+    def vpin(self, quote: Quote[AnyChain]) -> float | None:
         """Of each leg's most one-sided pool, weighted by the legs' shares. None if no pool has one yet."""
-        flows, now = self._discovery.flows(quote.trade.chain), time.monotonic()
+        flows, now = self.discovery.flows(quote.trade.chain), time.monotonic()
         total = shares = 0.0
         for leg in quote.legs:
             known = (flows[hop.pool.id].vpin(now) for hop in leg.hops if hop.pool.id in flows)
@@ -128,7 +136,7 @@ class Quoter:
                 total, shares = total + max(values) * leg.amount_in, shares + leg.amount_in
         return total / shares if shares else None
 
-    def recall(self, quote_id: str) -> Quote:
+    def recall(self, quote_id: str) -> Quote[Any]:
         quote = self._quotes.get(quote_id.strip().lower())
         if quote is None or quote.expires_at <= time.time():
             message = (
@@ -143,19 +151,19 @@ class Quoter:
         if token.address in stables or not stables:
             return Fraction(1) if stables else None
         try:
-            mirror = await self._discovery.mirror(chain)
+            mirror = await self.discovery.mirror(chain)
             with mirror.watching(token.address, stables[0]) as loaded:
                 await outcome(loaded)
-                await self._discovery.make_current(mirror)
+                await self.discovery.make_current(mirror)
                 price, _ = await self.searcher.ask(partial(_job, mirror, token.address), urgent=True)
         except SwapgateError:
             return None
         return None if price is None else Fraction(price * 10**token.decimals)
 
-    async def _quote(self, mirror: Mirror, trade: Trade, urgent: bool) -> Quote:
+    async def _quote(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> Quote:
         with mirror.watching(*_pair(trade)) as loaded:
             skipped_hooks = (await outcome(loaded)).skipped_hooks
-            await self._discovery.make_current(mirror)
+            await self.discovery.make_current(mirror)
             if trade.is_wrap:
                 price, head = await self.searcher.ask(partial(_job, mirror, NATIVE), urgent)
                 return _wrap_quote(trade, mirror, price, head)
@@ -164,8 +172,8 @@ class Quoter:
                 raise no_route(trade, found, mirror, skipped_hooks)
             return _swap_quote(trade, mirror, found, found.plan, head)
 
-    async def _search(self, mirror: Mirror, trade: Trade, urgent: bool) -> tuple[Found, _Head]:
-        """Search until the result rests on nothing unknown: neither ticks nor hooks."""
+    async def _search(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> tuple[SearchResult, _Seen]:
+        """Search again, with wider windows of ticks and the hooks' answers, until nothing is unknown."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: list[int] = []
         for _ in range(_MAX_ROUNDS):
@@ -184,7 +192,7 @@ class Quoter:
                 raise SwapgateError(Code.ROUTING_ERROR, message)
         return found, head._replace(block_number=min(asked_at)) if asked_at else head
 
-    async def _ask_hooks(self, trade: Trade, found: Found, block: int) -> HookAnswers:
+    async def _ask_hooks(self, trade: Trade, found: SearchResult, block: int) -> HookAnswers:
         chain, quoter = trade.chain, trade.chain.contracts.v4_quoter
         node = self._nodes.get(chain.name) or self._nodes.setdefault(chain.name, EvmNode(chain))
         reads = [v4_quoter.quote(quoter, *swap, trade.exact_in, amount) for swap, amount in found.ask]
@@ -205,8 +213,8 @@ def _pair(trade: Trade) -> tuple[Address, Address]:
     return NATIVE, next((base for base in bases if base.stable), bases[-1]).address
 
 
-def _request(trade: Trade, mirror: Mirror, answers: HookAnswers) -> Request:
-    return Request(
+def _request(trade: Trade, mirror: PoolMirror, answers: HookAnswers) -> RouteQuery:
+    return RouteQuery(
         token_in=trade.token_in.address,
         token_out=trade.token_out.address,
         amount=trade.amount,
@@ -219,22 +227,27 @@ def _request(trade: Trade, mirror: Mirror, answers: HookAnswers) -> Request:
     )
 
 
-def _job(mirror: Mirror, question: Request | Address, process: object) -> tuple[Job, _Head]:
+def _job(mirror: PoolMirror, question: RouteQuery | Address, process: object) -> tuple[Job, _Seen]:
     # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
     mirror.require_fresh()
-    return Job(mirror.chain.name, mirror.changes_for(process), question), _Head(
+    return Job(mirror.chain.name, mirror.changes_for(process), question), _Seen(
         mirror.block_number, mirror.revision
     )
 
 
-def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _Head) -> Quote:
+def _swap_quote(
+    trade: Trade, mirror: PoolMirror, found: SearchResult, plan: PricedRoute, head: _Seen
+) -> Quote:
     ends = {trade.token_in.address: trade.token_in, trade.token_out.address: trade.token_out}
 
     def token(address: Address) -> Token:
         return ends.get(address) or mirror.tokens[address]
 
     legs = tuple(
-        Leg(tuple(Hop(swap.pool, token(swap.token_in), token(swap.token_out)) for swap in swaps), *amounts)
+        RouteLeg(
+            tuple(RouteHop(swap.pool, token(swap.token_in), token(swap.token_out)) for swap in swaps),
+            *amounts,
+        )
         for swaps, *amounts in plan.paths
     )
     wrapped = trade.chain.wrapped_native.address
@@ -243,11 +256,9 @@ def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _H
         for each in (*ends.values(), trade.chain.native)
         if (price := found.usd_prices.get(wrapped if each.is_native else each.address))
     }
-    now = time.time()
     return Quote(
-        id=secrets.token_hex(16),
         trade=trade,
-        routing=Routing.CLASSIC,
+        routing=RouteType.CLASSIC,
         legs=legs,
         amount_in=plan.amount_in,
         amount_out=plan.amount_out,
@@ -258,21 +269,17 @@ def _swap_quote(trade: Trade, mirror: Mirror, found: Found, plan: Plan, head: _H
         gas_cost=plan.gas_cost,
         usd_prices=usd_prices,
         block_number=head.block_number,
-        created_at=now,
-        expires_at=now + QUOTE_SECONDS,
         steps=plan.steps,
     )
 
 
-def _wrap_quote(trade: Trade, mirror: Mirror, usd_per_wei: float | None, head: _Head) -> Quote:
+def _wrap_quote(trade: Trade, mirror: PoolMirror, usd_per_wei: float | None, head: _Seen) -> Quote:
     wraps = trade.token_in.is_native
     used = gas.DEPOSIT if wraps else gas.WITHDRAW
     tokens = (trade.token_in.address, trade.token_out.address)
-    now = time.time()
     return Quote(
-        id=secrets.token_hex(16),
         trade=trade,
-        routing=Routing.WRAP if wraps else Routing.UNWRAP,
+        routing=RouteType.WRAP if wraps else RouteType.UNWRAP,
         legs=(),
         amount_in=trade.amount,
         amount_out=trade.amount,
@@ -283,6 +290,4 @@ def _wrap_quote(trade: Trade, mirror: Mirror, usd_per_wei: float | None, head: _
         gas_cost=used * mirror.gas_price + gas.PAYMENT_BYTES * mirror.data_fee_per_byte,
         usd_prices=dict.fromkeys(tokens, Fraction(usd_per_wei * 10**18)) if usd_per_wei else {},
         block_number=head.block_number,
-        created_at=now,
-        expires_at=now + QUOTE_SECONDS,
     )

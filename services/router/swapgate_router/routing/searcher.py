@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import structlog
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_router.routing.worker import LENGTH, Fault, Job, frame
+from swapgate_router.routing.worker import LENGTH, Job, SearchFault, frame
 
 log = structlog.get_logger()
 
@@ -81,7 +81,7 @@ class _Process(asyncio.Protocol):
 
 
 class Searcher:
-    """A process of its own keeps searches from holding up the event loop, and so the journal."""
+    """Runs searches in a process of their own, so as not to hold up the event loop and the journal."""
 
     def __init__(self) -> None:
         self._process = _Process()
@@ -113,7 +113,7 @@ class Searcher:
                     answer = await self._process.send(job)
                 except ConnectionError:
                     continue
-                if isinstance(answer, Fault):
+                if isinstance(answer, SearchFault):
                     raise RuntimeError(f"the search failed:\n{answer.trace}")
                 return answer, context
         finally:

@@ -1,0 +1,70 @@
+"""A Hedera network, for the API."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import ClassVar
+
+from swapgate.core.addresses import Address
+from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.tokens import Token
+from swapgate_router.chains.adapter import ChainAdapter, Feature
+from swapgate_router.hedera import accounts
+from swapgate_router.hedera.account_state import read_account, read_balances
+from swapgate_router.hedera.network import HederaClient
+from swapgate_router.model.operation import Operation
+from swapgate_router.pipeline.balance import spendable
+from swapgate_router.routing.route import Quote, Trade
+from swapgate_router.signer_client import Party, SignerClient
+from swapgate_router.venues.allowances.hedera import NO_PERMIT2
+from swapgate_router.venues.saucerswap.paths import read_usd_price
+from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
+from swapgate_router.venues.swaps import SwapSpec
+
+
+@dataclass(frozen=True)
+class HederaAdapter(ChainAdapter[HederaChain]):
+    """A Hedera network, where swaps go by SaucerSwap. Its quotes join the others, so an id finds either."""
+
+    lacks: ClassVar[Mapping[Feature, str]] = {
+        Feature.UNSIGNED_SWAPS: "BuildSwap gives EVM transactions. On Hedera Swapgate sends native ones, "
+        "which expire within minutes, so it builds none for other wallets. Use GetQuote or ExecuteSwap.",
+        Feature.PERMITS: NO_PERMIT2,
+        Feature.POSITIONS: "On Hedera Swapgate only swaps: it does not collect the fees of SaucerSwap's "
+        "positions.",
+        Feature.ORDERS: "UniswapX does not run on Hedera. Make an ordinary swap.",
+    }
+    quotes_substrings = True  # as the Hedera Agent Kit's tools have it
+
+    network: HederaClient
+    venue: SaucerSwapVenue
+
+    async def wallet(self, signer: SignerClient, text: str) -> Party:
+        return await accounts.wallet(signer, self.chain, text)
+
+    async def owner(self, signer: SignerClient, text: str) -> Party:
+        return await accounts.owner(signer, self.network, text, "wallet")
+
+    async def parties(self, signer: SignerClient, wallet: str, recipient: str) -> tuple[Address, Address]:
+        payer = await self.wallet(signer, wallet)
+        payee = await accounts.recipient(self.network, recipient) if recipient.strip() else payer
+        return payer.address, (payer if payee.id == payer.id else payee).address
+
+    async def balances(self, owner: Party, tokens: Sequence[Token]) -> list[int]:
+        return await read_balances(self.network, owner.id, tokens)
+
+    async def spendable(self, owner: Party, token: Token) -> int:
+        state = await read_account(self.network, owner, token)
+        return spendable(token, state.balances(token, self.network.operations(owner.address, state.read_at)))
+
+    async def quote(self, signer: SignerClient, wallet: str, trade: Trade[HederaChain]) -> Quote[HederaChain]:
+        return self.quoter.keep(await self.venue.quoters[self.chain.name].quote(trade, urgent=False))
+
+    def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
+        return (self.quoter.keep(quote) async for quote in self.venue.quoters[self.chain.name].watch(trade))
+
+    async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
+        return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
+
+    async def _usd_price(self, token: Token) -> Fraction | None:
+        return await read_usd_price(self.quoter.discovery, self.chain, token)

@@ -1,0 +1,55 @@
+"""Reads a range of blocks' logs within whatever limits a node sets, and finds the blocks of a moment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from swapgate.core.addresses import Address
+from swapgate.nodes.evm import EvmNode, Header
+from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.log_ranges import LogRanges
+from swapgate.protocols.abi import Log
+
+WIDEST_SPAN = 10_000
+
+_MAX_FAILURES = 5
+_NEAR_BLOCKS = 10
+
+
+class LogSearch:
+    """A search for logs. Without eth_getLogs it reads each block's receipts, and so gives other logs too."""
+
+    def __init__(self, node: EvmNode, address: Address | Sequence[Address], topics: Sequence[Any]) -> None:
+        self._node = node
+        self._filter = {"address": address, "topics": topics}
+        self._ranges = LogRanges(node)
+        self._failures = 0
+
+    async def stretch(self, first: int, last: int) -> tuple[list[Log], int]:
+        """The logs from `first` to as near `last` as one request reaches, and the block after those."""
+        while self._failures < _MAX_FAILURES:
+            # After a failure that no cap explains, the first block alone tells whether the node has logs.
+            span = 1 if self._failures else min(self._ranges.span, WIDEST_SPAN)
+            end = min(last, first + span - 1)
+            try:
+                logs = await self._ranges.ask(self._filter, first, end)
+            except NodeError:
+                self._failures += 1
+                continue
+            if logs is not None:
+                self._failures = 0
+                return logs, end + 1
+        try:
+            return await self._node.block_logs(first), first + 1
+        except NodeError:
+            self._failures = 0
+            raise
+
+
+async def blocks_around(node: EvmNode, moment: int, low: int, head: Header) -> tuple[int, int]:
+    """Two blocks close together: none before the first, and all after the second, are later than `moment`."""
+    high = head.number
+    while head.timestamp > moment and high - low > _NEAR_BLOCKS:
+        middle = (low + high) // 2
+        is_late = (await node.header(middle)).timestamp > moment
+        low, high = (low, middle) if is_late else (middle, high)
+    return (low, high) if head.timestamp > moment else (high, high)

@@ -1,0 +1,276 @@
+"""An operation and its states. Field names and enum values here are the journal's format."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate.protocols.abi import Call
+from swapgate.protocols.permit2 import Permit
+from swapgate.protocols.transactions import Transaction
+from swapgate_router.model.extensible import AnySubclass, Extensible
+from swapgate_router.model.plan import Plan
+from swapgate_router.routing.route import AnyChain
+
+
+class State(StrEnum):
+    """Where an operation stands."""
+
+    CHECKING = "CHECKING"  # never journalled
+    AWAITING_APPROVAL = "AWAITING_APPROVAL"
+    SUBMITTED = "SUBMITTED"
+    SUCCESS = "SUCCESS"
+    PARTIAL = "PARTIAL"
+    REVERTED = "REVERTED"
+    EXPIRED = "EXPIRED"
+    CANCELLED = "CANCELLED"
+    REFUSED = "REFUSED"
+
+
+_STOPS = {State.EXPIRED, State.CANCELLED, State.REFUSED, State.PARTIAL}
+TRANSITIONS: dict[State, set[State]] = {
+    State.CHECKING: {State.AWAITING_APPROVAL, State.SUBMITTED, State.SUCCESS, State.REFUSED},
+    State.AWAITING_APPROVAL: {State.SUBMITTED, *_STOPS},
+    State.SUBMITTED: {State.AWAITING_APPROVAL, State.SUCCESS, State.REVERTED, *_STOPS},
+}
+"""A state that is no key here is final."""
+
+
+class StepState(StrEnum):
+    """Where a step stands. A DROPPED one never took effect, as far as is known."""
+
+    PENDING = "PENDING"
+    DONE = "DONE"
+    REVERTED = "REVERTED"
+    CANCELLED = "CANCELLED"
+    REPLACED = "REPLACED"
+    DROPPED = "DROPPED"
+
+
+@dataclass(slots=True)
+class TxAttempt:
+    """One transaction at a step's nonce, journalled before it is signed and again before it is sent."""
+
+    number: int
+    tx: Transaction
+    cancels: bool
+    block_number: int
+    created_at: float
+    raw: bytes = b""
+    tx_hash: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Mined:
+    """A step's receipt. `cost` is all that it paid in the native coin, a rollup's own fees included."""
+
+    tx_hash: str
+    block_number: int
+    gas_used: int
+    gas_price: int
+    cost: int
+
+
+@dataclass
+class Step(Extensible):
+    """One thing that an operation has signed: a transaction or, with no `call`, a message such as a permit.
+
+    A transaction may carry a `permit` too. `planned` tells the plan's own steps from the allowance that
+    prepares for them. `chain` is set once the operation has gone on to another.
+    """
+
+    name: str
+    planned: bool
+    call: Call | None = None
+    gas_limit: int = 0
+    permit: Permit | None = None
+    signature: bytes = b""
+    state: StepState = StepState.PENDING
+    attempts: list[TxAttempt] = field(default_factory=list)
+    attempts_made: int = 0
+    mined: Mined | None = None
+    chain: str = ""
+
+    @property
+    def signed(self) -> list[TxAttempt]:
+        return [attempt for attempt in self.attempts if attempt.raw]
+
+    @property
+    def nonce(self) -> int | None:
+        return self.attempts[0].tx.nonce if self.attempts else None
+
+    @property
+    def transaction_id(self) -> str:
+        """On a chain that names transactions otherwise than by their hashes."""
+        return ""
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Once its operation has expired, REPLACED means that the node cannot show what used its nonce."""
+        return self.state is StepState.REPLACED
+
+    def attempt(self, tx: Transaction, cancels: bool, block_number: int) -> None:
+        """A refused attempt leaves the list, but its number is never used again."""
+        self.attempts.append(TxAttempt(self.attempts_made, tx, cancels, block_number, time.time()))
+        self.attempts_made += 1
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The error with which an operation ended."""
+
+    code: str
+    message: str
+    facts: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PermitOffer:
+    """The permit to sign if the plan needs one: enough for the day's budget, for as long as allowed."""
+
+    amount: int
+    seconds: int
+
+
+def new_operation_id() -> str:
+    return "op_" + secrets.token_hex(10)
+
+
+@dataclass
+class Operation(Extensible):
+    """One write, from its checks to its end: a plan, the steps taken for it, and what came of them.
+
+    `moved` is what the receipt showed, such as a swap's input and output. Where an operation has stages,
+    its chain and plan are those of the present one, whose steps begin at `stage_start`.
+    `fingerprint`, `likeness` and `asker` are those of the `Write` that began it.
+    """
+
+    wallet: Address
+    chain: str
+    chain_id: int
+    native: Token
+    plan: Plan
+    request_id: str = ""
+    fingerprint: str = ""
+    agent: str = ""
+    id: str = field(default_factory=new_operation_id)
+    state: State = State.CHECKING
+    created_at: float = field(default_factory=time.time)
+    updated_at: float = field(default_factory=time.time)
+    checks_passed: tuple[str, ...] = ()
+    permit_offer: PermitOffer | None = None
+    approval_id: str = ""
+    cancel_requested: bool = False
+    alerts_sent: list[str] = field(default_factory=list)
+    steps: list[Annotated[Step, AnySubclass()]] = field(default_factory=list)
+    moved: tuple[int, ...] = ()
+    failure: Failure | None = None
+    last_fault: str = ""
+    stage_start: int = 0
+    likeness: str = ""
+    asker: str = ""
+
+    @classmethod
+    def of(cls, chain: AnyChain, wallet: Address, plan: Plan, **fields: Any) -> Self:
+        return cls(wallet, chain.name, chain.chain_id, chain.native, plan, **fields)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in TRANSITIONS
+
+    @property
+    def was_asked_for(self) -> bool:
+        """The router begins some operations by itself."""
+        return bool(self.request_id or self.likeness)
+
+    @property
+    def may_have_traded(self) -> bool:
+        """False only once it is certain to have failed, with the money where it was."""
+        if self.is_open or self.state in (State.SUCCESS, State.PARTIAL):
+            return True
+        return self.state is State.EXPIRED and (step := self.main_step) is not None and step.is_in_doubt
+
+    @property
+    def reference(self) -> str:
+        """The id by which its venue knows it, if any. The journal can find it by that."""
+        return ""
+
+    @property
+    def waiting_since(self) -> float:
+        """From when the time counts after which it is stuck."""
+        return self.plan.deadline - self.plan.seconds
+
+    @property
+    def pending_step(self) -> Step | None:
+        return self.steps[-1] if self.steps and self.steps[-1].state is StepState.PENDING else None
+
+    @property
+    def stage_steps(self) -> list[Step]:
+        return self.steps[self.stage_start :]
+
+    @property
+    def main_step(self) -> Step | None:
+        """The latest of the plan's own steps."""
+        return next((step for step in reversed(self.stage_steps) if step.planned), None)
+
+    @property
+    def last_block(self) -> int:
+        """Of its latest mined step on its present chain, or 0."""
+        return max(
+            (step.mined.block_number for step in self.steps if step.mined and not step.chain), default=0
+        )
+
+    @property
+    def calls_done(self) -> int:
+        return sum(step.planned and step.state is StepState.DONE for step in self.stage_steps)
+
+    @property
+    def gas_cost(self) -> int:
+        return sum(step.mined.cost for step in self.steps if step.mined)
+
+    @property
+    def must_stop(self) -> bool:
+        """Never while a second step is pending: that one withdraws the first, which is how it stops."""
+        is_due = self.cancel_requested or time.time() > self.plan.deadline
+        return is_due and sum(step.state is StepState.PENDING for step in self.steps) < 2
+
+    def move_to(self, state: State, error: SwapgateError | None = None) -> None:
+        """Change state, or raise. No state changes while something that was signed may still take effect."""
+        if state not in TRANSITIONS.get(self.state, ()) or any(
+            s.state is StepState.PENDING for s in self.steps
+        ):
+            raise RuntimeError(f"{self.id} cannot go from {self.state} to {state}")
+        self.state = state
+        self.failure = Failure(error.code.name, error.message, error.facts) if error else None
+
+    def why_stopped(self) -> tuple[State, SwapgateError]:
+        """The end of an operation that was cancelled, or ran out of time."""
+        if self.cancel_requested:
+            return State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "It was cancelled.")
+        message = (
+            f"It was not {'placed' if self.plan.is_gasless else 'mined'} within {self.plan.seconds} s and "
+            "can no longer happen. To try again, use a new request id."
+        )
+        return State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, self.with_last_fault(message))
+
+    def conflict_with(self, newcomer: "Operation") -> str:
+        """Why another operation of the wallet must not begin beside this one, if so."""
+        return ""
+
+    def with_last_fault(self, message: str) -> str:
+        return f"{message} The last fault on its way: {self.last_fault}" if self.last_fault else message
+
+    def error(self, code: Code, message: str, facts: dict[str, str] | None = None) -> SwapgateError:
+        """An error that names this operation."""
+        return SwapgateError(
+            code, f"{message} (operation {self.id})", {**(facts or {}), "operation_id": self.id}
+        )
+
+    def signing_id(self) -> str:
+        """The signer's request id for the latest attempt of the latest step."""
+        attempts = self.steps[-1].attempts
+        return f"{self.id}/{len(self.steps) - 1}/{attempts[-1].number if attempts else 0}"

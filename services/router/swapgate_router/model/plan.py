@@ -1,0 +1,179 @@
+"""A plan: what a venue wants signed and sent, and what should come of it. The journal stores it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from fractions import Fraction
+from typing import Annotated, Any, ClassVar, Self
+
+from swapgate.core.addresses import Address
+from swapgate.core.tokens import Token
+from swapgate.protocols.abi import Call
+from swapgate.protocols.pools import Version
+from swapgate_router.model.extensible import AnySubclass, Extensible
+from swapgate_router.routing.route import RouteLeg, RouteType, Source
+
+DEFAULT_SECONDS = 300
+
+
+class StepName(StrEnum):
+    """The usual names of steps. A venue may use any other, so a stored name is a plain string."""
+
+    RESET = "reset"
+    APPROVAL = "approval"
+    PERMIT = "permit"
+    SWAP = "swap"
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCall:
+    """One call of a plan. `gas` is a rough figure for the checks; the signed limit comes from the node."""
+
+    name: str
+    call: Call
+    gas: int
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """The most that the plan takes of one token. A `spender` pulls it, through Permit2 where that exists.
+
+    `needs_allowance` is False where the plan's own signature is the spender's permit.
+    """
+
+    token: Token
+    amount: int
+    spender: Address | None = None
+    needs_allowance: bool = True
+
+
+class PlanTerms(Extensible):
+    """What a plan is to achieve. A subclass has a `kind` of its own, under which its venue is registered."""
+
+    kind: str = ""
+
+    @classmethod
+    def reads(cls, record: Mapping[str, Any]) -> bool:
+        return record.get("kind") == cls.kind
+
+
+@dataclass(frozen=True)
+class SwapTerms(PlanTerms):
+    """A swap, as it was quoted and bounded.
+
+    `amount_in` and `amount_out` are as quoted; `limit` is what the calldata enforces.
+    V2 rounds the input of an exact output up, so `amount_out` may hold a `surplus` over what was asked.
+    """
+
+    token_in: Token
+    token_out: Token
+    exact_in: bool
+    amount_in: int
+    amount_out: int
+    limit: int
+    slippage_bps: int
+    price_impact: Fraction
+    versions: frozenset[Version]
+    routing: RouteType
+    legs: tuple[RouteLeg, ...]
+    recipient: Address
+    surplus: int = 0
+    source: Source = Source.SWAPGATE
+    source_note: str = ""
+    impact_measured: bool = True
+    kind: str = "swap"
+
+    def worse_by(self, amount: int) -> Fraction:
+        """How much worse than quoted this amount on the loose side is."""
+        return (
+            1 - Fraction(amount, self.amount_out) if self.exact_in else Fraction(amount, self.amount_in) - 1
+        )
+
+    @property
+    def exact(self) -> int:
+        return self.amount_in if self.exact_in else self.amount_out
+
+    @property
+    def max_in(self) -> int:
+        return self.amount_in if self.exact_in else self.limit
+
+    @property
+    def min_out(self) -> int:
+        return self.limit if self.exact_in else self.amount_out - self.surplus
+
+
+@dataclass(frozen=True)
+class ApprovalTerms(PlanTerms):
+    """An allowance that a caller asks for. An amount of 0 revokes."""
+
+    token: Token
+    spender: Address
+    amount: int
+    kind: str = "approval"
+
+
+@dataclass(frozen=True, slots=True)
+class Insight:
+    """One thing that memory has learnt of a market, in words."""
+
+    kind: str
+    summary: str
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """What memory said of a swap: on these `grounds`, `slippage_bps` would do in place of `asked_bps`."""
+
+    episodes: int
+    grounds: tuple[Insight, ...]
+    asked_bps: int
+    slippage_bps: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a venue wants signed and sent: its `calls`, after whatever allowance `spend` needs.
+
+    Two plans with one `identity` are the same write. `deadline` lies `seconds` after the plan was made.
+    `usd_prices` are per display unit. `executor` names the `Executor` that carries the plan out.
+    """
+
+    is_gasless: ClassVar[bool] = False  # someone else sends the transaction, and pays for it
+    is_stage: ClassVar[bool] = False  # one of several plans that its operation goes through
+
+    terms: Annotated[PlanTerms, AnySubclass()]
+    identity: str
+    summary: str
+    seconds: int = DEFAULT_SECONDS
+    deadline: int = field(default_factory=lambda: int(time.time()) + DEFAULT_SECONDS)
+    calls: tuple[PlannedCall, ...] = ()
+    spend: Spend | None = None
+    skip_simulation: bool = False
+    usd_prices: Mapping[Address, Fraction] = field(default_factory=dict)
+    executor: str = "evm"  # also that of a stored record that names none
+    advice: Advice | None = None
+
+    @classmethod
+    def extending(cls, plan: "Plan", **changes: Any) -> Self:
+        """The plan as one of this subclass, with the subclass's executor."""
+        changes.setdefault("executor", cls.executor)
+        return cls(**vars(plan) | changes)
+
+    def restarted(self) -> Self:
+        return replace(self, deadline=int(time.time()) + self.seconds)
+
+    def later_calls(self, chain: str) -> list[PlannedCall]:
+        """What the operation expects to send on the chain after this plan."""
+        return []
+
+    @property
+    def is_tightened(self) -> bool:
+        """Whether the swap took memory's advice."""
+        terms, advice = self.terms, self.advice
+        return isinstance(terms, SwapTerms) and advice is not None and terms.slippage_bps < advice.asked_bps
+
+    def usd(self, token: Token, units: int) -> Fraction | None:
+        price = self.usd_prices.get(token.address)
+        return None if price is None else price * Fraction(units, 10**token.decimals)

@@ -1,0 +1,77 @@
+"""Tells the operator's webhook of operations that are stuck, or that wait for approval."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+import structlog
+from pydantic import SecretStr
+
+from swapgate.core.addresses import checksummed
+from swapgate.core.errors import SwapgateError
+from swapgate.nodes.rest import NoReply, RestClient
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.running import RunningOperation
+
+log = structlog.get_logger()
+
+_LOOK_SECONDS = 0.5
+_TIMEOUT_SECONDS = 10
+_MAX_PAUSE_SECONDS = 60
+
+
+class WebhookRefusal(Exception):
+    """The webhook answered, and did not take the event."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+def is_stuck(operation: Operation, stuck_after: float) -> bool:
+    return operation.state is State.SUBMITTED and time.time() - operation.waiting_since > stuck_after
+
+
+async def send_alerts(url: SecretStr, stuck_after: float, in_flight: Mapping[str, RunningOperation]) -> None:
+    """Run until cancelled. An event is sent until the webhook takes it, or until it no longer holds."""
+    pause = _LOOK_SECONDS
+    async with RestClient(_TIMEOUT_SECONDS, max_bytes=0, follow_redirects=True) as client:
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                for running in list(in_flight.values()):
+                    await _alert(client, url, stuck_after, running)
+                pause = _LOOK_SECONDS
+            except (NoReply, WebhookRefusal, SwapgateError) as error:
+                reason = str(error) if isinstance(error, NoReply) else type(error).__name__
+                log.warning("cannot alert", reason=reason, status=getattr(error, "status", None))
+                pause = min(pause * 2, _MAX_PAUSE_SECONDS)
+
+
+async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running: RunningOperation) -> None:
+    operation = running.operation
+    event, advice = _event(operation, stuck_after)
+    if not event or event in operation.alerts_sent:
+        return
+    body = {
+        "event": event,
+        # Chat tools render `text`, so it holds nothing that a token maker or a caller wrote.
+        "text": f"Swapgate: operation {operation.id} on {operation.chain} {advice}",
+        "operation_id": operation.id,
+        "approval_id": operation.approval_id,
+        "chain": operation.chain,
+        "wallet": checksummed(operation.wallet),
+        "summary": operation.plan.summary,
+    }
+    reply = await client.request("POST", url.get_secret_value(), body=body, read_if=())
+    if reply.status >= 400:
+        raise WebhookRefusal(reply.status)
+    operation.alerts_sent.append(event)
+    await running.try_save()
+
+
+def _event(operation: Operation, stuck_after: float) -> tuple[str, str]:
+    if operation.state is State.AWAITING_APPROVAL:
+        return "approval_waiting", "waits for your approval. See `swapgate approvals`."
+    if is_stuck(operation, stuck_after):
+        return "operation_stuck", f"is unconfirmed after {stuck_after:g} s. See `swapgate ops`."
+    return "", ""

@@ -1,0 +1,44 @@
+"""What the pipeline asks of one way to carry out plans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Generic
+
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
+from swapgate_router.pipeline.checks import Checks, E, L
+from swapgate_router.pipeline.lane import Lane
+from swapgate_router.pipeline.running import RunningOperation
+
+Begin = Callable[[Operation, Lane], Awaitable[Operation]]
+"""Journals and starts an operation of the router's own, which no check holds up."""
+
+
+class Executor(ABC, Generic[L, E]):
+    """One way to carry out plans: its lanes, checks and driver. The journalled plan names it."""
+
+    checks: Checks[L, E]
+
+    @abstractmethod
+    def lane(self, operation: Operation) -> L:
+        """Raises CHAIN_NOT_SUPPORTED where the operation's chain is no longer configured."""
+
+    @abstractmethod
+    def recall(self, operation: Operation, lane: L) -> None:
+        """After a restart: what a recent operation did, and a lagging node may not show."""
+
+    @abstractmethod
+    def witness(self, operation: Operation) -> None:
+        """Let the next quotes here see what another router has just done for a caller of this one."""
+
+    @abstractmethod
+    async def drive(self, running: RunningOperation, lane: L, evidence: E | None, begin: Begin) -> None:
+        """Take the operation from wherever its record stands to its end."""
+
+    @abstractmethod
+    def settling_seconds(self, lane: L) -> float:
+        """How long after a transaction's last chance its outcome is usually known."""
+
+    def has_nothing_to_do(self, plan: Plan) -> bool:
+        """Such a plan succeeds at once, with no checks."""
+        return False
