@@ -9,7 +9,7 @@ from benchmarks.results import Row, Section, run
 from swapgate_cli.dev_home import PASSPHRASE
 from swapgate_cli.supervisor import SERVICES
 from swapgate_devnet import WALLET_KEY
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.harness.learning import learning, wait_until_ready
 from tests.harness.metrics import with_metrics
 from tests.harness.stack import Stack

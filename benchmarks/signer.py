@@ -23,11 +23,11 @@ from swapgate.runtime.database import Database
 from swapgate.v1 import signer_pb2
 from swapgate_cli.dev_home import PASSPHRASE
 from swapgate_devnet import start_devnet
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.clock import DAY
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.keys.seal_key import SealKey
 from swapgate_signer.ledger import audit, seal
 from swapgate_signer.ledger.ledger import NAME, ledger_path
-from swapgate_signer.policy.file import DAY
-from swapgate_signer.sealing import SealKey
 from tests.harness.postgres import postgres_database
 from tests.harness.signer_desk import Requests
 from tests.harness.stack import Stack

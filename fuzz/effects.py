@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["swapgate.protocols", "swapgate_signer.
     from swapgate.protocols import across, erc20, erc7683, permit2, positions, saucerswap, uniswapx
     from swapgate.protocols.universal_router import decode_execute, encode_execute
     from swapgate_signer.effects.cross_chain import decode_cross_chain_order, read_cross_chain_order
-    from swapgate_signer.effects.hedera_bodies import read_effects, read_envelope
+    from swapgate_signer.effects.hedera_bodies import read_effects, read_shared_body
     from swapgate_signer.effects.limits import MAX_CALLDATA_BYTES, MAX_TAG_BYTES
     from swapgate_signer.effects.orders import decode_order, read_order
     from swapgate_signer.effects.read import read_transaction
@@ -155,7 +155,7 @@ def check_hedera(data):
     if data[0] < BODY:
         (body,) = PAYER.call(body, int.from_bytes(data[1:HEAD]) % 2**63, start=1, nanos=1)
     try:
-        envelope = read_envelope([body])
+        envelope = read_shared_body([body])
         effects = read_effects(envelope, PAYER.id, PAYER.address, hedera.CHAIN)
     except SwapgateError as error:
         check_refusal(error)

@@ -16,10 +16,9 @@ from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
 from swapgate.runtime.files import config_error
 from swapgate.v1 import discovery_pb2
-from swapgate_signer.keystore import Keystore
-from swapgate_signer.policy import edit
-from swapgate_signer.policy.model import ChainPolicy, Listing, load_policy, policy_path
-from swapgate_signer.prices import proposals
+from swapgate_cli import policy_edits, price_proposals
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.policy.model import AllowedToken, ChainPolicy, load_policy, policy_path
 from swapgate_signer.prices.reader import PriceReader
 from swapgate_signer.prices.sources import open_node
 
@@ -28,7 +27,7 @@ from swapgate_signer.prices.sources import open_node
 class Plan:
     """`text` is the new policy file, or None where nothing would change."""
 
-    listing: Listing
+    listing: AllowedToken
     usd: Fraction | None
     reason: str
     text: str | None
@@ -50,16 +49,16 @@ async def plan_listing(
     if "price" in fields and _follows(policy, address, fields["price"]["source"]):
         fields = {**fields, "price": {**fields["price"], "follow_market": True}}
     async with open_node(policy) as node:
-        token = listed.token if listed else await proposals.describe_token(node, address)
+        token = listed.token if listed else await price_proposals.describe_token(node, address)
         if not listed and "price" not in fields and policy.priced_as(address) != NATIVE:
-            quotes = proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
-            proposal = await proposals.propose_price(node, token, quotes)
+            quotes = price_proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
+            proposal = await price_proposals.propose_price(node, token, quotes)
             fields, reason = (
-                {"price": proposals.price_table(proposal.source, chain), **fields},
+                {"price": price_proposals.price_table(proposal.source, chain), **fields},
                 proposal.reason,
             )
-        text = edit.with_token(settings, chain, token, fields)
-        policy = edit.load_draft(settings, wallets, text).chains[chain.chain_id]
+        text = policy_edits.with_token(settings, chain, token, fields)
+        policy = policy_edits.load_draft(settings, wallets, text).chains[chain.chain_id]
         prices = await PriceReader(node, policy).read(time.time())
     if problem := prices.problems.get(address, ""):
         message = f"{token.symbol} would have no price: {problem}. Nothing was changed."

@@ -16,13 +16,13 @@ from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
 from swapgate_cli.in_force import in_sealed_ledger
 from swapgate_cli.output import note
 from swapgate_cli.signer_link import Passphrase, admin_stub, as_owner
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.keys.passphrase import PASSPHRASE_SETTING, read_passphrase
+from swapgate_signer.keys.seal_key import SealKey
 from swapgate_signer.ledger import policies
-from swapgate_signer.ledger.seal import State, is_authentic
-from swapgate_signer.owner.note import Confirmation, Note, read_note, write_note
-from swapgate_signer.policy.confirmed import Files, changes, changes_sha256, read_files
-from swapgate_signer.sealing import SealKey
-from swapgate_signer.secrecy import PASSPHRASE_SETTING, read_passphrase
+from swapgate_signer.ledger.offline_confirmation import Confirmation, ConfirmationNote, read_note, write_note
+from swapgate_signer.ledger.seal import StateRow, is_authentic
+from swapgate_signer.policy.confirmed import ConfirmedFiles, changes, changes_sha256, read_files
 
 
 class Confirmer(Protocol):
@@ -80,7 +80,7 @@ class StoppedSigner:
         waiting = read_note(settings.home, self._wallets)
         if waiting and waiting.confirmation.replaces == self._confirmation.replaces:
             self._key, self._confirmation = waiting.key, waiting.confirmation
-        self._reviewed: Files | None = None
+        self._reviewed: ConfirmedFiles | None = None
         self.needs_consent = bool(self._confirmation.files) or any(each.is_guarded for each in self._wallets)
 
     def review(self) -> pb.ReviewResponse:
@@ -95,10 +95,10 @@ class StoppedSigner:
         assert files
         if self._wallets:
             self._confirmation = before.model_copy(update={"files": files})
-            write_note(self._settings.home, self._wallets, Note(self._key, self._confirmation))
+            write_note(self._settings.home, self._wallets, ConfirmationNote(self._key, self._confirmation))
         return pb.ReloadPolicyResponse(policy_sha256=files.policy_sha256, unchanged=files == before.files)
 
-    def _in_ledger(self, connection: sa.Connection, state: State) -> Confirmation | None:
+    def _in_ledger(self, connection: sa.Connection, state: StateRow) -> Confirmation | None:
         if not (key := SealKey.unwrap(state["wraps"], self._wallets)):
             return None
         files = policies.read(connection, key, state["policy_id"]) if is_authentic(state, key) else None
@@ -143,9 +143,11 @@ def confirm_with_first_key(
     """
     wallets, files, key = keystore.unlock(passphrase), None, SealKey()
 
-    def write(confirmed: Files | None) -> None:
+    def write(confirmed: ConfirmedFiles | None) -> None:
         write_note(
-            keystore.home, wallets, Note(key, Confirmation(replaces="", files=confirmed, are_keys_new=True))
+            keystore.home,
+            wallets,
+            ConfirmationNote(key, Confirmation(replaces="", files=confirmed, are_keys_new=True)),
         )
 
     write(None)

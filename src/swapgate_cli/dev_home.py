@@ -12,8 +12,8 @@ from swapgate.core.tokens import Token
 from swapgate_devnet import WALLET_KEY, Devnet
 from swapgate_devnet.devnet import CLOSED_PORT
 from swapgate_devnet.market import MAIN_TOKENS
-from swapgate_signer.keys import HederaAccount, KeyType
-from swapgate_signer.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.file import Limits
 
 if TYPE_CHECKING:

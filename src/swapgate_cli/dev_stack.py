@@ -16,7 +16,7 @@ from swapgate_cli import dev_home
 from swapgate_cli.ports import reserved_address
 from swapgate_cli.supervisor import SERVICES, Supervisor, claimed
 from swapgate_devnet import WALLET, Devnet, DevnetError, start_devnet
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 
 if TYPE_CHECKING:
     from swapgate_devnet.hedera import HederaDevnet

@@ -9,9 +9,9 @@ from swapgate.core.chains import Chain
 from swapgate.core.hedera_chains import HederaChain, hedera_registry
 from swapgate.core.text import printable
 from swapgate.core.tokens import Token
+from swapgate_cli.price_proposals import ChainProposal, Proposal, price_table
 from swapgate_signer.policy.file import Limits
-from swapgate_signer.policy.places import place_name
-from swapgate_signer.prices.proposals import ChainProposal, Proposal, price_table
+from swapgate_signer.policy.hedera_ids import place_name
 
 AnyChain = Chain | HederaChain
 

@@ -1,10 +1,10 @@
-"""Writes the files that the operator makes and a service's user must read."""
+"""Writes the files that the owner makes and a service's user must read."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from swapgate_signer.disk import write_durably
+from swapgate.runtime.disk import write_durably
 
 
 def hand_over(path: Path, content: bytes, mode: int) -> None:

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from swapgate.core.settings import Settings
 from swapgate.runtime.database import Database
 from swapgate.runtime.store_moves import choose_place
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.ledger import tables
 from swapgate_signer.ledger.ledger import NAME, ledger_store
-from swapgate_signer.ledger.seal import State, read_state
-from swapgate_signer.owner.note import note_path
+from swapgate_signer.ledger.offline_confirmation import note_path
+from swapgate_signer.ledger.seal import StateRow, read_state
 from swapgate_signer.policy.confirmed import settings_sha256, signer_tables
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ T = TypeVar("T")
 ADVICE = "Run `swapgate policy reload` to see the difference and confirm it."
 
 
-def in_sealed_ledger(settings: Settings, work: Callable[[sa.Connection, State], T | None]) -> T | None:
+def in_sealed_ledger(settings: Settings, work: Callable[[sa.Connection, StateRow], T | None]) -> T | None:
     """None where the home has no ledger that a signer with a key has sealed."""
 
     def run(connection: sa.Connection) -> T | None:

@@ -7,20 +7,20 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from swapgate.runtime.files import config_error, read_text
-from swapgate_signer import key_formats
-from swapgate_signer.key_formats import Secret
-from swapgate_signer.keys import KeyType
-from swapgate_signer.secrecy import read_secret
+from swapgate_cli import key_formats
+from swapgate_cli.key_formats import ImportedKey
+from swapgate_signer.keys.passphrase import read_secret
+from swapgate_signer.keys.wallet import KeyType
 
 _MAX_KEY_FILE_BYTES = 1 << 16
 
 
-def read_private_key(file: Path | None, password_file: Path | None) -> Secret:
+def read_private_key(file: Path | None, password_file: Path | None) -> ImportedKey:
     if file and file.stat().st_size > _MAX_KEY_FILE_BYTES:
         raise config_error(file, "is too large to be a key.")
     text = (read_text(file) if file else read_secret("private key")).strip()
     if file and text.startswith("{"):
-        return Secret(_decrypt(file, text, password_file), KeyType.ECDSA)
+        return ImportedKey(_decrypt(file, text, password_file), KeyType.ECDSA)
     if file and "-----BEGIN" in text:
         password = read_secret("keystore password", password_file) if "ENCRYPTED" in text else None
         return key_formats.read_pem(text, password)

@@ -8,8 +8,8 @@ from swapgate.core.hedera import EntityId
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate.nodes.mirror_node import MirrorNode
-from swapgate_signer.accounts import find_account, stated_account
-from swapgate_signer.keys import HederaAccount
+from swapgate_cli.hedera_accounts import find_account
+from swapgate_signer.keys.wallet import HederaAccount, stated_account
 
 
 def find_link(

@@ -14,18 +14,18 @@ from swapgate.core.settings import Settings
 from swapgate.runtime.config import load_settings
 from swapgate.runtime.files import config_error
 from swapgate.v1.signer_admin_pb2 import ReviewResponse
+from swapgate_cli import policy_edits
 from swapgate_cli.allowing import plan_listing
 from swapgate_cli.confirming import Confirmer, agreed, confirmer
 from swapgate_cli.in_force import ADVICE
 from swapgate_cli.options import AsJson, ChainName, Home, PassphraseFile, chain_name
 from swapgate_cli.output import print_fields, print_json, say
+from swapgate_cli.price_proposals import price_table
 from swapgate_cli.signer_link import Passphrase
 from swapgate_cli.upgrading import plan_upgrade
-from swapgate_signer.keystore import Keystore
-from swapgate_signer.policy import edit
-from swapgate_signer.policy.confirmed import Files, changes, read_files
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.policy.confirmed import ConfirmedFiles, changes, read_files
 from swapgate_signer.policy.model import policy_path
-from swapgate_signer.prices.proposals import price_table
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the proposal, and change nothing.")]
 
@@ -138,20 +138,20 @@ def words(price: dict[str, Any]) -> str:
     return " ".join(value if key == "source" else f"{key}={value}" for key, value in price.items())
 
 
-def _files(settings: Settings) -> Files:
+def _files(settings: Settings) -> ConfirmedFiles:
     return read_files(settings, Keystore(settings.home).addresses())
 
 
-def _put_in_force(settings: Settings, before: Files, text: str, passphrase: Passphrase) -> None:
+def _put_in_force(settings: Settings, before: ConfirmedFiles, text: str, passphrase: Passphrase) -> None:
     """Write the command's edit of `before`. No other edit comes into force with it unseen."""
     own, path = changes(before, before.model_copy(update={"policy": text})), policy_path(settings)
     with confirmer(settings, passphrase) as signer:
         _has_others(settings, signer, signer.review(), ())
-        edit.save(settings, text)
+        policy_edits.save(settings, text)
         try:
             _confirm(settings, signer, own)
         except BaseException:
-            edit.save(settings, before.policy)
+            policy_edits.save(settings, before.policy)
             raise
     say(f"Wrote {path}. {'It is in force.' if signer.is_running else _AT_START}")
 

@@ -7,11 +7,11 @@ from swapgate.core.chains import Chain
 from swapgate.core.settings import Settings
 from swapgate.nodes.evm import EvmNode
 from swapgate.runtime.files import read_text
-from swapgate_signer.keystore import Keystore
-from swapgate_signer.policy import edit
+from swapgate_cli import policy_edits
+from swapgate_cli.price_proposals import known_heartbeat, price_table, propose_feed
+from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.file import Feed, Fixed, Twap
 from swapgate_signer.policy.model import load_policy, policy_path
-from swapgate_signer.prices.proposals import known_heartbeat, price_table, propose_feed
 
 _Source = Feed | Twap | Fixed
 
@@ -52,10 +52,10 @@ async def plan_upgrade(settings: Settings) -> Upgrade:
                 f"{', '.join(following)} on {chain.name}: follow_market lets a move that deep pools confirm "
                 "replace the source's price, so that the wallet can trade after it. This loosens the policy."
             )
-        text = edit.with_prices(text, settings, chain, prices)
+        text = policy_edits.with_prices(text, settings, chain, prices)
     if not reasons:
         return Upgrade(None, [])
-    edit.load_draft(settings, wallets, text)
+    policy_edits.load_draft(settings, wallets, text)
     return Upgrade(text, reasons)
 
 

@@ -17,6 +17,7 @@ from swapgate.core.addresses import checksummed
 from swapgate.core.errors import SwapgateError
 from swapgate.core.permissions import PERMISSIONS
 from swapgate.core.request_ids import make_up_id
+from swapgate.runtime.disk import write_durably
 from swapgate.runtime.relay import check_health
 from swapgate.runtime.statuses import from_rpc_error
 from swapgate.v1 import operation_pb2 as ops
@@ -25,8 +26,7 @@ from swapgate.v1.router_pb2_grpc import RouterServiceStub
 from swapgate.v1.signer_pb2_grpc import SignerServiceStub
 from swapgate_cli import dev_home
 from swapgate_cli.checkup.access import check_ways_in
-from swapgate_signer.disk import write_durably
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.access.site import channel_to, issue, router_as
 from tests.harness.commands import invoke
 from tests.harness.processes import free_addresses, is_running

@@ -3,7 +3,7 @@
 from swapgate.core.hedera import long_zero
 from swapgate.v1 import intent_pb2, operation_pb2, order_pb2, wallet_pb2
 from swapgate_cli import dev_home
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.access.site import issue, router_as
 from tests.harness.cross_chain import cross, cross_stack  # noqa: F401
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401

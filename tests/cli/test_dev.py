@@ -16,7 +16,7 @@ from swapgate.v1.swap_pb2 import ExecuteSwapRequest
 from swapgate.v1.trade_pb2 import ROUTING_DUTCH, ROUTING_PREFERENCE_UNISWAPX, GetQuoteRequest
 from swapgate_cli.dev_home import dev_environment
 from swapgate_devnet import WALLET
-from swapgate_signer.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from tests.harness.processes import children, is_running, running
 from tests.harness.stack import run_cli, wait_for
 

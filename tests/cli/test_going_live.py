@@ -18,7 +18,7 @@ from swapgate.runtime.config import load_settings
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
 from swapgate_cli.dev_home import dev_environment
 from swapgate_devnet import start_devnet
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.file import Limits, read_policy_file
 from tests.harness.processes import running
 from tests.harness.stack import SWAPGATE, Stack, run_cli, wait_for

@@ -13,8 +13,8 @@ from swapgate_cli.checkup.hedera import check_hedera
 from swapgate_cli.checkup.home import check_home
 from swapgate_cli.first_chains import choose_chains
 from swapgate_devnet.hedera import HBAR, start_hedera_devnet
-from swapgate_signer.keys import HederaAccount, KeyType
-from swapgate_signer.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.model import load_policy
 from tests.harness.stack import run_cli
 

@@ -8,7 +8,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate_cli.checkup.home import check_home
 from swapgate_devnet import WALLET, WALLET_KEY
-from swapgate_signer.keystore import CHEAP_COST, DEFAULT_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, DEFAULT_COST, Keystore
 from tests.harness.commands import invoke
 from tests.harness.stack import run_cli
 

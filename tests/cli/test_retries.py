@@ -17,7 +17,7 @@ from swapgate.client import Client, errors
 from swapgate.core.addresses import NATIVE
 from swapgate_cli.dev_home import dev_environment
 from swapgate_devnet import start_devnet
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.cli.test_going_live import PASSPHRASE, flags, succeeded
 from tests.harness.mcp_host import connected
 from tests.harness.processes import running

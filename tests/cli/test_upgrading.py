@@ -9,12 +9,13 @@ from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.runtime.config import load_settings
 from swapgate_cli.allowing import plan_listing
+from swapgate_cli.price_proposals import propose_chain
 from swapgate_cli.upgrading import Upgrade, plan_upgrade
 from swapgate_devnet.contracts import ETHEREUM
 from swapgate_devnet.devnet import CLOSED_PORT
-from swapgate_signer.policy.file import DAY, HOUR, Feed, Fixed
+from swapgate_signer.clock import DAY, HOUR
+from swapgate_signer.policy.file import Feed, Fixed
 from swapgate_signer.policy.model import load_policy
-from swapgate_signer.prices.proposals import propose_chain
 from tests.harness.stack import Stack
 
 TOKENS = {base.symbol: base.address for base in ETHEREUM.base_tokens}

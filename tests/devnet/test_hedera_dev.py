@@ -4,7 +4,7 @@ import json
 
 from swapgate.client import Client
 from swapgate.v1.discovery_pb2 import ListTokensRequest
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.harness.hedera_client import fetch
 from tests.harness.processes import running
 from tests.harness.stack import wait_for

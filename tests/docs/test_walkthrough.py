@@ -27,7 +27,7 @@ from swapgate_devnet import start_devnet
 from swapgate_devnet.cache import cache_root
 from swapgate_devnet.devnet import CLOSED_PORT
 from swapgate_devnet.node import Node
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.harness.dev import fields
 from tests.harness.manual import QUICK_START, README, ROOT, Step, shows, steps
 from tests.harness.mcp_host import Host

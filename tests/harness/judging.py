@@ -8,11 +8,11 @@ from fractions import Fraction
 from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_signer.effects.read import read_transaction
-from swapgate_signer.policy.case import Case
+from swapgate_signer.policy.context import RuleContext
 from swapgate_signer.policy.file import Limits
-from swapgate_signer.policy.model import ChainPolicy, Listing
+from swapgate_signer.policy.model import AllowedToken, ChainPolicy
+from swapgate_signer.policy.prices import Prices
 from swapgate_signer.policy.rules import judge
-from swapgate_signer.prices.model import Prices
 from tests.harness.router_calls import CHAIN, DEADLINE, SOUND, WALLET
 
 _TOKENS = {Token(address, "TOKEN", 18): 1 for address in SOUND}
@@ -50,14 +50,14 @@ def refusal(tx, chain=CHAIN, wallet=WALLET, now=DEADLINE - 1800, tokens=_TOKENS,
         return str(error)
     policy = ChainPolicy(
         chain=chain,
-        listings={token.address: Listing(token, source=None) for token in tokens},
+        listings={token.address: AllowedToken(token, source=None) for token in tokens},
         rpc_urls=(),
         recovery_reserve=10**18,
         **{name: frozenset(lists.pop(name, ())) for name in _LISTS},
         **lists,
     )
     prices = Prices({token.address: Fraction(usd) for token, usd in tokens.items()})
-    case = Case(wallet, effects, 1, policy, limits or Limits(), prices, _Unused(), now, pause=None)
+    case = RuleContext(wallet, effects, 1, policy, limits or Limits(), prices, _Unused(), now, pause=None)
     return next((str(breach.error) for found in judge(case).breaches.values() for breach in found), "")
 
 

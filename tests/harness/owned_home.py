@@ -14,7 +14,7 @@ from pathlib import Path
 from swapgate.client import Client
 from swapgate.core.addresses import NATIVE
 from swapgate_cli.dev_home import dev_environment
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.harness.processes import children, running
 from tests.harness.stack import SWAPGATE, run_cli, wait_for
 

@@ -7,7 +7,7 @@ from eth_account import Account
 
 from swapgate.client.errors import SafetyPausedError
 from swapgate.protocols.abi import to_hex
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.harness.owned_home import PASSPHRASE
 from tests.harness.proxy import FaultProxy, HttpReply
 from tests.harness.signer_desk import GWEI

@@ -14,7 +14,7 @@ from swapgate.runtime import postgres
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_cli.dev_home import PASSPHRASE
 from swapgate_devnet import WALLET_KEY
-from swapgate_signer.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger.ledger import LEDGER_GONE
 from tests.harness.commands import invoke
 from tests.harness.postgres import postgres_database, session

@@ -18,7 +18,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_cli import dev_home
 from swapgate_cli.supervisor import Supervisor
-from swapgate_signer.keystore import CHEAP_COST, Keystore
+from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger import tables
 from swapgate_signer.ledger.ledger import LEDGER_ALTERED, ledger_path
 from tests.harness.commands import invoke

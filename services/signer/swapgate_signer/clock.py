@@ -5,7 +5,8 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from swapgate_signer.policy.file import HOUR
+HOUR = 3_600
+DAY = 86_400
 
 # Both count the time that the machine sleeps: BOOTTIME on Linux, MONOTONIC on macOS.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)

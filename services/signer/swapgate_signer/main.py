@@ -10,14 +10,14 @@ from swapgate.runtime.files import config_error
 from swapgate.runtime.serving import Listener, run_service, serve
 from swapgate.v1.signer_admin_pb2_grpc import add_SignerAdminServiceServicer_to_server
 from swapgate.v1.signer_pb2_grpc import add_SignerServiceServicer_to_server
+from swapgate_signer.api.admin_service import AdminService
+from swapgate_signer.api.metrics import read_metrics
+from swapgate_signer.api.proofs import Proofs
+from swapgate_signer.api.service import SignerService
 from swapgate_signer.clock import Clock
-from swapgate_signer.keystore import Keystore
-from swapgate_signer.metrics import read_metrics
-from swapgate_signer.owner.proofs import Proofs
-from swapgate_signer.owner.service import AdminService
-from swapgate_signer.secrecy import forbid_core_dumps, read_passphrase
-from swapgate_signer.service import SignerService
-from swapgate_signer.signer import Signer
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.keys.passphrase import forbid_core_dumps, read_passphrase
+from swapgate_signer.signing.signer import Signer
 from swapgate_signer.startup import start_signer
 
 

@@ -9,19 +9,26 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.store_moves import choose_place
 from swapgate_signer.clock import Clock
-from swapgate_signer.keystore import Keystore
-from swapgate_signer.ledger.ledger import Keys, Ledger, ledger_store
-from swapgate_signer.ledger.marks import Keeper, Marks, StateFile
-from swapgate_signer.ledger.writer import Writer
-from swapgate_signer.owner.note import Note, is_note_missing, note_path, read_note
-from swapgate_signer.policy.confirmed import Files, read_files
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.ledger.ledger import Ledger, LedgerKeys, ledger_store
+from swapgate_signer.ledger.marks import Marks, MarkStore, StateFile
+from swapgate_signer.ledger.offline_confirmation import (
+    ConfirmationNote,
+    is_note_missing,
+    note_path,
+    read_note,
+)
+from swapgate_signer.ledger.writer import LedgerWriter
+from swapgate_signer.policy.confirmed import ConfirmedFiles, read_files
 from swapgate_signer.policy.model import policy_path
-from swapgate_signer.signer import Signer
+from swapgate_signer.signing.signer import Signer
 
 log = structlog.get_logger()
 
 
-async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks: Sequence[Keeper]) -> Signer:
+async def start_signer(
+    settings: Settings, clock: Clock, passphrase: str, marks: Sequence[MarkStore]
+) -> Signer:
     """`marks` are places that the signer's parent keeps for it."""
     home, keystore = settings.home, Keystore(settings.home)
     place = choose_place(ledger_store(home), settings.signer.database_url)
@@ -31,7 +38,7 @@ async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks:
     note, is_guarded = read_note(home, wallets), any(wallet.is_guarded for wallet in wallets)
     is_vouched = not is_guarded or bool(note and note.confirmation.are_keys_new)
     are_new = is_vouched and first_start.knows(wallet.key for wallet in wallets)
-    keys = Keys(wallets, are_new, first_start.is_ahead, note.key if note else None)
+    keys = LedgerKeys(wallets, are_new, first_start.is_ahead, note.key if note else None)
     kept = Marks([*marks, StateFile(home, wallets[0].address, "mark")] if wallets else [])
     signer = Signer(settings, wallets, Ledger(place, clock, keys, kept), clock)
     try:
@@ -46,15 +53,17 @@ async def start_signer(settings: Settings, clock: Clock, passphrase: str, marks:
     except BaseException:
         await signer.close()
         raise
-    signer.history.begin(signer.books)
+    signer.rollback_check.begin(signer.books)
     return signer
 
 
-def _record_start(signer: Signer, note: Note | None, is_guarded: bool, ledger: Writer) -> None:
+def _record_start(
+    signer: Signer, note: ConfirmationNote | None, is_guarded: bool, ledger: LedgerWriter
+) -> None:
     """A start confirms nothing, but for keys that have never run under a confirmed policy."""
     settings, files = signer.own_settings, ledger.confirmed()
     summary = f"The signer started with the wallets: {', '.join(signer.addresses) or 'none'}."
-    first: Files | None = None
+    first: ConfirmedFiles | None = None
     if signer.wallets and is_note_missing(settings.home, signer.wallets, ledger.policy_id, note):
         ledger.put_in_force(files := None)
         ledger.record_doubt("what the owner last confirmed, while it was stopped, has gone missing")
@@ -79,7 +88,7 @@ def _record_start(signer: Signer, note: Note | None, is_guarded: bool, ledger: W
     )
 
 
-def _are_current(signer: Signer, files: Files | None) -> bool:
+def _are_current(signer: Signer, files: ConfirmedFiles | None) -> bool:
     try:
         own = read_files(signer.own_settings, signer.addresses)
     except SwapgateError:

@@ -140,7 +140,7 @@ def _bearer(headers: list[str]) -> str:
     if len(words) != 2 or words[0].lower() != "bearer":
         message = (
             "Send one header `authorization: Bearer TOKEN`; for Swapgate's own clients, set "
-            "SWAPGATE_CLIENT__TOKEN. The operator makes a token with `swapgate auth issue`."
+            "SWAPGATE_CLIENT__TOKEN. The owner makes a token with `swapgate auth issue`."
         )
         raise SwapgateError(Code.UNAUTHENTICATED, message)
     return words[1]

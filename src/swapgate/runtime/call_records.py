@@ -38,7 +38,7 @@ _WRITES = {
 
 
 @dataclass(slots=True)
-class Call:
+class ServedCall:
     method: str
     cause: Cause
     span: "Span | None"
@@ -54,16 +54,18 @@ class Recorder:
         self._service, self._meter, self._tracer = service, meter, tracer
         self._second = self._refusals = self._unlogged = 0
 
-    def begin(self, method: str, caller: Caller | None, headers: Mapping[str, Any], request: Any) -> Call:
+    def begin(
+        self, method: str, caller: Caller | None, headers: Mapping[str, Any], request: Any
+    ) -> ServedCall:
         """With no `caller`, the call's token failed, and nothing that it says of its agent is believed."""
         cause = self._cause(caller, headers, request)
         if _TRACEPARENT.fullmatch(traceparent := headers.get(TRACE_KEY, "")):
             cause.traceparent = traceparent
         set_call(cause)
         span = self._tracer.begin(method, cause) if self._tracer and caller else None
-        return Call(method, cause, span, time.perf_counter())
+        return ServedCall(method, cause, span, time.perf_counter())
 
-    def settle(self, call: Call, code: str = "OK") -> None:
+    def settle(self, call: ServedCall, code: str = "OK") -> None:
         """End the cause and the span. A stream's end with its first reply, since it may last for days."""
         if not call.is_settled:
             call.is_settled = True
@@ -71,7 +73,7 @@ class Recorder:
             if self._tracer and call.span:
                 self._tracer.end(call.span, call.cause, code)
 
-    def end(self, call: Call, outcome: Any) -> None:
+    def end(self, call: ServedCall, outcome: Any) -> None:
         """`outcome` is the reply, or what the handler raised."""
         seconds, code, operation = time.perf_counter() - call.began, "OK", ""
         rpc, cause, is_write = call.method.rpartition("/")[2], call.cause, call.method in _WRITES

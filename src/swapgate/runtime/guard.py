@@ -12,7 +12,7 @@ import grpc
 from swapgate.core.errors import Code, SwapgateError, own_fault
 from swapgate.core.permissions import Caller, require_permission
 from swapgate.runtime.admission import Admission, Ticket
-from swapgate.runtime.call_records import Call, Recorder
+from swapgate.runtime.call_records import Recorder, ServedCall
 from swapgate.runtime.statuses import to_trailers
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -99,7 +99,7 @@ class Guard(grpc.aio.ServerInterceptor):
         return grpc.unary_stream_rpc_method_handler(call, *codec)
 
     async def _stream(
-        self, handler: Any, ticket: Ticket, record: Call, request: Any, context: Context
+        self, handler: Any, ticket: Ticket, record: ServedCall, request: Any, context: Context
     ) -> Any:
         if handler.request_streaming:
             replies = handler.stream_stream(self._each_checked(request), context)

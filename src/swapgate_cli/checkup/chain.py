@@ -16,9 +16,9 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import chainlink, erc20, multicall
 from swapgate_cli.checkup.endpoints import check_abilities, check_identity
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
+from swapgate_cli.price_proposals import check_sources
 from swapgate_router.safety.balance import RESERVE_SWAPS
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.proposals import check_sources
 
 _SWAP_GAS = 250_000
 

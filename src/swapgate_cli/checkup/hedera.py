@@ -14,13 +14,13 @@ from swapgate.protocols import saucerswap
 from swapgate_cli.checkup.chain import allowed_tokens, check_prices
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
 from swapgate_cli.checkup.hedera_endpoints import check_consensus, check_mirror, check_pools_api
+from swapgate_cli.hedera_accounts import key_problem
+from swapgate_cli.price_proposals import check_recipients
 from swapgate_router.hedera.costs import Tariff
 from swapgate_router.safety.balance import RESERVE_SWAPS
-from swapgate_signer.accounts import key_problem
-from swapgate_signer.key_file import KeyFile
-from swapgate_signer.keys import KeyType
+from swapgate_signer.keys.key_file import KeyFile
+from swapgate_signer.keys.wallet import KeyType
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.proposals import check_recipients
 
 
 async def check_hedera(

@@ -15,11 +15,11 @@ from swapgate_cli.checkup.access import check_ways_in
 from swapgate_cli.checkup.databases import check_databases
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
 from swapgate_cli.in_force import ADVICE, difference
-from swapgate_signer.key_file import KeyFile
-from swapgate_signer.keys import KeyType
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.key_file import KeyFile
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.keys.passphrase import PASSPHRASE_SETTING, passphrase_path
+from swapgate_signer.keys.wallet import KeyType
 from swapgate_signer.policy.model import Policy, load_policy, policy_path
-from swapgate_signer.secrecy import PASSPHRASE_SETTING, passphrase_path
 
 _OTHERS = 0o077
 _OTHERS_WRITE = 0o022

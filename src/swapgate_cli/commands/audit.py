@@ -123,19 +123,21 @@ def _ledger(home: Path | None) -> Iterator[Database]:
         yield database
 
 
-def _fields(entry: log.Entry) -> dict[str, Any]:
+def _fields(entry: log.AuditEntry) -> dict[str, Any]:
     fields = {"event": "unreadable"}
     with suppress(ValueError, TypeError):
         fields = dict(from_json(entry.text))
     return {**fields, "number": entry.number, "hash": entry.hash}
 
 
-def _exported(file: Path) -> Iterator[log.Entry]:
+def _exported(file: Path) -> Iterator[log.AuditEntry]:
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(filter(str.strip, lines), 1):
             try:
                 record = from_json(line)
-                yield log.Entry(record["entry"]["number"], log.entry_text(record["entry"]), record["hash"])
+                yield log.AuditEntry(
+                    record["entry"]["number"], log.entry_text(record["entry"]), record["hash"]
+                )
             except (ValueError, KeyError, TypeError):
                 raise log.BrokenChain(f"entry {number} is not a line of `swapgate audit export`") from None
 

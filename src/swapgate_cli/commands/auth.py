@@ -23,7 +23,7 @@ from swapgate.runtime.files import read_text
 from swapgate_cli.handover import hand_over, make_public_folder
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_json, print_table, say
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 
 _MAX_TOKEN_FILE_BYTES = 1024
 

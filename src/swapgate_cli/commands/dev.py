@@ -13,6 +13,7 @@ import typer
 from swapgate.core.addresses import checksummed
 from swapgate.core.text import quoted
 from swapgate.runtime.config import find_home
+from swapgate.runtime.disk import write_durably
 from swapgate.runtime.files import config_error, validate
 from swapgate_cli.dev_home import Table
 from swapgate_cli.dev_stack import DevStack, dev_stack
@@ -20,7 +21,6 @@ from swapgate_cli.main import DEV_HOME
 from swapgate_cli.output import note, print_fields, say
 from swapgate_cli.signals import exit_on_signals
 from swapgate_cli.supervisor import SERVICES
-from swapgate_signer.disk import write_durably
 from swapgate_signer.policy.file import Limits
 
 DevHome = Annotated[

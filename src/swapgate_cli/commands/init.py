@@ -29,15 +29,15 @@ from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
 from swapgate_cli.first_chains import ask, choose_chains
 from swapgate_cli.first_files import policy_text, settings_text
 from swapgate_cli.key_files import create_file, read_private_key, write_backup
+from swapgate_cli.key_formats import looks_like_key
 from swapgate_cli.linking import find_link
 from swapgate_cli.options import Home
 from swapgate_cli.output import note, say
-from swapgate_signer.key_formats import looks_like_key
-from swapgate_signer.keys import HederaAccount, KeyType
-from swapgate_signer.keystore import Keystore, read_key
+from swapgate_cli.price_proposals import ChainProposal, propose_chain
+from swapgate_signer.keys.keystore import Keystore, read_key
+from swapgate_signer.keys.passphrase import forbid_core_dumps
+from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.model import policy_path
-from swapgate_signer.prices.proposals import ChainProposal, propose_chain
-from swapgate_signer.secrecy import forbid_core_dumps
 
 _KEY_NAME = "main"
 

@@ -10,15 +10,20 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.config import find_home, load_settings
 from swapgate.runtime.files import config_error
+from swapgate_cli import key_formats
 from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
 from swapgate_cli.key_files import read_private_key, write_backup
 from swapgate_cli.linking import find_link
 from swapgate_cli.options import AsJson, Home, PassphraseFile
 from swapgate_cli.output import print_json, print_table, say
-from swapgate_signer import key_formats
-from swapgate_signer.keys import HederaAccount, KeyType
-from swapgate_signer.keystore import Keystore, read_key
-from swapgate_signer.secrecy import PASSPHRASE_SETTING, forbid_core_dumps, read_passphrase, read_secret
+from swapgate_signer.keys.keystore import Keystore, read_key
+from swapgate_signer.keys.passphrase import (
+    PASSPHRASE_SETTING,
+    forbid_core_dumps,
+    read_passphrase,
+    read_secret,
+)
+from swapgate_signer.keys.wallet import HederaAccount, KeyType
 
 Name = Annotated[str, typer.Argument(metavar="[NAME]", help="The wallet's name.")]
 OnlyName = Annotated[str, typer.Argument(metavar="[NAME]", help="Default: the only key.")]
@@ -200,7 +205,7 @@ def _passphrase(home: Path | None, file: Path | None, is_first: bool = False) ->
 
 
 def _settings(home: Path | None) -> Settings | None:
-    """Broken settings must not stand between the operator and the keys."""
+    """Broken settings must not stand between the owner and the keys."""
     try:
         return load_settings(home)
     except SwapgateError:

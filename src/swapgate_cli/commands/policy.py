@@ -15,10 +15,10 @@ from swapgate_cli.in_force import ADVICE, difference
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_fields, print_json, print_table, say
 from swapgate_cli.policy_changes import allow, reload, upgrade, words
-from swapgate_signer.keystore import Keystore
+from swapgate_cli.price_proposals import check_recipients, check_sources, price_table
+from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.file import Limits
 from swapgate_signer.policy.model import ChainPolicy, Policy, load_policy, policy_path
-from swapgate_signer.prices.proposals import check_recipients, check_sources, price_table
 
 File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Default: the home's policy.")]
 

@@ -2,7 +2,7 @@
 
 from swapgate.v1 import signer_pb2, trade_pb2
 from swapgate_cli import dev_home
-from swapgate_signer.keystore import Keystore
+from swapgate_signer.keys.keystore import Keystore
 from tests.access.site import issue, router_as
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401
 from tests.harness.hosted import hosted  # noqa: F401

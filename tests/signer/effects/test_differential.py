@@ -15,7 +15,7 @@ from swapgate.protocols.universal_router import WHOLE_BALANCE, V2Swap, V3Swap, V
 from swapgate.protocols.v4_actions import SwapPath, SwapSingle
 from swapgate_signer.effects import router_call, v4_swap
 from swapgate_signer.effects.read import read_transaction
-from swapgate_signer.effects.tally import Holding, Tally
+from swapgate_signer.effects.tally import RouterBalance, Tally
 from tests.harness import router_calls
 from tests.harness.rigged_market import rigged_market
 from tests.harness.router_calls import CHAIN, SHALLOW, WALLET
@@ -110,7 +110,7 @@ def believe_v2_exact_output(patch):
     def read_swap(swap, tally):
         sound(swap, tally)
         if isinstance(swap, V2Swap) and not swap.exact_in:
-            tally.deliver(swap.tokens[-1], swap.recipient, Holding(), swap.amount)
+            tally.deliver(swap.tokens[-1], swap.recipient, RouterBalance(), swap.amount)
 
     patch.setattr(router_call, "_read_swap", read_swap)
 
@@ -140,7 +140,7 @@ def read_the_sentinel_as_nothing(patch):
 
 
 def ignore_leftovers(patch):
-    patch.setattr(Holding, "is_empty", True)
+    patch.setattr(RouterBalance, "is_empty", True)
 
 
 def omit_refund_recipients(patch):

@@ -8,8 +8,8 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import MAX_INT64, TransactionId
 from swapgate.protocols.abi import Function
 from swapgate.protocols.saucerswap import MULTICALL, REFUND, UNWRAP
-from swapgate_signer.effects.hedera_bodies import read_effects, read_envelope
-from swapgate_signer.effects.model import Grant, Inflow, Kind, Layer, Outflow
+from swapgate_signer.effects.hedera_bodies import read_effects, read_shared_body
+from swapgate_signer.effects.model import AllowanceGrant, Inflow, Kind, Layer, Outflow
 from swapgate_signer.effects.saucerswap_call import EXACT_INPUT_SINGLE, EXACT_OUTPUT_SINGLE, SWEEP
 from tests.harness.hedera_bodies import (
     CHAIN,
@@ -37,7 +37,7 @@ WITH_FEE = Function("unwrapWHBARWithFee(uint256,address,uint256,address)").encod
 
 
 def read(bodies):
-    return read_effects(read_envelope(bodies), make.id, ME, CHAIN)
+    return read_effects(read_shared_body(bodies), make.id, ME, CHAIN)
 
 
 def sound(**fields):
@@ -248,7 +248,7 @@ def test_a_payout_with_no_minimum_promises_nothing(exact_in):
 
 
 def test_the_envelope():
-    envelope = read_envelope(sound(nodes=NODES))
+    envelope = read_shared_body(sound(nodes=NODES))
     assert envelope.id == TransactionId(make.id, START * 10**9 + 5)
     assert (envelope.fee_caps, envelope.gas) == (6 * HBAR, 1_000_000)
     effects = read(sound())
@@ -259,4 +259,4 @@ def test_the_envelope():
 def test_only_allowances_that_are_all_zero_are_recovery():
     assert read(make.approve(USDC, 0, also=[make.allowance(SAUCE, 0)])).kind is Kind.RECOVERY
     mixed = read(make.approve(USDC, 0, also=[make.allowance(SAUCE, 7)]))
-    assert (mixed.kind, mixed.allowances[1]) == (Kind.APPROVAL, Grant(Layer.TOKEN, SAUCE, ROUTER, 7))
+    assert (mixed.kind, mixed.allowances[1]) == (Kind.APPROVAL, AllowanceGrant(Layer.TOKEN, SAUCE, ROUTER, 7))

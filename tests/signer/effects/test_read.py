@@ -9,7 +9,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.protocols import erc20, permit2
 from swapgate.protocols.permit2 import Permit, PermitDetails
 from swapgate.protocols.universal_router import SENDER, V3Swap
-from swapgate_signer.effects.model import Effects, Grant, Kind, Layer
+from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer
 from swapgate_signer.effects.read import read_permit
 from tests.harness.judging import bounds, read, refusal
 from tests.harness.router_calls import CHAIN, FRIEND, HIGH, LOW, WALLET, WETH, router_call, transaction
@@ -33,9 +33,11 @@ def test_wraps_are_one_for_one():
 
 
 def test_approvals_on_both_layers():
-    assert read(APPROVE) == Effects(Kind.APPROVAL, allowances=(Grant(Layer.TOKEN, LOW, PERMIT2, 7),))
+    assert read(APPROVE) == Effects(Kind.APPROVAL, allowances=(AllowanceGrant(Layer.TOKEN, LOW, PERMIT2, 7),))
     assert read(replace(APPROVE, to=WETH)).allowances[0].token == WETH
-    assert read(ALLOW) == Effects(Kind.APPROVAL, allowances=(Grant(Layer.PERMIT2, LOW, FRIEND, 7, 2000),))
+    assert read(ALLOW) == Effects(
+        Kind.APPROVAL, allowances=(AllowanceGrant(Layer.PERMIT2, LOW, FRIEND, 7, 2000),)
+    )
 
 
 def test_a_cancel_and_a_revocation_are_recovery():
@@ -78,7 +80,7 @@ def test_a_refusal_beside_its_twin(twin, change, problem):
 
 
 def test_single_and_batch_permits():
-    grant = Grant(Layer.PERMIT2, LOW, CHAIN.router, 500, 2000)
+    grant = AllowanceGrant(Layer.PERMIT2, LOW, CHAIN.router, 500, 2000)
     assert read_permit(PERMIT, WALLET, CHAIN) == Effects(Kind.PERMIT, allowances=(grant,), expiry=1000)
     batch = replace(PERMIT, details=(ENTRY, replace(ENTRY, token=HIGH)), batch=True)
     assert read_permit(batch, WALLET, CHAIN).allowances == (grant, replace(grant, token=HIGH))

@@ -26,7 +26,7 @@ from swapgate.protocols.universal_router import (
     encode_command,
 )
 from swapgate.protocols.v4_actions import Settle, Take
-from swapgate_signer.effects.model import Effects, FeePayment, Grant, Inflow, Kind, Layer, Outflow
+from swapgate_signer.effects.model import AllowanceGrant, Effects, FeePayment, Inflow, Kind, Layer, Outflow
 from tests.harness.judging import accepted, bounds, read, refusal
 from tests.harness.router_calls import (
     CHAIN,
@@ -65,7 +65,7 @@ def test_the_effects_of_a_swap_with_a_permit_and_a_fee():
         least_in=(Inflow(WALLET, HIGH, 990),),
         recipients=frozenset({WALLET}),
         fees=(FeePayment(COLLECTOR, HIGH, portion=25 * 10**14),),
-        allowances=(Grant(Layer.PERMIT2, LOW, CHAIN.router, 5000, DEADLINE, embedded=True),),
+        allowances=(AllowanceGrant(Layer.PERMIT2, LOW, CHAIN.router, 5000, DEADLINE, embedded=True),),
         expiry=DEADLINE,
     )
 

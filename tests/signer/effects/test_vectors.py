@@ -8,7 +8,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.abi import from_hex
 from swapgate.protocols.universal_router import decode_execute, encode_execute
-from swapgate_signer.effects.model import WHOLE_PORTION, FeePayment, Grant, Layer
+from swapgate_signer.effects.model import WHOLE_PORTION, AllowanceGrant, FeePayment, Layer
 from swapgate_signer.effects.read import read_transaction
 from swapgate_signer.policy.file import Limits
 from tests.harness import judging
@@ -72,7 +72,7 @@ def test_the_effects_equal_the_vectors_bounds(vector):
     grants, fees = (), ()
     if permit := vector["permit"]:
         terms = permit["spender"].lower(), int(permit["amount"]), permit["expiration"]
-        grants = (Grant(Layer.PERMIT2, TOKENS[permit["token"]].address, *terms, embedded=True),)
+        grants = (AllowanceGrant(Layer.PERMIT2, TOKENS[permit["token"]].address, *terms, embedded=True),)
     if fee := vector["fee"]:
         portion = int(fee.get("portion", 0)) * WHOLE_PORTION // int(fee.get("of", 1))
         fees = (FeePayment(FEE_RECIPIENT, TOKENS[fee["token"]].address, int(fee.get("amount", 0)), portion),)

@@ -6,20 +6,20 @@ from swapgate.protocols import canonical, erc20, permit2
 from swapgate.protocols.permit2 import Permit
 from swapgate.protocols.transactions import Transaction
 from swapgate_signer.effects.limits import MAX_PERMIT_ENTRIES, require_at_most
-from swapgate_signer.effects.model import Effects, Grant, Kind, Layer, not_allowed
+from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer, not_allowed
 
 
 def read_token_approval(tx: Transaction, chain: Chain) -> Effects:
     spender, amount = canonical.arguments(erc20.APPROVE, tx.data)
-    return _approval(Grant(Layer.TOKEN, tx.to, spender, amount), chain)
+    return _approval(AllowanceGrant(Layer.TOKEN, tx.to, spender, amount), chain)
 
 
 def read_permit2_approval(tx: Transaction, chain: Chain) -> Effects:
     token, spender, amount, expiration = canonical.arguments(permit2.APPROVE, tx.data)
-    return _approval(Grant(Layer.PERMIT2, token, spender, amount, expiration), chain)
+    return _approval(AllowanceGrant(Layer.PERMIT2, token, spender, amount, expiration), chain)
 
 
-def permit_grants(permit: Permit, embedded: bool) -> tuple[Grant, ...]:
+def permit_grants(permit: Permit, embedded: bool) -> tuple[AllowanceGrant, ...]:
     require_at_most(MAX_PERMIT_ENTRIES if permit.batch else 1, permit.details, "tokens in one permit")
     tokens = {entry.token for entry in permit.details}
     if not tokens:
@@ -34,12 +34,12 @@ def permit_grants(permit: Permit, embedded: bool) -> tuple[Grant, ...]:
         _require_fits(entry.expiration, 48, "expiration")
         _require_fits(entry.nonce, 48, "nonce")
     return tuple(
-        Grant(Layer.PERMIT2, entry.token, permit.spender, entry.amount, entry.expiration, embedded)
+        AllowanceGrant(Layer.PERMIT2, entry.token, permit.spender, entry.amount, entry.expiration, embedded)
         for entry in permit.details
     )
 
 
-def _approval(grant: Grant, chain: Chain) -> Effects:
+def _approval(grant: AllowanceGrant, chain: Chain) -> Effects:
     if grant.token == NATIVE or _is_pinned(grant.token, chain):
         raise not_allowed(f"it sets an allowance on {checksummed(grant.token)}, which is not an ERC-20 token")
     return Effects(Kind.APPROVAL if grant.amount else Kind.RECOVERY, allowances=(grant,))

@@ -14,7 +14,15 @@ from swapgate.protocols.across import Deposit
 from swapgate.protocols.erc7683 import GaslessCrossChainOrder
 from swapgate.protocols.transactions import Transaction
 from swapgate_signer.effects.limits import MAX_ORDER_BYTES, require_at_most
-from swapgate_signer.effects.model import Crossing, Effects, Inflow, Kind, Opening, Outflow, not_allowed
+from swapgate_signer.effects.model import (
+    CrossChainTerms,
+    Effects,
+    Inflow,
+    Kind,
+    OrderOpening,
+    Outflow,
+    not_allowed,
+)
 
 
 def read_deposit(tx: Transaction, wallet: Address, chain: Chain) -> Effects:
@@ -53,7 +61,7 @@ def read_opening(data: bytes, wallet: Address, chain: Chain) -> Effects:
     """The settler takes nothing from the sender as such: all that moves, the order's signature lets move."""
     order, signature = erc7683.decode_open_for(data)
     expiry = read_cross_chain_order(order, wallet, chain).expiry
-    return Effects(Kind.OPENING, expiry=expiry, opening=Opening(erc7683.encode_order(order), signature))
+    return Effects(Kind.OPENING, expiry=expiry, opening=OrderOpening(erc7683.encode_order(order), signature))
 
 
 def _trade(
@@ -80,7 +88,7 @@ def _trade(
         most_out=(Outflow(deposit.input_token, deposit.input_amount),),
         least_in=(paid,) if paid.amount else (),
         recipients=frozenset({deposit.recipient}),
-        crossing=Crossing(
+        crossing=CrossChainTerms(
             deposit.destination_chain_id, deposit.fill_deadline, deposit.exclusivity, quoted_at, deposit_nonce
         ),
     )

@@ -10,7 +10,7 @@ from swapgate.protocols.abi import MalformedData
 from swapgate_signer.effects import hedera_wire
 from swapgate_signer.effects.hedera_wire import Message
 from swapgate_signer.effects.limits import require_at_most
-from swapgate_signer.effects.model import Effects, Grant, Kind, Layer, not_allowed
+from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer, not_allowed
 from swapgate_signer.effects.saucerswap_call import read_saucerswap_call
 
 MAX_BODIES = 10
@@ -24,7 +24,7 @@ _KINDS = ("contractCall", "tokenAssociate", "cryptoApproveAllowance")
 
 
 @dataclass(frozen=True, slots=True)
-class Envelope:
+class SharedBody:
     """What the bodies share. `fee_caps` is the sum of theirs, in tinybars."""
 
     id: TransactionId
@@ -35,7 +35,7 @@ class Envelope:
     content: Message
 
 
-def read_envelope(bodies: Sequence[bytes]) -> Envelope:
+def read_shared_body(bodies: Sequence[bytes]) -> SharedBody:
     require_at_most(MAX_BODIES, bodies, "bodies")
     messages = [_decode(body) for body in bodies]
     nodes = {_id(message, "nodeAccountID") for message in messages}
@@ -62,7 +62,7 @@ def read_envelope(bodies: Sequence[bytes]) -> Envelope:
     if content.get("gas", 0) > MAX_GAS:
         raise not_allowed(f"it offers more than Hedera's limit of {MAX_GAS} gas")
     payer = _id(body["transactionID"], "payer")
-    return Envelope(
+    return SharedBody(
         id=TransactionId(payer, start["seconds"] * NANOS + start.get("nanos", 0)),
         valid_until=start["seconds"] + duration + ("nanos" in start),
         fee_caps=body["transactionFee"] * len(messages),
@@ -72,7 +72,7 @@ def read_envelope(bodies: Sequence[bytes]) -> Envelope:
     )
 
 
-def read_effects(envelope: Envelope, account: EntityId, wallet: Address, chain: HederaChain) -> Effects:
+def read_effects(envelope: SharedBody, account: EntityId, wallet: Address, chain: HederaChain) -> Effects:
     """`wallet` is the address by which calls name `account`.
 
     A signature speaks for every account that has its key, so each account named must be the wallet's.
@@ -122,7 +122,7 @@ def _read_allowances(approval: Message, account: EntityId, chain: HederaChain) -
     )
 
 
-def _grant(entry: Message, account: EntityId, chain: HederaChain) -> Grant:
+def _grant(entry: Message, account: EntityId, chain: HederaChain) -> AllowanceGrant:
     if "owner" in entry and (owner := _id(entry, "owner")) != account:
         raise not_allowed(f"the allowance's owner is {owner}, and the wallet's account is {account}")
     token, spender, amount = long_zero(_id(entry, "tokenId")), _id(entry, "spender"), entry.get("amount", 0)
@@ -133,7 +133,7 @@ def _grant(entry: Message, account: EntityId, chain: HederaChain) -> Grant:
         raise not_allowed("it gives an allowance of WHBAR, and swaps pay in HBAR itself")
     if amount == MAX_INT64:
         raise not_allowed("the allowance is unlimited, so name an amount")
-    return Grant(Layer.TOKEN, token, long_zero(spender), amount)
+    return AllowanceGrant(Layer.TOKEN, token, long_zero(spender), amount)
 
 
 def _require_distinct(items: Sequence[object], name: str) -> None:

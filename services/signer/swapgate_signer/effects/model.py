@@ -58,7 +58,7 @@ class FeePayment:
 
 
 @dataclass(frozen=True, slots=True)
-class Grant:
+class AllowanceGrant:
     """An allowance set to `amount`. It outlives the payload, and is no part of `most_out`."""
 
     layer: Layer
@@ -72,7 +72,7 @@ class Grant:
 
 
 @dataclass(frozen=True, slots=True)
-class Crossing:
+class CrossChainTerms:
     """Says that a trade's `least_in` and `recipients` are on another chain, if a filler pays there."""
 
     chain_id: int
@@ -86,7 +86,7 @@ class Crossing:
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
+class OrderOpening:
     """The order that a transaction opens, encoded as in a request, and its signature."""
 
     order: bytes
@@ -103,7 +103,7 @@ class Effects:
     recipients: frozenset[Address] = frozenset()
     """Everyone who may be paid output, a refund or a leftover, the wallet included. Not fee recipients."""
     fees: tuple[FeePayment, ...] = ()
-    allowances: tuple[Grant, ...] = ()
+    allowances: tuple[AllowanceGrant, ...] = ()
     hooks: frozenset[Address] = frozenset()
     """The hooks of the V4 pools used."""
     expiry: int | None = None
@@ -116,8 +116,8 @@ class Effects:
     """A trade that someone else's transaction carries out."""
     voided_nonces: int = 0
     """How many of Permit2's order nonces it uses up."""
-    crossing: Crossing | None = None
-    opening: Opening | None = None
+    crossing: CrossChainTerms | None = None
+    opening: OrderOpening | None = None
 
 
 def not_allowed(problem: str) -> SwapgateError:

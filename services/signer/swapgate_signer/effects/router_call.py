@@ -24,7 +24,7 @@ from swapgate.protocols.universal_router import (
 from swapgate_signer.effects.allowances import permit_grants
 from swapgate_signer.effects.limits import MAX_COMMANDS, MAX_SIGNATURE_BYTES, MAX_TAG_BYTES, require_at_most
 from swapgate_signer.effects.model import WHOLE_PORTION, Effects, FeePayment, not_allowed
-from swapgate_signer.effects.tally import Holding, Tally, require_simple_path
+from swapgate_signer.effects.tally import RouterBalance, Tally, require_simple_path
 from swapgate_signer.effects.v4_swap import read_v4_swap
 
 _BASIS_POINT = WHOLE_PORTION // 10_000
@@ -62,7 +62,7 @@ def _read_command(command: Command, tally: Tally) -> None:
             if not amount:
                 raise not_allowed("it transfers an amount of 0, which to an NFT contract is a token's number")
             tally.wallet_pays(token, amount)
-            tally.deliver(token, recipient, Holding(amount), least=0)
+            tally.deliver(token, recipient, RouterBalance(amount), least=0)
         case Sweep(token, recipient, minimum):
             _pass_on(tally, token, WHOLE_BALANCE, token, recipient, minimum)
         case Unwrap(recipient, minimum):
@@ -91,12 +91,12 @@ def _read_swap(swap: V2Swap | V3Swap, tally: Tally) -> None:
     if swap.exact_in:
         if isinstance(swap, V2Swap) and swap.limit and tally.leaves_the_route(bought, swap.recipient):
             _require_known_middle(swap, tally.chain)
-        tally.deliver(bought, swap.recipient, Holding(uncertain=True), least=swap.limit)
+        tally.deliver(bought, swap.recipient, RouterBalance(uncertain=True), least=swap.limit)
     elif isinstance(swap, V3Swap):
-        tally.deliver(bought, swap.recipient, Holding(swap.amount), least=swap.amount)
+        tally.deliver(bought, swap.recipient, RouterBalance(swap.amount), least=swap.amount)
     else:
         tally.has_unchecked_output = True
-        tally.deliver(bought, swap.recipient, Holding(uncertain=True), least=0)
+        tally.deliver(bought, swap.recipient, RouterBalance(uncertain=True), least=0)
 
 
 def _require_known_middle(swap: V2Swap, chain: Chain) -> None:

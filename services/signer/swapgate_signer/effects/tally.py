@@ -9,11 +9,19 @@ from swapgate.core.chains import Chain
 from swapgate.protocols.pool_ids import v2_pair
 from swapgate.protocols.universal_router import ROUTER, SENDER, WHOLE_BALANCE, Command, V2Swap
 from swapgate_signer.effects.limits import MAX_HOPS, require_at_most
-from swapgate_signer.effects.model import Effects, FeePayment, Grant, Inflow, Kind, Outflow, not_allowed
+from swapgate_signer.effects.model import (
+    AllowanceGrant,
+    Effects,
+    FeePayment,
+    Inflow,
+    Kind,
+    Outflow,
+    not_allowed,
+)
 
 
 @dataclass(slots=True)
-class Holding:
+class RouterBalance:
     """A balance, if every exact input is spent in full: `amount`, give or take something if `uncertain`.
 
     Holdings only serve to find what a call would leave behind. No bound rests on one.
@@ -22,7 +30,7 @@ class Holding:
     amount: int = 0
     uncertain: bool = False
 
-    def add(self, other: "Holding") -> None:
+    def add(self, other: "RouterBalance") -> None:
         self.amount += other.amount
         self.uncertain |= other.uncertain
 
@@ -42,12 +50,12 @@ class Tally:
         self.router = router
         self.chain = chain
         self.next_command: Command | None = None
-        self.held: defaultdict[Address, Holding] = defaultdict(Holding)
+        self.held: defaultdict[Address, RouterBalance] = defaultdict(RouterBalance)
         self.most_out: Counter[Address] = Counter()
         self.least_in: Counter[tuple[Address, Address]] = Counter()
         self.recipients: set[Address] = set()
         self.fees: list[FeePayment] = []
-        self.allowances: list[Grant] = []
+        self.allowances: list[AllowanceGrant] = []
         self.hooks: set[Address] = set()
         self.has_exact_output = False
         self.has_unchecked_output = False
@@ -60,16 +68,16 @@ class Tally:
             raise not_allowed("the wallet pays an amount that stands for the router's balance")
         self.most_out[token] += most
 
-    def router_pays(self, token: Address, amount: int, exact: bool = True) -> Holding:
+    def router_pays(self, token: Address, amount: int, exact: bool = True) -> RouterBalance:
         """Takes `amount` from the router, or if not `exact` up to that much, and returns what it took."""
         if amount == WHOLE_BALANCE:
-            return self.held.pop(token, Holding())
+            return self.held.pop(token, RouterBalance())
         holding = self.held[token]
         holding.amount = max(0, holding.amount - amount)
         holding.uncertain |= not exact
-        return Holding(amount, not exact)
+        return RouterBalance(amount, not exact)
 
-    def deliver(self, token: Address, recipient: Address, paid: Holding, least: int) -> None:
+    def deliver(self, token: Address, recipient: Address, paid: RouterBalance, least: int) -> None:
         """Records a payment, of which the contracts enforce `least`."""
         if self.resolve(recipient) == self.router:
             self.held[token].add(paid)

@@ -21,7 +21,7 @@ from swapgate.protocols.v4_actions import (
 )
 from swapgate_signer.effects.limits import MAX_V4_ACTIONS, require_at_most
 from swapgate_signer.effects.model import not_allowed
-from swapgate_signer.effects.tally import Holding, Tally, require_simple_path
+from swapgate_signer.effects.tally import RouterBalance, Tally, require_simple_path
 
 _NO_HOOK = NATIVE
 
@@ -60,7 +60,7 @@ class _Deltas:
         self.sold = sold
         self.worst: Counter[Address] = Counter()
         self.unbounded: set[Address] = set()
-        self.expected_debt: defaultdict[Address, Holding] = defaultdict(Holding)
+        self.expected_debt: defaultdict[Address, RouterBalance] = defaultdict(RouterBalance)
 
     def swap(self, swap: SwapSingle | SwapPath) -> None:
         require_simple_path(swap.currencies)
@@ -69,7 +69,7 @@ class _Deltas:
         self.expected_debt[bought].uncertain = True
         if not swap.exact_in:
             self.worst[sold] -= swap.limit
-            self.expected_debt[sold].add(Holding(swap.limit, uncertain=True))
+            self.expected_debt[sold].add(RouterBalance(swap.limit, uncertain=True))
             self.tally.has_exact_output = self.tally.has_unchecked_output = True
             # Any hop may fill short, which leaves the next hop's input owing, however large that is.
             self.unbounded.update(between)
@@ -87,10 +87,10 @@ class _Deltas:
         # `worst` stays: the pool manager credits what arrives, which need not be what was sent.
         if self._wallet_is_payer(currency, payer_is_user):
             self.tally.wallet_pays(currency, amount)
-            paid = Holding(amount)
+            paid = RouterBalance(amount)
         else:
             paid = self.tally.router_pays(currency, amount)
-        self.expected_debt[currency].add(Holding(-paid.amount, paid.uncertain))
+        self.expected_debt[currency].add(RouterBalance(-paid.amount, paid.uncertain))
 
     def settle_debt(self, currency: Address, payer_is_user: bool, cap: int | None) -> None:
         if self._wallet_is_payer(currency, payer_is_user):
@@ -108,11 +108,11 @@ class _Deltas:
     def take(self, currency: Address, recipient: Address, amount: int) -> None:
         self.worst[currency] -= amount
         self.expected_debt[currency].amount += amount
-        self.tally.deliver(currency, recipient, Holding(amount), least=amount)
+        self.tally.deliver(currency, recipient, RouterBalance(amount), least=amount)
 
     def take_credit(self, currency: Address, recipient: Address, minimum: int) -> None:
         least = minimum if currency in self.unbounded else max(minimum, self.worst[currency])
-        self.tally.deliver(currency, recipient, Holding(uncertain=True), least)
+        self.tally.deliver(currency, recipient, RouterBalance(uncertain=True), least)
         self._clear(currency)
 
     def _wallet_is_payer(self, currency: Address, payer_is_user: bool) -> bool:
@@ -126,4 +126,4 @@ class _Deltas:
     def _clear(self, currency: Address) -> None:
         self.worst[currency] = 0
         self.unbounded.discard(currency)
-        self.expected_debt[currency] = Holding()
+        self.expected_debt[currency] = RouterBalance()

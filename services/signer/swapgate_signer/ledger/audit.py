@@ -21,7 +21,7 @@ _INSERT = audit.insert()
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class AuditEntry:
     """`text` is the JSON exactly as it was hashed."""
 
     number: int
@@ -29,7 +29,7 @@ class Entry:
     hash: str
 
 
-class Head(NamedTuple):
+class AuditHead(NamedTuple):
     """The log's length and last hash. Of two heads of one log, the later is the greater."""
 
     length: int = 0
@@ -50,15 +50,15 @@ def link(previous: str, text: str) -> str:
 
 def append(
     connection: sa.Connection, number: int, previous: str, date: float, fields: Mapping[str, Any]
-) -> Entry:
+) -> AuditEntry:
     time = datetime.fromtimestamp(date, UTC).isoformat(timespec="milliseconds")
     text = entry_text({"version": 1, "number": number, "time": time, **fields})
-    entry = Entry(number, text, link(previous, text))
+    entry = AuditEntry(number, text, link(previous, text))
     connection.execute(_INSERT, {"number": number, "entry": text, "hash": entry.hash})
     return entry
 
 
-def has_grown(connection: sa.Connection, earlier: Head, head: Head) -> bool:
+def has_grown(connection: sa.Connection, earlier: AuditHead, head: AuditHead) -> bool:
     """Whether the entries after `earlier` lead to `head`. Their stored hashes could be anyone's."""
     last = earlier.hash
     if earlier.length < head.length:
@@ -68,11 +68,11 @@ def has_grown(connection: sa.Connection, earlier: Head, head: Head) -> bool:
     return last == head.hash
 
 
-def mentions(connection: sa.Connection, head: Head, tx_hashes: Iterable[str]) -> bool:
+def mentions(connection: sa.Connection, head: AuditHead, tx_hashes: Iterable[str]) -> bool:
     """Whether the entries that lead to `head` have each of these transactions."""
     wanted, expected = {f'"tx_hash":"{each}"' for each in tx_hashes}, head.hash
     entries = _pages(lambda page: connection.execute(page).all(), newest_first=True)
-    for entry, before in pairwise(chain(entries, [Entry(0, "", GENESIS)])):
+    for entry, before in pairwise(chain(entries, [AuditEntry(0, "", GENESIS)])):
         if not wanted or link(str(before.hash), text := str(entry.text)) != expected:
             break
         wanted, expected = {each for each in wanted if each not in text}, before.hash
@@ -83,18 +83,18 @@ def first(connection: sa.Connection) -> str:
     return str(connection.scalar(sa.select(audit.c.hash).filter_by(number=1)))
 
 
-def last(connection: sa.Connection) -> Head:
+def last(connection: sa.Connection) -> AuditHead:
     """By the entries themselves."""
     row = connection.execute(sa.select(audit).order_by(audit.c.number.desc()).limit(1)).first()
-    return Head(row.number, str(row.hash)) if row else Head()
+    return AuditHead(row.number, str(row.hash)) if row else AuditHead()
 
 
-def read_head(database: Database) -> Head:
+def read_head(database: Database) -> AuditHead:
     """As the signer last noted it."""
-    return Head(*database.read_now(lambda connection: connection.execute(_HEAD).first()) or ())
+    return AuditHead(*database.read_now(lambda connection: connection.execute(_HEAD).first()) or ())
 
 
-def read_entries(database: Database, newest_first: bool = False) -> Iterator[Entry]:
+def read_entries(database: Database, newest_first: bool = False) -> Iterator[AuditEntry]:
     """Reads a page at a time, so that a long log holds neither memory nor the signer's checkpoints."""
     return _pages(lambda page: database.read_now(lambda each: each.execute(page).all()), newest_first)
 
@@ -105,7 +105,7 @@ def verify_stored(connection: sa.Connection) -> None:
     verify(entries, connection.scalars(sa.select(state.c.audit_head)).all())
 
 
-def verify(entries: Iterable[Entry], anchors: Iterable[str] = ()) -> tuple[int, str]:
+def verify(entries: Iterable[AuditEntry], anchors: Iterable[str] = ()) -> tuple[int, str]:
     """Return the length and the last hash. Each of `anchors` must be the hash of some entry."""
     length, head, missing = 0, GENESIS, set(anchors) - {GENESIS}
     for entry in entries:
@@ -120,10 +120,10 @@ def verify(entries: Iterable[Entry], anchors: Iterable[str] = ()) -> tuple[int, 
     return length, head
 
 
-def _pages(fetch: Callable[[sa.Executable], Sequence[Any]], newest_first: bool) -> Iterator[Entry]:
+def _pages(fetch: Callable[[sa.Executable], Sequence[Any]], newest_first: bool) -> Iterator[AuditEntry]:
     number = audit.c.number
     query = sa.select(audit).order_by(number.desc() if newest_first else number).limit(_PAGE)
     page = query
     while rows := fetch(page):
-        yield from (Entry(*row) for row in rows)
+        yield from (AuditEntry(*row) for row in rows)
         page = query.where(number < rows[-1].number if newest_first else number > rows[-1].number)

@@ -10,7 +10,7 @@ from swapgate.core.addresses import Address
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class SignedAttempt:
     """A signed transaction or order, as the chain would know it.
 
     `reference` is its hash or its Hedera transaction id. `nonce` is the wallet's or, for an order, Permit2's.
@@ -47,7 +47,7 @@ class Claim:
 
     chain_id: int
     owner: Address
-    attempt: Attempt
+    attempt: SignedAttempt
     charges: dict[str, int]
     fee_budget: str
     fee_rate: Fraction
@@ -55,7 +55,7 @@ class Claim:
     is_paid_later: bool = False
 
 
-class Holding(NamedTuple):
+class WalletToken(NamedTuple):
     """One wallet's balance of one token."""
 
     wallet: Address
@@ -64,12 +64,12 @@ class Holding(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class PendingTrades:
     """One slot's trades of an unpriced token, with no outcome read yet, and what they took from stock."""
 
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[SignedAttempt] = field(default_factory=list)
     taken: int = 0
 
 
 CLAIM = TypeAdapter(Claim)
-PENDING = TypeAdapter(Pending)
+PENDING = TypeAdapter(PendingTrades)

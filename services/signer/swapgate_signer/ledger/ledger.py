@@ -12,21 +12,20 @@ import structlog
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.database import Database, Place
 from swapgate.runtime.store_moves import Store
-from swapgate_signer.clock import Clock, LedgerTime, Moment, SharedTime
-from swapgate_signer.keys import Wallet
-from swapgate_signer.keystore import LEDGER_FILE
+from swapgate_signer.clock import DAY, Clock, LedgerTime, Moment, SharedTime
+from swapgate_signer.keys.keystore import LEDGER_FILE
+from swapgate_signer.keys.seal_key import SealKey
+from swapgate_signer.keys.wallet import Wallet
 from swapgate_signer.ledger import audit, seal, tables
+from swapgate_signer.ledger.cache import LedgerCache, RowsAltered
 from swapgate_signer.ledger.marks import Mark, Marks
-from swapgate_signer.ledger.memory import Altered, Memory
-from swapgate_signer.ledger.records import Records
-from swapgate_signer.ledger.seal import State
-from swapgate_signer.ledger.snapshot import Snapshot
-from swapgate_signer.ledger.writer import Writer
-from swapgate_signer.policy.file import DAY
-from swapgate_signer.sealing import SealKey
+from swapgate_signer.ledger.records import LedgerRecords
+from swapgate_signer.ledger.seal import StateRow
+from swapgate_signer.ledger.snapshot import LedgerSnapshot
+from swapgate_signer.ledger.writer import LedgerWriter
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Snapshot)
+S = TypeVar("S", bound=LedgerSnapshot)
 
 log = structlog.get_logger()
 
@@ -35,7 +34,7 @@ LEDGER_GONE = "its ledger is new, so it does not know what its keys signed in th
 LEDGER_SHRANK = "its ledger is an earlier copy, so it does not know all that was signed and decided"
 LEDGER_ALTERED = "its ledger has been changed by something else, so it does not know what is true of it"
 
-_MIGRATIONS = Path(__file__).parent.with_name("migrations")
+_MIGRATIONS = Path(__file__).with_name("migrations")
 _IDLE_SECONDS = 10
 _MOST_LEAD_SECONDS = 300
 _NO_WRAPS = (None, "[]")
@@ -54,7 +53,7 @@ def has_tables(connection: sa.Connection) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Keys:
+class LedgerKeys:
     """The wallets that open a ledger, and what is known of them should it have no seal of theirs.
 
     `are_new` says that they have never signed, and `is_first_start` that no signer has run with a key in this
@@ -78,13 +77,13 @@ class Ledger:
     in doubt. `unsaved_pause` stops this signer before, or without, the database knowing of it.
     """
 
-    def __init__(self, place: Place, clock: Clock, keys: Keys, marks: Marks | None = None) -> None:
+    def __init__(self, place: Place, clock: Clock, keys: LedgerKeys, marks: Marks | None = None) -> None:
         self._database = Database.open(place, _MIGRATIONS, NAME)
         self._clock = clock
         self._wallets = keys.wallets
         self._marks = marks or Marks()
         self._known = self._marks.read()
-        self._memory: Memory | None = None
+        self._memory: LedgerCache | None = None
         self._time: LedgerTime | SharedTime | None = None
         self._opened_at = clock.steady()
         self._wall_origin = clock.wall() - clock.steady()
@@ -101,13 +100,13 @@ class Ledger:
         """What makes an EVM transaction one that this ledger's signers can tell for their own."""
         return self.key.mac("signature")
 
-    async def read(self, work: Callable[[Snapshot], T]) -> T:
+    async def read(self, work: Callable[[LedgerSnapshot], T]) -> T:
         try:
-            return await self._database.read_briefly(lambda each: work(self._open(Snapshot, each)))
+            return await self._database.read_briefly(lambda each: work(self._open(LedgerSnapshot, each)))
         except _Doubt:
             return await self._write(work)
 
-    async def write(self, work: Callable[[Writer], T]) -> T:
+    async def write(self, work: Callable[[LedgerWriter], T]) -> T:
         """No signer records anything between what `work` sees and what it adds, which is then on disk."""
         is_idle = self._memory is None or self._clock.steady() - self._opened_at > _IDLE_SECONDS
         if self.is_shared and is_idle:
@@ -116,13 +115,13 @@ class Ledger:
 
     async def close(self) -> None:
         try:
-            await self.write(Writer.record_counted_refusals)
+            await self.write(LedgerWriter.record_counted_refusals)
         finally:
             self._database.close()
 
-    async def _write(self, work: Callable[[Writer], T]) -> T:
-        def run(connection: sa.Connection) -> tuple[T, Writer]:
-            writer = self._open(Writer, connection)
+    async def _write(self, work: Callable[[LedgerWriter], T]) -> T:
+        def run(connection: sa.Connection) -> tuple[T, LedgerWriter]:
+            writer = self._open(LedgerWriter, connection)
             result = work(writer)
             writer.finish()
             return result, writer
@@ -138,7 +137,7 @@ class Ledger:
             return result
         raise SwapgateError(Code.STORAGE_UNAVAILABLE, "Something keeps changing the signer's ledger.")
 
-    def _committed(self, outcome: tuple[object, Writer]) -> None:
+    def _committed(self, outcome: tuple[object, LedgerWriter]) -> None:
         self._restored(outcome[1].mark)
 
     def _restored(self, mark: Mark | None) -> None:
@@ -151,22 +150,22 @@ class Ledger:
         self._opened_at = self._clock.steady()
         if not seal.is_authentic(state := seal.read_state(connection), self.key):
             raise _Doubt(LEDGER_ALTERED)
-        mark = Mark(audit.Head(state["audit_length"], state["audit_head"]), state["policy_id"])
+        mark = Mark(audit.AuditHead(state["audit_length"], state["audit_head"]), state["policy_id"])
         if self._known and not audit.has_grown(connection, self._known.head, mark.head):
             raise _Doubt(LEDGER_SHRANK)
         self._known = mark
         return self._view(kind, connection, state)
 
-    def _view(self, kind: type[S], connection: sa.Connection, state: State) -> S:
+    def _view(self, kind: type[S], connection: sa.Connection, state: StateRow) -> S:
         moment = self._moment(connection, state)
         memory, self._memory = self._memory, None
         if memory and moment.now - memory.read_at < DAY:
-            with suppress(Altered):  # another signer may have sealed it afresh
+            with suppress(RowsAltered):  # another signer may have sealed it afresh
                 memory.catch_up(connection, state, moment.now)
                 self._memory = memory
         try:
-            self._memory = self._memory or Memory(connection, state, moment.now)
-        except Altered:
+            self._memory = self._memory or LedgerCache(connection, state, moment.now)
+        except RowsAltered:
             raise _Doubt(LEDGER_ALTERED) from None
         if (pause := state["pause_reason"]) is None:
             pause = self.unsaved_pause
@@ -174,7 +173,7 @@ class Ledger:
             self.unsaved_pause = None  # so that a resume at any signer ends it here too
         return kind(connection, self.key, state, self._memory, moment, pause)
 
-    def _moment(self, connection: sa.Connection, state: State) -> Moment:
+    def _moment(self, connection: sa.Connection, state: StateRow) -> Moment:
         if self._time is None:
             recorded = (state["ledger_time"], state["highest_wall"])
             self._time = SharedTime() if self.is_shared else LedgerTime(self._clock, *recorded)
@@ -194,7 +193,7 @@ class Ledger:
         own = max(self._clock.wall(), self._wall_origin + self._clock.steady())
         return min(self._database.now(connection), own + _MOST_LEAD_SECONDS)
 
-    def _unlock(self, connection: sa.Connection, keys: Keys) -> None:
+    def _unlock(self, connection: sa.Connection, keys: LedgerKeys) -> None:
         state = seal.read_state(connection)
         wraps = state.get("wraps")
         if key := SealKey.unwrap(wraps or "", keys.wallets):
@@ -208,7 +207,7 @@ class Ledger:
             self._seal_first(connection, state, keys)
             self._known = None
 
-    def _seal_first(self, connection: sa.Connection, state: State, keys: Keys) -> None:
+    def _seal_first(self, connection: sa.Connection, state: StateRow, keys: LedgerKeys) -> None:
         """A ledger with no seal is believed only by keys that have never had one."""
         was_sealed = bool(self._known) or state.get("wraps") not in _NO_WRAPS
         is_believed = bool(state) and not was_sealed and not any(each.is_guarded for each in keys.wallets)
@@ -235,7 +234,7 @@ class Ledger:
     def _restore(self, connection: sa.Connection) -> Mark | None:
         """The policy stays in force only if it is known to be the latest that the owner confirmed."""
         try:
-            self._open(Snapshot, connection)
+            self._open(LedgerSnapshot, connection)
         except _Doubt as doubt:
             reason = str(doubt)
         else:
@@ -245,7 +244,7 @@ class Ledger:
         if not known or known.policy_id != policy["policy_id"]:
             policy = {"policy_id": seal.new_policy_id(), "policy_sha256": "", "settings_sha256": ""}
         if seal.is_authentic(state, self.key):
-            trusts_records = Records.load(connection).sha256 == state["records_sha256"]
+            trusts_records = LedgerRecords.load(connection).sha256 == state["records_sha256"]
             if (last := audit.last(connection)).length > state["audit_length"]:
                 state = {**state, "audit_length": last.length, "audit_head": last.hash}
         else:
@@ -256,11 +255,13 @@ class Ledger:
             )
         return self._seal(connection, {**state, **policy}, trusts_records, reason)
 
-    def _seal(self, connection: sa.Connection, state: State, trusts_records: bool, doubt: str | None) -> Mark:
+    def _seal(
+        self, connection: sa.Connection, state: StateRow, trusts_records: bool, doubt: str | None
+    ) -> Mark:
         wraps = self.key.wrap(self._wallets, state["wraps"])
         seal.seal_afresh(connection, {**state, "wraps": wraps}, self.key, trusts_records)
         self._memory = None
-        writer = self._view(Writer, connection, seal.read_state(connection))
+        writer = self._view(LedgerWriter, connection, seal.read_state(connection))
         if doubt:
             log.error("paused until the owner resumes", reason=doubt)
             writer.record_doubt(doubt)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from swapgate.core.addresses import Address
 from swapgate.runtime.handover import KEPT_BYTES
-from swapgate_signer.ledger.audit import Head
+from swapgate_signer.ledger.audit import AuditHead
 
 _VERSION = 1
 
@@ -18,11 +18,11 @@ _VERSION = 1
 class Mark(NamedTuple):
     """A point in the ledger's history: the audit log's head, and the confirmation that was then in force."""
 
-    head: Head
+    head: AuditHead
     policy_id: str
 
 
-class Keeper(Protocol):
+class MarkStore(Protocol):
     """A place for one text of KEPT_BYTES. Its methods may raise OSError."""
 
     def read(self) -> bytes: ...
@@ -60,7 +60,7 @@ class StateFile:
 class Marks:
     """The places that each hold the latest mark. The first that has one is believed."""
 
-    def __init__(self, keepers: Sequence[Keeper] = ()) -> None:
+    def __init__(self, keepers: Sequence[MarkStore] = ()) -> None:
         self._keepers = keepers
 
     def read(self) -> Mark | None:
@@ -68,7 +68,7 @@ class Marks:
             with suppress(OSError, ValueError, TypeError, OverflowError):
                 version, length, head, policy_id = json.loads(keeper.read())
                 if version == _VERSION:
-                    return Mark(Head(int(length), str(head)), str(policy_id))
+                    return Mark(AuditHead(int(length), str(head)), str(policy_id))
         return None
 
     def write(self, mark: Mark) -> None:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from swapgate_signer.ledger.tables import records
 
 
-class Record(NamedTuple):
+class LedgerRecord(NamedTuple):
     """A text, and the ledger's time at which it is forgotten, if ever."""
 
     value: str
@@ -27,20 +27,20 @@ def record_name(*words: object) -> str:
     return " ".join(map(str, words))
 
 
-class Records:
+class LedgerRecords:
     """All records, by name."""
 
-    def __init__(self, known: Mapping[str, Record]) -> None:
+    def __init__(self, known: Mapping[str, LedgerRecord]) -> None:
         self._known = known
         self.sha256 = hashlib.sha256(ascii(sorted(map(ascii, known.items()))).encode()).hexdigest()
 
     @classmethod
     def load(cls, connection: sa.Connection) -> Self:
         return cls(
-            {row.name: Record(row.value, row.lapses_at) for row in connection.execute(records.select())}
+            {row.name: LedgerRecord(row.value, row.lapses_at) for row in connection.execute(records.select())}
         )
 
-    def get(self, name: str, now: float) -> Record | None:
+    def get(self, name: str, now: float) -> LedgerRecord | None:
         return record if (record := self._known.get(name)) and record.is_live(now) else None
 
     def under(self, *words: object) -> Iterator[tuple[list[str], str]]:
@@ -48,7 +48,9 @@ class Records:
         start = record_name(*words, "")
         return ((n[len(start) :].split(), r.value) for n, r in self._known.items() if n.startswith(start))
 
-    def store(self, connection: sa.Connection, changes: Mapping[str, Record | None], now: float) -> "Records":
+    def store(
+        self, connection: sa.Connection, changes: Mapping[str, LedgerRecord | None], now: float
+    ) -> "LedgerRecords":
         """The result comes from memory, so that it never covers a row which someone else has edited."""
         lapsed = dict.fromkeys(name for name, record in self._known.items() if not record.is_live(now))
         known = dict(self._known)
@@ -56,6 +58,6 @@ class Records:
             if known.pop(name, None):
                 connection.execute(records.delete().where(records.c.name == name))
             if record:
-                known[name] = Record(record.value, record.lapses_at and float(record.lapses_at))
+                known[name] = LedgerRecord(record.value, record.lapses_at and float(record.lapses_at))
                 connection.execute(records.insert(), {"name": name, **known[name]._asdict()})
-        return Records(known)
+        return LedgerRecords(known)

@@ -9,12 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from swapgate_signer.clock import DAY
+from swapgate_signer.keys.seal_key import SealKey
 from swapgate_signer.ledger import audit, charges, tables
-from swapgate_signer.ledger.records import Records
-from swapgate_signer.policy.file import DAY
-from swapgate_signer.sealing import SealKey
+from swapgate_signer.ledger.records import LedgerRecords
 
-State = Mapping[str, Any]
+StateRow = Mapping[str, Any]
 
 _SELECT = sa.select(tables.state)
 _UPDATE = tables.state.update()
@@ -22,16 +22,16 @@ _TIMES = ("ledger_time", "last_wall", "highest_wall", "refusals_since")
 _COVERED = [name for name in tables.state.columns.keys() if name != "mac"]  # noqa: SIM118
 
 
-def read_state(connection: sa.Connection) -> State:
+def read_state(connection: sa.Connection) -> StateRow:
     """Empty where there is no row."""
     return row._asdict() if (row := connection.execute(_SELECT).first()) else {}
 
 
-def is_authentic(state: State, key: SealKey) -> bool:
+def is_authentic(state: StateRow, key: SealKey) -> bool:
     return bool(state) and hmac.compare_digest(ascii(state["mac"]), ascii(_mac(state, key)))
 
 
-def store_state(connection: sa.Connection, state: State, key: SealKey) -> None:
+def store_state(connection: sa.Connection, state: StateRow, key: SealKey) -> None:
     connection.execute(_UPDATE, _sealed(state, key))
 
 
@@ -39,7 +39,7 @@ def new_policy_id() -> str:
     return secrets.token_hex(16)
 
 
-def blank_state(connection: sa.Connection, date: float) -> State:
+def blank_state(connection: sa.Connection, date: float) -> StateRow:
     """What takes the place of a row that is missing or cannot be believed. The audit log goes on."""
     return {
         **dict.fromkeys(_COVERED),
@@ -52,7 +52,7 @@ def blank_state(connection: sa.Connection, date: float) -> State:
     }
 
 
-def seal_afresh(connection: sa.Connection, state: State, key: SealKey, trusts_records: bool) -> None:
+def seal_afresh(connection: sa.Connection, state: StateRow, key: SealKey, trusts_records: bool) -> None:
     """Cover the rows as they stand.
 
     Charges are kept even if they are not to be trusted, since any charge is tighter than none.
@@ -60,7 +60,7 @@ def seal_afresh(connection: sa.Connection, state: State, key: SealKey, trusts_re
     if not trusts_records:
         connection.execute(tables.records.delete())
     hashes = {"charges_head": _chain(connection, state["ledger_time"])}
-    hashes["records_sha256"] = Records.load(connection).sha256
+    hashes["records_sha256"] = LedgerRecords.load(connection).sha256
     connection.execute(tables.state.delete())
     connection.execute(tables.state.insert(), _sealed({**state, **hashes}, key))
 
@@ -80,10 +80,10 @@ def _chain(connection: sa.Connection, now: float) -> str:
     return head
 
 
-def _sealed(state: State, key: SealKey) -> dict[str, Any]:
+def _sealed(state: StateRow, key: SealKey) -> dict[str, Any]:
     stored = {**state, **{name: float(state[name]) for name in _TIMES}}  # as the database will give them back
     return stored | {"mac": _mac(stored, key)}
 
 
-def _mac(state: State, key: SealKey) -> str:
+def _mac(state: StateRow, key: SealKey) -> str:
     return key.mac("state", ascii([state[name] for name in _COVERED])).hex()

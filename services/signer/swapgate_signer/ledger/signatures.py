@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from swapgate.core.addresses import Address
 from swapgate_signer.ledger.tables import signatures
-from swapgate_signer.statement import Statement
+from swapgate_signer.policy.statement import Statement
 
 _STATEMENT = TypeAdapter(Statement)
 _FIND = sa.select(signatures).where(signatures.c.request_id == sa.bindparam("request_id"))

@@ -6,18 +6,18 @@ import sqlalchemy as sa
 
 from swapgate.core.addresses import Address
 from swapgate_signer.clock import Moment
+from swapgate_signer.keys.seal_key import SealKey
 from swapgate_signer.ledger import audit, policies, signatures
-from swapgate_signer.ledger.claims import PENDING, Holding, Pending
-from swapgate_signer.ledger.memory import Memory
-from swapgate_signer.ledger.records import Record, record_name
-from swapgate_signer.ledger.seal import State
+from swapgate_signer.ledger.cache import LedgerCache
+from swapgate_signer.ledger.claims import PENDING, PendingTrades, WalletToken
+from swapgate_signer.ledger.records import LedgerRecord, record_name
+from swapgate_signer.ledger.seal import StateRow
 from swapgate_signer.ledger.signatures import Signature
-from swapgate_signer.policy.case import Share
-from swapgate_signer.policy.confirmed import Files
-from swapgate_signer.sealing import SealKey
+from swapgate_signer.policy.confirmed import ConfirmedFiles
+from swapgate_signer.policy.context import Share
 
 
-class Snapshot:
+class LedgerSnapshot:
     """A view of the ledger. It must not outlive its transaction, since the next one changes its memory.
 
     `pause` is the reason for a pause that someone asked for. `doubt` says why the ledger may lack charges.
@@ -27,8 +27,8 @@ class Snapshot:
         self,
         connection: sa.Connection,
         key: SealKey,
-        state: State,
-        memory: Memory,
+        state: StateRow,
+        memory: LedgerCache,
         moment: Moment,
         pause: str | None,
     ) -> None:
@@ -47,7 +47,7 @@ class Snapshot:
         self.policy_id: str = state["policy_id"]
         self.policy_sha256: str = state["policy_sha256"]
 
-    def confirmed(self) -> Files | None:
+    def confirmed(self) -> ConfirmedFiles | None:
         return policies.read(self._connection, self._key, self.policy_id)
 
     def was_replaced(self, policy_sha256: str) -> bool:
@@ -68,25 +68,25 @@ class Snapshot:
 
     def has_signed(self, tx_hashes: Iterable[str]) -> bool:
         """By the audit log, which the seal covers."""
-        head = audit.Head(self._state["audit_length"], self._state["audit_head"])
+        head = audit.AuditHead(self._state["audit_length"], self._state["audit_head"])
         return audit.mentions(self._connection, head, tx_hashes)
 
-    def recall(self, *words: object) -> Record | None:
+    def recall(self, *words: object) -> LedgerRecord | None:
         return self._memory.records.get(record_name(*words), self.now)
 
     def is_held(self, wallet: Address, slot: str) -> bool:
         """Whether a transaction of the owner's has this slot."""
         return self.recall("hold", wallet, slot) is not None
 
-    def stock(self, holding: Holding) -> int:
+    def stock(self, holding: WalletToken) -> int:
         """How much of an unpriced token the signer's own trades have delivered and not yet sold."""
         return int(record.value) if (record := self.recall("stock", *holding)) else 0
 
-    def pending_in(self, holding: Holding, slot: str) -> Pending:
+    def pending_in(self, holding: WalletToken, slot: str) -> PendingTrades:
         record = self.recall("pending", *holding, slot)
-        return PENDING.validate_json(record.value) if record else Pending()
+        return PENDING.validate_json(record.value) if record else PendingTrades()
 
-    def pending(self, holding: Holding) -> dict[str, Pending]:
+    def pending(self, holding: WalletToken) -> dict[str, PendingTrades]:
         """By slot."""
         found = self._memory.records.under("pending", *holding)
         return {slot: PENDING.validate_json(value) for (slot,), value in found}

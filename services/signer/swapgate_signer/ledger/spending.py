@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from swapgate.core.addresses import Address
+from swapgate_signer.clock import DAY
 from swapgate_signer.ledger.claims import Claim
 from swapgate_signer.policy.budgets import window
-from swapgate_signer.policy.file import DAY
 
 _Key = tuple[Address, str, str]
 

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any
 
 from swapgate.core.addresses import Address
+from swapgate_signer.clock import DAY, HOUR
 from swapgate_signer.ledger import audit, charges, policies, seal, signatures
-from swapgate_signer.ledger.approvals import Approval
+from swapgate_signer.ledger.approvals import TradeApproval
 from swapgate_signer.ledger.charges import SETTLED, Charge, amounts_text
-from swapgate_signer.ledger.claims import CLAIM, PENDING, Claim, Holding, Pending
+from swapgate_signer.ledger.claims import CLAIM, PENDING, Claim, PendingTrades, WalletToken
 from swapgate_signer.ledger.marks import Mark
-from swapgate_signer.ledger.records import Record, record_name
+from swapgate_signer.ledger.records import LedgerRecord, record_name
 from swapgate_signer.ledger.signatures import Signature
-from swapgate_signer.ledger.snapshot import Snapshot
-from swapgate_signer.policy.case import Share
-from swapgate_signer.policy.confirmed import Files
-from swapgate_signer.policy.file import DAY, HOUR
+from swapgate_signer.ledger.snapshot import LedgerSnapshot
+from swapgate_signer.policy.confirmed import ConfirmedFiles
+from swapgate_signer.policy.context import Share
 
 Fields = Mapping[str, Any]
 
@@ -37,16 +37,16 @@ class Signing:
     share: Share
     charges: Mapping[str, int]
     claim: Claim | None
-    approval: Approval | None
+    approval: TradeApproval | None
     entry: Fields
 
 
-class Writer(Snapshot):
+class LedgerWriter(LedgerSnapshot):
     """A transaction that may write. Totals and records show what it adds only from the next one on."""
 
     @property
     def mark(self) -> Mark:
-        head = audit.Head(self._latest("audit_length"), self._latest("audit_head"))
+        head = audit.AuditHead(self._latest("audit_length"), self._latest("audit_head"))
         return Mark(head, self._latest("policy_id"))
 
     def record(self, entry: Fields) -> int:
@@ -56,7 +56,7 @@ class Writer(Snapshot):
         self._changes.update(audit_length=added.number, audit_head=added.hash)
         return len(added.text)
 
-    def remember(self, *words: object, record: Record | None) -> None:
+    def remember(self, *words: object, record: LedgerRecord | None) -> None:
         """None forgets it."""
         self._records[record_name(*words)] = record
 
@@ -89,7 +89,7 @@ class Writer(Snapshot):
         self._append(wallet, slot, amounts, SETTLED, 0, None)
         self.record(entry)
 
-    def record_refusal(self, entry: Fields, filed: Approval | None) -> None:
+    def record_refusal(self, entry: Fields, filed: TradeApproval | None) -> None:
         """Past the hour's share a refusal is only counted, so that refusals cannot fill the disk."""
         if self.now >= self._latest("refusals_since") + HOUR:
             self._changes.update(refusals_since=self.now, refusals_recorded=0)
@@ -108,7 +108,7 @@ class Writer(Snapshot):
             self.record({"event": "refusals_counted", "count": count, "summary": summary})
             self._changes["refusals_unrecorded"] = 0
 
-    def record_approval(self, approval: Approval, entry: Fields) -> None:
+    def record_approval(self, approval: TradeApproval, entry: Fields) -> None:
         self._store_approval(approval)
         self.record(entry)
 
@@ -127,7 +127,7 @@ class Writer(Snapshot):
         self._changes["doubt"] = reason
         self.record({"event": "paused", "summary": f"The signer paused itself: {reason}."})
 
-    def put_in_force(self, files: Files | None) -> None:
+    def put_in_force(self, files: ConfirmedFiles | None) -> None:
         """With None, nothing is in force."""
         self._changes.update(
             policy_id=(policy_id := seal.new_policy_id()), policy_sha256="", settings_sha256=""
@@ -136,22 +136,24 @@ class Writer(Snapshot):
             policies.store(self._connection, self._key, policy_id, files)
             self._changes.update(policy_sha256=files.policy_sha256, settings_sha256=files.settings_sha256)
 
-    def record_hold(self, wallet: Address, slot: str, entry: Fields) -> Record | None:
+    def record_hold(self, wallet: Address, slot: str, entry: Fields) -> LedgerRecord | None:
         """Return what `release_hold` takes, unless the slot was held already."""
-        self.remember("hold", wallet, slot, record=(hold := Record("", self.now + HOLD_SECONDS)))
+        self.remember("hold", wallet, slot, record=(hold := LedgerRecord("", self.now + HOLD_SECONDS)))
         self.record(entry)
         return None if self.is_held(wallet, slot) else hold
 
-    def release_hold(self, wallet: Address, slot: str, hold: Record) -> None:
+    def release_hold(self, wallet: Address, slot: str, hold: LedgerRecord) -> None:
         """One that another errand has renewed meanwhile stays."""
         if self.recall("hold", wallet, slot) == hold:
             self.remember("hold", wallet, slot, record=None)
 
-    def store_stock(self, holding: Holding, amount: int, pending: Mapping[str, Pending | None]) -> None:
+    def store_stock(
+        self, holding: WalletToken, amount: int, pending: Mapping[str, PendingTrades | None]
+    ) -> None:
         """`pending` is by slot, with None for one that is closed."""
-        self.remember("stock", *holding, record=Record(str(amount)) if amount else None)
+        self.remember("stock", *holding, record=LedgerRecord(str(amount)) if amount else None)
         for slot, each in pending.items():
-            record = Record(PENDING.dump_json(each).decode()) if each else None
+            record = LedgerRecord(PENDING.dump_json(each).decode()) if each else None
             self.remember("pending", *holding, slot, record=record)
 
     def await_standbys(self) -> None:
@@ -176,7 +178,7 @@ class Writer(Snapshot):
         return {}
 
     @cached_property
-    def _records(self) -> dict[str, Record | None]:
+    def _records(self) -> dict[str, LedgerRecord | None]:
         return {}
 
     def _latest(self, column: str) -> Any:
@@ -199,5 +201,5 @@ class Writer(Snapshot):
         charges.store(self._connection, row)
         self._changes["charges_head"] = row.hash
 
-    def _store_approval(self, approval: Approval) -> None:
+    def _store_approval(self, approval: TradeApproval) -> None:
         self.remember("approval", approval.id, record=approval.as_record())

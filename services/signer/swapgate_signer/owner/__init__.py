@@ -1,1 +1,1 @@
-"""What only the owner may do, and the proof that it is the owner who asks."""
+"""What the owner may do to a running signer: decide, pause, reload, withdraw and revoke."""

@@ -8,15 +8,15 @@ from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
 from swapgate.runtime.config import load_settings
 from swapgate.runtime.files import config_error
-from swapgate_signer import entries
 from swapgate_signer.clock import Moment
-from swapgate_signer.ledger.approvals import Approval, State
+from swapgate_signer.ledger.approvals import ApprovalState, TradeApproval
 from swapgate_signer.ledger.ledger import Ledger
-from swapgate_signer.ledger.snapshot import Snapshot
-from swapgate_signer.ledger.writer import Writer
+from swapgate_signer.ledger.snapshot import LedgerSnapshot
+from swapgate_signer.ledger.writer import LedgerWriter
 from swapgate_signer.policy.confirmed import changes, changes_sha256, read_files
 from swapgate_signer.policy.model import policy_path
-from swapgate_signer.signer import Signer
+from swapgate_signer.signing import audit_entries
+from swapgate_signer.signing.signer import Signer
 
 _OLD_FILE = (
     "this policy was in force before and has been replaced, so the file may be out of date. "
@@ -24,8 +24,8 @@ _OLD_FILE = (
 )
 
 
-async def list_approvals(ledger: Ledger, include_closed: bool) -> tuple[list[Approval], Moment]:
-    def work(snapshot: Snapshot) -> tuple[list[Approval], Moment]:
+async def list_approvals(ledger: Ledger, include_closed: bool) -> tuple[list[TradeApproval], Moment]:
+    def work(snapshot: LedgerSnapshot) -> tuple[list[TradeApproval], Moment]:
         known = snapshot.approvals.all()
         return [each for each in known if include_closed or each.is_live(snapshot.now)], snapshot.moment
 
@@ -33,11 +33,11 @@ async def list_approvals(ledger: Ledger, include_closed: bool) -> tuple[list[App
 
 
 async def decide(
-    signer: Signer, approval_id: str, decision: State, shown: str | None = None
-) -> tuple[Approval, Moment]:
+    signer: Signer, approval_id: str, decision: ApprovalState, shown: str | None = None
+) -> tuple[TradeApproval, Moment]:
     policy = (await signer.latest_policy()).policy
 
-    def work(writer: Writer) -> tuple[Approval, Moment]:
+    def work(writer: LedgerWriter) -> tuple[TradeApproval, Moment]:
         approval, now = writer.approvals.get(approval_id.strip().lower()), writer.now
         if approval is None:
             message = f"No approval has the id {quoted(approval_id)}. `swapgate approvals` lists them."
@@ -47,9 +47,11 @@ async def decide(
             return approval, writer.moment
         if not approval.is_live(now):
             raise SwapgateError(Code.INVALID_ARGUMENT, f"{approval.id} is already {approval.state(now)}.")
-        lifetime = policy.limits(approval.wallet).approval_seconds if decision is State.APPROVED else 0
+        lifetime = (
+            policy.limits(approval.wallet).approval_seconds if decision is ApprovalState.APPROVED else 0
+        )
         approval = replace(approval, decision=decision, lapses_at=now + lifetime)
-        writer.record_approval(approval, entries.decided(approval))
+        writer.record_approval(approval, audit_entries.decided(approval))
         return approval, writer.moment
 
     return await signer.ledger.write(work)
@@ -61,7 +63,7 @@ async def pause(ledger: Ledger, reason: str) -> bool:
     was_paused, ledger.unsaved_pause = ledger.unsaved_pause is not None, reason
     entry = {"event": "paused", "summary": f"The signer was paused on request. {reason}".strip()}
 
-    def work(writer: Writer) -> bool:
+    def work(writer: LedgerWriter) -> bool:
         writer.record_pause(reason, entry)
         return was_paused or writer.is_pause_saved or bool(writer.doubt)
 
@@ -80,7 +82,7 @@ async def pause(ledger: Ledger, reason: str) -> bool:
 async def resume(ledger: Ledger, shown: str | None = None) -> bool:
     """Return whether it was paused."""
 
-    def work(writer: Writer) -> bool:
+    def work(writer: LedgerWriter) -> bool:
         if was_paused := writer.pause_reason is not None:
             _require_shown(shown, writer.pause_reason, "pause")
             writer.record_resume({"event": "resumed", "summary": "The owner ended the pause."})
@@ -105,7 +107,7 @@ async def reload_policy(signer: Signer, rollback: bool, shown: str | None) -> tu
     """Return the policy's SHA-256, and whether the files were in force already."""
     ledger = signer.ledger
 
-    def work(writer: Writer) -> bool:
+    def work(writer: LedgerWriter) -> bool:
         if ledger.is_shared and not rollback and writer.was_replaced(files.policy_sha256):
             raise config_error(policy_path(settings), _OLD_FILE)
         lines = changes(before := writer.confirmed(), files)

@@ -1,1 +1,1 @@
-"""The operator's policy: its file, and the rules that apply it."""
+"""The owner's policy: its file, and the pure rules that apply it at given prices."""

@@ -5,7 +5,8 @@ from decimal import Decimal
 
 from swapgate.core.addresses import Address
 from swapgate.core.amounts import format_units
-from swapgate_signer.policy.file import DAY, HOUR, Limits, Unpriced
+from swapgate_signer.clock import DAY, HOUR
+from swapgate_signer.policy.file import Limits, Unpriced
 from swapgate_signer.policy.model import ChainPolicy
 
 USD_DECIMALS = 6

@@ -30,7 +30,7 @@ _NOT_THE_SIGNERS = {
 _NO_LIMITS = Limits.model_validate({key: 0 for key in Limits.model_fields if key.endswith(("_usd", "_hour"))})
 
 
-class Files(BaseModel, frozen=True):
+class ConfirmedFiles(BaseModel, frozen=True):
     """The owner's word at one moment. It is stored, so a new field needs a default.
 
     `chains` has tables like those of swapgate.toml, with the variables laid over them.
@@ -53,7 +53,7 @@ class InForce:
     """What a signer obeys. With no `files` the owner has confirmed nothing, and nothing is allowed."""
 
     policy_id: str | None
-    files: Files | None
+    files: ConfirmedFiles | None
     settings: Settings
     policy: Policy
 
@@ -95,10 +95,10 @@ def settings_sha256(chains: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(chains, sort_keys=True).encode()).hexdigest()
 
 
-def read_files(settings: Settings, wallets: Mapping[str, Address]) -> Files:
+def read_files(settings: Settings, wallets: Mapping[str, Address]) -> ConfirmedFiles:
     """The home's files as they stand. Raises INVALID_CONFIG unless they make a policy."""
     path, sha256 = policy_path(settings), load_policy(settings, wallets).sha256
-    files = Files(
+    files = ConfirmedFiles(
         policy=read_text(path), policy_sha256=sha256, chains=signer_tables(settings), wallets=dict(wallets)
     )
     if file_digest(path) != sha256:
@@ -107,7 +107,7 @@ def read_files(settings: Settings, wallets: Mapping[str, Address]) -> Files:
     return files
 
 
-def in_force(policy_id: str | None, files: Files | None, own: Settings) -> InForce:
+def in_force(policy_id: str | None, files: ConfirmedFiles | None, own: Settings) -> InForce:
     if files is None:
         return InForce(policy_id, None, own, Policy(_NO_LIMITS, {}, {}))
     path = policy_path(own)
@@ -119,7 +119,7 @@ def in_force(policy_id: str | None, files: Files | None, own: Settings) -> InFor
     return InForce(policy_id, files, settings, replace(policy, sha256=files.policy_sha256))
 
 
-def changes(old: Files | None, new: Files) -> list[str]:
+def changes(old: ConfirmedFiles | None, new: ConfirmedFiles) -> list[str]:
     """A line for each key that differs. A comment or a layout is no change, and no URL is shown whole."""
     before, after = dict(_values(old)) if old else {}, dict(_values(new))
     lines = []
@@ -137,7 +137,7 @@ def changes_sha256(lines: list[str]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
 
-def _values(files: Files) -> Iterator[tuple[str, str]]:
+def _values(files: ConfirmedFiles) -> Iterator[tuple[str, str]]:
     policy = parse_toml(files.policy, Path("policy.toml"))
     yield from _flat("policy.toml: ", policy)
     yield from _flat(f"{SETTINGS_FILE}: chains.", files.chains)

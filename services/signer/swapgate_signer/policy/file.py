@@ -1,4 +1,4 @@
-"""The policy file, as the operator writes it. docs/policy.md describes each key.
+"""The policy file, as the owner writes it. docs/policy.md describes each key.
 
 version = 1
 
@@ -44,9 +44,7 @@ from swapgate.core.fields import OneOrMore, SecretUrl, Section
 from swapgate.core.hedera import is_entity_id
 from swapgate.core.text import printable
 from swapgate.runtime.files import config_error, parse_toml, read_text, validate
-
-DAY = 86_400
-HOUR = 3_600
+from swapgate_signer.clock import DAY, HOUR
 
 
 def _number(value: object) -> object:
@@ -136,14 +134,14 @@ class Twap(Priced):
     seconds: Annotated[Whole, Field(ge=60, le=DAY)] = 1800
 
 
-class ExchangeRate(Section):
+class HbarRate(Section):
     """The rate at which a Hedera network turns its fees into HBAR."""
 
     source: Literal["exchange_rate"] = "exchange_rate"
 
 
 class Fixed(Priced):
-    """A price that the operator states."""
+    """A price that the owner states."""
 
     source: Literal["fixed"] = "fixed"
     usd: Annotated[Amount, Field(gt=0)]
@@ -156,7 +154,7 @@ class Unpriced(Section):
     day_sell: Amount = Decimal(0)
 
 
-Source = Feed | Twap | ExchangeRate | Fixed | Unpriced
+Source = Feed | Twap | HbarRate | Fixed | Unpriced
 _SourceField = Annotated[Source, Field(discriminator="source"), BeforeValidator(_source)]
 
 
@@ -168,7 +166,7 @@ class TokenTable(Section):
 
 
 class Recipient(Section):
-    """A Hedera account that has an EVM alias is paid at that `address`, on the operator's word."""
+    """A Hedera account that has an EVM alias is paid at that `address`, on the owner's word."""
 
     id: str | None = None
     address: AddressField | None = None

@@ -18,11 +18,11 @@ from swapgate.core.settings import Settings
 from swapgate.core.text import printable
 from swapgate.core.tokens import Token
 from swapgate.runtime.files import config_error
-from swapgate_signer.policy import places
+from swapgate_signer.policy import hedera_ids
 from swapgate_signer.policy.file import (
     ChainTable,
-    ExchangeRate,
     Feed,
+    HbarRate,
     Limits,
     PolicyFile,
     Priced,
@@ -37,7 +37,7 @@ _RESERVE_HBAR = Decimal(200)
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class AllowedToken:
     token: Token
     source: Source
     trade_loss_bps: int | None = None
@@ -61,7 +61,7 @@ class ChainPolicy:
     """
 
     chain: Chain | HederaChain
-    listings: Mapping[Address, Listing]
+    listings: Mapping[Address, AllowedToken]
     rpc_urls: tuple[SecretStr, ...]
     recovery_reserve: int
     recipients: frozenset[Address]
@@ -81,7 +81,7 @@ class ChainPolicy:
         return isinstance(self.chain, Chain) and self.chain.fee_model == "op-stack"
 
     def name(self, address: Address) -> str:
-        return self.account_ids.get(address) or places.place_name(self.chain, address)
+        return self.account_ids.get(address) or hedera_ids.place_name(self.chain, address)
 
     def token(self, address: Address) -> Token:
         """A token that the policy does not list goes by its address, in base units."""
@@ -153,7 +153,7 @@ def build_policy(file: PolicyFile, settings: Settings, wallets: Mapping[str, Add
             raise ValueError(f"{key}: {error.message.rstrip('.')}") from None
         if chain.chain_id in chains:
             raise ValueError(f"{key}: {chain.name} stands twice")
-        chains[chain.chain_id] = _chain_policy(key, chain, places.resolve(key, chain, table), day_usd)
+        chains[chain.chain_id] = _chain_policy(key, chain, hedera_ids.resolve(key, chain, table), day_usd)
     return Policy(file.limits, limits, chains)
 
 
@@ -178,7 +178,7 @@ def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable, day_u
         urls, reserve = table.rpc_urls or chain.rpc_urls, _RESERVE
     if table.recovery_reserve is not None:
         reserve = table.recovery_reserve
-    recipients = places.recipients(key, chain, table)
+    recipients = hedera_ids.recipients(key, chain, table)
     policy = ChainPolicy(
         chain=chain,
         listings=_listings(key, chain, table),
@@ -213,19 +213,19 @@ def _hedera_id(chain: Chain | HederaChain, token: Address) -> str:
     return (entity_at(token) or "") if isinstance(chain, HederaChain) else ""
 
 
-def _listings(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[Address, Listing]:
+def _listings(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[Address, AllowedToken]:
     wrapped = table.tokens.get(chain.wrapped_native.address)
     native_price = table.native_price or (wrapped.price if wrapped else None)
     if native_price is None and isinstance(chain, HederaChain):
-        native_price = ExchangeRate()
+        native_price = HbarRate()
     if native_price is None or isinstance(native_price, Unpriced):
         raise ValueError(f"{key}.native_price: {chain.native.symbol} needs a price, which values the gas")
     if wrapped and wrapped.price not in (None, native_price):
         raise ValueError(f"{key}.native_price: it prices {wrapped.symbol} too, so remove that token's price")
-    listings = {NATIVE: Listing(chain.native, native_price, wrapped.trade_loss_bps if wrapped else None)}
+    listings = {NATIVE: AllowedToken(chain.native, native_price, wrapped.trade_loss_bps if wrapped else None)}
     known = {base.address: base.decimals for base in chain.base_tokens}
     for address, entry in table.tokens.items():
-        where = f"{key}.tokens.{places.place_name(chain, address)}"
+        where = f"{key}.tokens.{hedera_ids.place_name(chain, address)}"
         source = native_price if entry is wrapped else entry.price
         if address == NATIVE:
             raise ValueError(f"{where}: the native coin is always allowed, and native_price prices it")
@@ -234,7 +234,7 @@ def _listings(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[A
         if known.get(address, entry.decimals) != entry.decimals:
             raise ValueError(f"{where}.decimals: this token has {known[address]}")
         token = Token(address, entry.symbol, entry.decimals, hedera_id=_hedera_id(chain, address))
-        listings[address] = Listing(token, source, entry.trade_loss_bps)
+        listings[address] = AllowedToken(token, source, entry.trade_loss_bps)
     return listings
 
 

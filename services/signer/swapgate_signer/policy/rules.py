@@ -11,11 +11,11 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import entity_at
 from swapgate.protocols.across import FILL_SECONDS, MAX_EXCLUSIVITY_OFFSET
 from swapgate.protocols.erc20 import UNLIMITED_FROM
-from swapgate_signer.effects.model import Crossing, Grant, Kind, Layer, not_allowed
+from swapgate_signer.effects.model import AllowanceGrant, CrossChainTerms, Kind, Layer, not_allowed
 from swapgate_signer.policy import budgets
 from swapgate_signer.policy.budgets import Budget
-from swapgate_signer.policy.case import (
-    Case,
+from swapgate_signer.policy.context import (
+    RuleContext,
     Worth,
     appraise,
     buys_unpriced,
@@ -56,7 +56,7 @@ class Rule(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Breach:
-    """`waiver` names the limit, where the operator may let a trade past it."""
+    """`waiver` names the limit, where the owner may let a trade past it."""
 
     error: SwapgateError
     waiver: str = ""
@@ -70,121 +70,121 @@ class Findings:
     worth: Worth | None = None
 
 
-def judge(case: Case) -> Findings:
-    if case.effects.kind is Kind.RECOVERY:
-        worth = appraise(case)
-        found = {Rule.PAYLOAD: [*free_slot(case)], Rule.SPENDING_LIMIT: [*reserve(case, worth)]}
+def judge(context: RuleContext) -> Findings:
+    if context.effects.kind is Kind.RECOVERY:
+        worth = appraise(context)
+        found = {Rule.PAYLOAD: [*free_slot(context)], Rule.SPENDING_LIMIT: [*reserve(context, worth)]}
         return Findings({rule: [] for rule in Rule} | found, worth)
     found = {
-        Rule.PAYLOAD: [*free_slot(case), *payload(case)],
-        Rule.PAUSE: [*pause(case)],
-        Rule.TOKEN_ALLOWLIST: [*token_allowlist(case)],
-        Rule.RECIPIENT: [*recipients(case)],
+        Rule.PAYLOAD: [*free_slot(context), *payload(context)],
+        Rule.PAUSE: [*pause(context)],
+        Rule.TOKEN_ALLOWLIST: [*token_allowlist(context)],
+        Rule.RECIPIENT: [*recipients(context)],
     }
     if not found[Rule.TOKEN_ALLOWLIST]:
-        found[Rule.PRICE] = [*fresh_prices(case)]
+        found[Rule.PRICE] = [*fresh_prices(context)]
     if found[Rule.TOKEN_ALLOWLIST] or not all(breach.waiver for breach in found[Rule.PRICE]):
         return Findings(found)
-    worth = appraise(case)
-    found[Rule.PAYLOAD] += fillable(case, worth)
-    found[Rule.SPENDING_LIMIT] = [*spending_limit(case, worth)]
-    found[Rule.RATE_LIMIT] = [*rate_limit(case, worth)]
-    found[Rule.LOSS] = [*loss(case, worth)]
-    found[Rule.APPROVAL] = [*approval(case, worth)]
+    worth = appraise(context)
+    found[Rule.PAYLOAD] += fillable(context, worth)
+    found[Rule.SPENDING_LIMIT] = [*spending_limit(context, worth)]
+    found[Rule.RATE_LIMIT] = [*rate_limit(context, worth)]
+    found[Rule.LOSS] = [*loss(context, worth)]
+    found[Rule.APPROVAL] = [*approval(context, worth)]
     return Findings(found, worth)
 
 
-def free_slot(case: Case) -> Iterator[Breach]:
-    if case.account.is_held():
+def free_slot(context: RuleContext) -> Iterator[Breach]:
+    if context.account.is_held():
         message = "A withdrawal or revocation of the owner's has this nonce. Use the next one."
         yield Breach(SwapgateError(Code.SAFETY_NONCE_CONFLICT, message))
 
 
-def payload(case: Case) -> Iterator[Breach]:
+def payload(context: RuleContext) -> Iterator[Breach]:
     """A signature can be held back until its deadline, and a hook runs its author's code in the swap."""
-    effects = case.effects
+    effects = context.effects
     if effects.expiry is None and effects.kind in (Kind.TRADE, Kind.PERMIT):
         yield Breach(not_allowed("it has no deadline"))
     if effects.crossing:
-        yield from _crossing(case, effects.crossing)
+        yield from _crossing(context, effects.crossing)
     elif effects.kind in (Kind.TRADE, Kind.PERMIT) or effects.valid_from is None:
-        yield from _near(case, effects.expiry, "its deadline")
-    if effects.valid_from is not None and (wait := effects.valid_from - case.now) > START_SLACK_SECONDS:
+        yield from _near(context, effects.expiry, "its deadline")
+    if effects.valid_from is not None and (wait := effects.valid_from - context.now) > START_SLACK_SECONDS:
         yield Breach(not_allowed(f"its valid start is {wait} s away, and the limit is {START_SLACK_SECONDS}"))
-    if effects.is_order and not effects.crossing and buys_unpriced(case):
+    if effects.is_order and not effects.crossing and buys_unpriced(context):
         # Only the receipt of a transaction of the signer's own frees such a token for sale.
         yield Breach(not_allowed("an order buys an unpriced token, which only a swap may buy"))
-    for hook in sorted(effects.hooks - case.policy.hooks):
+    for hook in sorted(effects.hooks - context.policy.hooks):
         yield Breach(not_allowed(f"the V4 hook {checksummed(hook)} is not among the policy's `hooks`"))
     for grant in effects.allowances:
         if grant.amount:
-            yield from _allowance(case, grant)
+            yield from _allowance(context, grant)
 
 
-def _crossing(case: Case, crossing: Crossing) -> Iterator[Breach]:
+def _crossing(context: RuleContext, crossing: CrossChainTerms) -> Iterator[Breach]:
     """Until its fill deadline the money is out of reach, and a filler has an option on the price."""
     if crossing.quoted_at is None:
-        yield from _near(case, case.effects.expiry, "its open deadline")
+        yield from _near(context, context.effects.expiry, "its open deadline")
     else:
-        yield from _near(case, crossing.quoted_at, "its quote time")
-    wait = crossing.fill_deadline - case.now
+        yield from _near(context, crossing.quoted_at, "its quote time")
+    wait = crossing.fill_deadline - context.now
     if wait > FILL_SECONDS + CLOCK_SLACK_SECONDS:
         yield Breach(not_allowed(f"its fill deadline is {wait} s away, and the limit is {FILL_SECONDS}"))
     if wait < -CLOCK_SLACK_SECONDS:
         yield Breach(not_allowed("its fill deadline has passed, so it could only wait for a refund"))
-    alone = crossing.exclusivity - (case.now if crossing.exclusivity > MAX_EXCLUSIVITY_OFFSET else 0)
+    alone = crossing.exclusivity - (context.now if crossing.exclusivity > MAX_EXCLUSIVITY_OFFSET else 0)
     if alone > MAX_EXCLUSIVITY_SECONDS:
         yield Breach(
             not_allowed(f"its exclusivity lasts {alone} s, and the limit is {MAX_EXCLUSIVITY_SECONDS}")
         )
     # Twin deposits are filled once, and Across's settlement then pays that filler the input of each.
-    mark = budgets.deposit_nonce(case.policy.chain.chain_id, crossing.deposit_nonce)
-    if case.account.used(mark) > case.account.in_slot(mark):
+    mark = budgets.deposit_nonce(context.policy.chain.chain_id, crossing.deposit_nonce)
+    if context.account.used(mark) > context.account.in_slot(mark):
         yield Breach(not_allowed("another order has its depositNonce, and one fill could take both"))
-    for flow in case.effects.most_out:
-        yield from _bridgeable(case, flow.token)
-    for token in tokens_abroad(case.effects):
-        yield from _bridgeable(case.arrival, token)
+    for flow in context.effects.most_out:
+        yield from _bridgeable(context, flow.token)
+    for token in tokens_abroad(context.effects):
+        yield from _bridgeable(context.arrival, token)
 
 
-def fillable(case: Case, worth: Worth) -> Iterator[Breach]:
+def fillable(context: RuleContext, worth: Worth) -> Iterator[Breach]:
     """Nobody fills at a loss, so such a deposit would only lock the money away until its refund."""
-    if case.effects.crossing and worth.gain * 100 > worth.value * MAX_CROSSING_GAIN_PERCENT:
+    if context.effects.crossing and worth.gain * 100 > worth.value * MAX_CROSSING_GAIN_PERCENT:
         asked = f"it asks {_usd(worth.value + worth.gain)} for {_usd(worth.value)}"
         yield Breach(not_allowed(f"{asked}, which no filler would pay"))
 
 
-def _bridgeable(case: Case, token: Address) -> Iterator[Breach]:
-    if case.policy.is_unpriced(token):
-        where = f"{case.policy.token(token).symbol} is unpriced on {case.policy.chain.name}"
+def _bridgeable(context: RuleContext, token: Address) -> Iterator[Breach]:
+    if context.policy.is_unpriced(token):
+        where = f"{context.policy.token(token).symbol} is unpriced on {context.policy.chain.name}"
         yield Breach(not_allowed(f"{where}, and an unpriced token is not bridged"))
 
 
-def _allowance(case: Case, grant: Grant) -> Iterator[Breach]:
-    pinned = is_pinned(grant, case.policy)
-    if is_to_bridge(grant, case.policy):
-        yield from _bridgeable(case, grant.token)
-    elif not pinned and grant.spender not in case.policy.spenders:
-        spender = case.policy.name(grant.spender)
+def _allowance(context: RuleContext, grant: AllowanceGrant) -> Iterator[Breach]:
+    pinned = is_pinned(grant, context.policy)
+    if is_to_bridge(grant, context.policy):
+        yield from _bridgeable(context, grant.token)
+    elif not pinned and grant.spender not in context.policy.spenders:
+        spender = context.policy.name(grant.spender)
         yield Breach(not_allowed(f"the spender {spender} is not among the policy's `spenders`"))
     # Whoever holds an embedded permit's signature can submit it alone, so refusing it would protect nothing.
     if pinned and (grant.layer is Layer.TOKEN or grant.embedded):
         return
     if grant.amount >= UNLIMITED_FROM:
         yield Breach(not_allowed("only Permit2 may have an unlimited allowance, so name an amount"))
-    yield from _near(case, grant.expiry, "the allowance's expiry")
+    yield from _near(context, grant.expiry, "the allowance's expiry")
 
 
-def _near(case: Case, moment: int | None, what: str) -> Iterator[Breach]:
-    most = case.limits.deadline_seconds
-    if moment is not None and moment > case.now + most + CLOCK_SLACK_SECONDS:
-        error = not_allowed(f"{what} is {moment - case.now} s away, and deadline_seconds is {most}")
+def _near(context: RuleContext, moment: int | None, what: str) -> Iterator[Breach]:
+    most = context.limits.deadline_seconds
+    if moment is not None and moment > context.now + most + CLOCK_SLACK_SECONDS:
+        error = not_allowed(f"{what} is {moment - context.now} s away, and deadline_seconds is {most}")
         yield Breach(SwapgateError(error.code, error.message, {"limit": str(most)}))
 
 
-def pause(case: Case) -> Iterator[Breach]:
-    if case.pause is not None:
-        yield Breach(paused(case.pause))
+def pause(context: RuleContext) -> Iterator[Breach]:
+    if context.pause is not None:
+        yield Breach(paused(context.pause))
 
 
 def paused(reason: str) -> SwapgateError:
@@ -194,25 +194,25 @@ def paused(reason: str) -> SwapgateError:
     )
 
 
-def token_allowlist(case: Case) -> Iterator[Breach]:
-    yield from _listed(case, tokens_touched(case.effects))
-    yield from _listed(case.arrival, tokens_abroad(case.effects))
+def token_allowlist(context: RuleContext) -> Iterator[Breach]:
+    yield from _listed(context, tokens_touched(context.effects))
+    yield from _listed(context.arrival, tokens_abroad(context.effects))
 
 
-def _listed(case: Case, tokens: list[Address]) -> Iterator[Breach]:
-    chain = case.policy.chain.name
+def _listed(context: RuleContext, tokens: list[Address]) -> Iterator[Breach]:
+    chain = context.policy.chain.name
     for token in tokens:
-        if token not in case.policy.listings:
-            name = case.policy.name(token)
+        if token not in context.policy.listings:
+            name = context.policy.name(token)
             message = f"The policy does not allow the token {name} on {chain}. Ask the owner to add it."
             yield Breach(SwapgateError(Code.SAFETY_TOKEN_NOT_ALLOWED, message, {"token": checksummed(token)}))
 
 
-def recipients(case: Case) -> Iterator[Breach]:
-    effects, policy = case.effects, case.arrival.policy
+def recipients(context: RuleContext) -> Iterator[Breach]:
+    effects, policy = context.effects, context.arrival.policy
     paid = effects.recipients | {flow.recipient for flow in effects.least_in}
     strangers = {
-        "recipients": paid - policy.recipients - {case.wallet},
+        "recipients": paid - policy.recipients - {context.wallet},
         "fee_recipients": {fee.recipient for fee in effects.fees} - policy.fee_recipients,
     }
     for key, addresses in strangers.items():
@@ -225,57 +225,60 @@ def recipients(case: Case) -> Iterator[Breach]:
             yield Breach(SwapgateError(Code.SAFETY_RECIPIENT_NOT_ALLOWED, message))
 
 
-def fresh_prices(case: Case) -> Iterator[Breach]:
-    policy, pays_fees = case.policy, case.max_fee is not None
-    waiver = NO_PRICE if sells_without_price(case) else ""
-    yield from _priced(case, tokens_to_price(case.effects, policy, pays_fees), waiver)
-    yield from _priced(case.arrival, tokens_abroad(case.effects), "")
-    if waiver and pays_fees and NATIVE not in case.prices.usd:
+def fresh_prices(context: RuleContext) -> Iterator[Breach]:
+    policy, pays_fees = context.policy, context.max_fee is not None
+    waiver = NO_PRICE if sells_without_price(context) else ""
+    yield from _priced(context, tokens_to_price(context.effects, policy, pays_fees), waiver)
+    yield from _priced(context.arrival, tokens_abroad(context.effects), "")
+    if waiver and pays_fees and NATIVE not in context.prices.usd:
         message = (
             f"Without a price for {policy.chain.native.symbol}, the gas cannot be charged to its budget."
         )
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message), budgets.DAY_GAS)
-    if pays_fees and policy.is_rollup and case.prices.rollup_fees is None:
+    if pays_fees and policy.is_rollup and context.prices.rollup_fees is None:
         message = f"The signer cannot read the L1 data fee of {policy.chain.name}. Check its rpc_urls."
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
-    if policy.is_hedera and case.effects.kind is Kind.TRADE and case.prices.gas_price is None:
+    if policy.is_hedera and context.effects.kind is Kind.TRADE and context.prices.gas_price is None:
         message = f"The signer cannot read the gas price of {policy.chain.name}. Check its mirror_urls."
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
 
 
-def _priced(case: Case, tokens: list[Address], waiver: str) -> Iterator[Breach]:
-    where = f" on {case.policy.chain.name}" if case.effects.crossing else ""
+def _priced(context: RuleContext, tokens: list[Address], waiver: str) -> Iterator[Breach]:
+    where = f" on {context.policy.chain.name}" if context.effects.crossing else ""
     for token in tokens:
-        if token not in case.prices.usd:
-            problem = case.prices.problems.get(token, "the policy declares it unpriced")
-            message = f"The signer has no price for {case.policy.token(token).symbol}{where}: {problem}."
+        if token not in context.prices.usd:
+            problem = context.prices.problems.get(token, "the policy declares it unpriced")
+            message = f"The signer has no price for {context.policy.token(token).symbol}{where}: {problem}."
             yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message), waiver)
 
 
-def spending_limit(case: Case, worth: Worth) -> Iterator[Breach]:
-    code, limits = Code.SAFETY_SPENDING_LIMIT_EXCEEDED, case.limits
+def spending_limit(context: RuleContext, worth: Worth) -> Iterator[Breach]:
+    code, limits = Code.SAFETY_SPENDING_LIMIT_EXCEEDED, context.limits
     if worth.value > limits.trade_usd:
         most = f"{limits.trade_usd:f}"
         message = f"The trade is worth {_usd(worth.value)}, and trade_usd is {most}. Trade less."
         yield Breach(SwapgateError(code, message, {"limit": most, "remaining": most}), "trade_usd")
     for key in (budgets.DAY_VOLUME, budgets.DAY_UNPRICED):
-        yield from _within(case, worth, budgets.wallet_budget(limits, key), code)
-    for flow in case.effects.most_out:
-        if case.policy.is_unpriced(flow.token):
-            bought = format_amount(case.account.bought(flow.token), case.policy.token(flow.token))
+        yield from _within(context, worth, budgets.wallet_budget(limits, key), code)
+    for flow in context.effects.most_out:
+        if context.policy.is_unpriced(flow.token):
+            bought = format_amount(context.account.bought(flow.token), context.policy.token(flow.token))
             advice = f"That is beside the {bought} that this signer bought."
-            yield from _within(case, worth, budgets.sale_budget(case.policy, flow.token), code, advice)
-    yield from _bridge_allowances(case)
+            yield from _within(context, worth, budgets.sale_budget(context.policy, flow.token), code, advice)
+    yield from _bridge_allowances(context)
     advice = "Each charge is its worst case until its block is final, and lapses after 24 hours."
-    for breach in _within(case, worth, budgets.wallet_budget(limits, budgets.DAY_GAS), code, advice):
+    for breach in _within(context, worth, budgets.wallet_budget(limits, budgets.DAY_GAS), code, advice):
         yield Breach(breach.error, budgets.DAY_GAS)  # also for the allowances that an approved trade needs
 
 
-def _bridge_allowances(case: Case) -> Iterator[Breach]:
+def _bridge_allowances(context: RuleContext) -> Iterator[Breach]:
     """Across's governance could take such an allowance. The bound leaves room for an approved large trade."""
-    most = max(case.limits.day_usd, case.limits.trade_usd)
-    for grant in case.effects.allowances:
-        if is_to_bridge(grant, case.policy) and (value := case.usd(grant.token, grant.amount) or 0) > most:
+    most = max(context.limits.day_usd, context.limits.trade_usd)
+    for grant in context.effects.allowances:
+        if (
+            is_to_bridge(grant, context.policy)
+            and (value := context.usd(grant.token, grant.amount) or 0) > most
+        ):
             message = (
                 f"The allowance to Across's SpokePool is worth {_usd(Fraction(value))}, and may be at most "
                 f"{most:f}, the larger of day_usd and trade_usd. Bridge less."
@@ -283,23 +286,23 @@ def _bridge_allowances(case: Case) -> Iterator[Breach]:
             yield Breach(SwapgateError(Code.SAFETY_SPENDING_LIMIT_EXCEEDED, message, {"limit": f"{most:f}"}))
 
 
-def rate_limit(case: Case, worth: Worth) -> Iterator[Breach]:
-    trades = budgets.wallet_budget(case.limits, budgets.TRADES)
-    yield from _within(case, worth, trades, Code.SAFETY_RATE_LIMIT_EXCEEDED, "Try again later.")
-    yield from _flood(case)
+def rate_limit(context: RuleContext, worth: Worth) -> Iterator[Breach]:
+    trades = budgets.wallet_budget(context.limits, budgets.TRADES)
+    yield from _within(context, worth, trades, Code.SAFETY_RATE_LIMIT_EXCEEDED, "Try again later.")
+    yield from _flood(context)
 
 
-def loss(case: Case, worth: Worth) -> Iterator[Breach]:
-    code, effects = Code.SAFETY_LOSS_LIMIT_EXCEEDED, case.effects
-    disputes = [case.prices.disputes.get(flow.token) for flow in effects.most_out]
-    disputes += [case.arrival.prices.disputes.get(flow.token) for flow in effects.least_in]
+def loss(context: RuleContext, worth: Worth) -> Iterator[Breach]:
+    code, effects = Code.SAFETY_LOSS_LIMIT_EXCEEDED, context.effects
+    disputes = [context.prices.disputes.get(flow.token) for flow in effects.most_out]
+    disputes += [context.arrival.prices.disputes.get(flow.token) for flow in effects.least_in]
     advice = " ".join(dict.fromkeys(filter(None, disputes)))
     if effects.kind is Kind.TRADE and not effects.least_in:
         yield Breach(SwapgateError(code, "Nothing is certain to arrive. Give the trade a minimum."))
-    if effects.kind is Kind.TRADE and not buys_unpriced(case):
-        own = [case.policy.listings[flow.token].trade_loss_bps for flow in effects.most_out]
-        own += [case.arrival.policy.listings[flow.token].trade_loss_bps for flow in effects.least_in]
-        most = max((bps for bps in own if bps is not None), default=case.limits.trade_loss_bps)
+    if effects.kind is Kind.TRADE and not buys_unpriced(context):
+        own = [context.policy.listings[flow.token].trade_loss_bps for flow in effects.most_out]
+        own += [context.arrival.policy.listings[flow.token].trade_loss_bps for flow in effects.least_in]
+        most = max((bps for bps in own if bps is not None), default=context.limits.trade_loss_bps)
         if worth.loss * BPS > worth.value * most:
             message = (
                 f"At the signer's prices the trade may lose {_usd(worth.loss)} of {_usd(worth.value)}, which "
@@ -307,43 +310,45 @@ def loss(case: Case, worth: Worth) -> Iterator[Breach]:
                 f"{advice or 'Trade less, or with less slippage.'}"
             )
             yield Breach(SwapgateError(code, message, {"limit": str(most)}), "trade_loss_bps")
-    yield from _within(case, worth, budgets.wallet_budget(case.limits, budgets.DAY_LOSS), code, advice)
+    yield from _within(context, worth, budgets.wallet_budget(context.limits, budgets.DAY_LOSS), code, advice)
 
 
-def approval(case: Case, worth: Worth) -> Iterator[Breach]:
-    threshold = case.limits.approval_above_usd
+def approval(context: RuleContext, worth: Worth) -> Iterator[Breach]:
+    threshold = context.limits.approval_above_usd
     if threshold is not None and worth.value > threshold:
         message = f"The trade is worth {_usd(worth.value)}, and approval_above_usd is {threshold:f}."
         error = SwapgateError(Code.SAFETY_APPROVAL_REQUIRED, message, {"limit": f"{threshold:f}"})
         yield Breach(error, APPROVAL_THRESHOLD)
 
 
-def reserve(case: Case, worth: Worth) -> Iterator[Breach]:
+def reserve(context: RuleContext, worth: Worth) -> Iterator[Breach]:
     """All that bounds a cancel or a revocation: it needs no price, and ignores pause and other budgets."""
     advice = "Offer a lower fee, or ask the owner to raise the reserve."
-    budget = budgets.reserve_budget(case.policy)
-    yield from _within(case, worth, budget, Code.SAFETY_SPENDING_LIMIT_EXCEEDED, advice)
-    yield from _flood(case)
+    budget = budgets.reserve_budget(context.policy)
+    yield from _within(context, worth, budget, Code.SAFETY_SPENDING_LIMIT_EXCEEDED, advice)
+    yield from _flood(context)
 
 
-def _flood(case: Case) -> Iterator[Breach]:
+def _flood(context: RuleContext) -> Iterator[Breach]:
     """Permits and replacements may cost no budget, but each is recorded, and a full disk stops recovery."""
-    most = _SPARE_SIGNATURES + _SIGNATURES_PER_TRADE * case.limits.trades_per_hour
-    if case.account.signatures(share_of(case.effects)) >= most:
+    most = _SPARE_SIGNATURES + _SIGNATURES_PER_TRADE * context.limits.trades_per_hour
+    if context.account.signatures(share_of(context.effects)) >= most:
         message = f"The wallet has used its {most} such signatures of the hour. Look at what asks for them."
         yield Breach(SwapgateError(Code.SAFETY_RATE_LIMIT_EXCEEDED, message, {"limit": str(most)}))
 
 
-def _within(case: Case, worth: Worth, budget: Budget, code: Code, advice: str = "") -> Iterator[Breach]:
-    added = worth.charges.get(budget.key, 0) - case.account.in_slot(budget.key)
-    left = max(budget.limit - case.account.used(budget.key), 0)
+def _within(
+    context: RuleContext, worth: Worth, budget: Budget, code: Code, advice: str = ""
+) -> Iterator[Breach]:
+    added = worth.charges.get(budget.key, 0) - context.account.in_slot(budget.key)
+    left = max(budget.limit - context.account.used(budget.key), 0)
     if added > left:
         facts = {"limit": budget.display(budget.limit), "remaining": budget.display(left)}
         message = (
             f"{budget.name} is {facts['limit']} {budget.unit}, of which {facts['remaining']} is left, "
             f"and this needs {budget.display(added)}. {advice or 'Each charge lapses after 24 hours.'}"
         )
-        waiver = budget.key if case.effects.kind is Kind.TRADE else ""
+        waiver = budget.key if context.effects.kind is Kind.TRADE else ""
         yield Breach(SwapgateError(code, message, facts | {"budget": budget.name}), waiver)
 
 

@@ -1,1 +1,1 @@
-"""The signer's own prices: their sources, their cache, and proposals for new tokens."""
+"""Reads the signer's own prices from its node, and checks each source against the market."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from swapgate.core.addresses import Address
 from swapgate_signer.clock import Clock
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import ASSUMED_ROLLUP_FEES, Prices, RollupFees
+from swapgate_signer.policy.prices import ASSUMED_ROLLUP_FEES, Prices, RollupFees
 from swapgate_signer.prices.reader import PriceReader, needs_node, prices_without_node
 from swapgate_signer.prices.sources import Node
 

@@ -17,7 +17,7 @@ from swapgate.protocols import twap, v2_pair, v3_quoter, v4_quoter
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pools import Pool
 from swapgate.protocols.swap_math import v2_output_rounded_down
-from swapgate_signer.prices.rates import Link, Rate
+from swapgate_signer.prices.rates import Link, MarketRate
 
 MOST_COST = Fraction(2, 100)
 """A pool is deep for a trade that it fills, each way, within this share of its price."""
@@ -31,7 +31,7 @@ Answers = Mapping[tuple[Address, bytes], Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
+class PoolProbe:
     """A trial sale of each of a pool's two tokens, both of the same worth.
 
     `tokens` and `amounts` are in the pool's order, and the wrapped native coin goes as the native one.
@@ -85,9 +85,9 @@ class Probe:
         means = [twap.price_at_tick(each.tick, self.pool.token0, self.pool.token1) for each in periods]
         token0, token1, past = self._link(min(means), max(means), Fraction(1))
         now = spot[2]
-        return token0, token1, Rate(min(past.low, now.low), max(past.high, now.high), now.spread)
+        return token0, token1, MarketRate(min(past.low, now.low), max(past.high, now.high), now.spread)
 
     def _link(self, low: Fraction, high: Fraction, spread: Fraction) -> Link:
         token0, token1 = self.tokens
         scale = Fraction(10) ** (token0.decimals - token1.decimals)
-        return token0.address, token1.address, Rate(low * scale, high * scale, spread)
+        return token0.address, token1.address, MarketRate(low * scale, high * scale, spread)

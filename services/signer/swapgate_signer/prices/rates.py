@@ -9,7 +9,7 @@ from swapgate.core.addresses import Address
 
 
 @dataclass(frozen=True, slots=True)
-class Rate:
+class MarketRate:
     """A token's price in the market, which is a range where pools or moments disagree.
 
     `spread` is the factor by which a trade's fee and impact worsen it: 1.003 for 0.3%.
@@ -33,31 +33,33 @@ class Rate:
     def middle(self) -> Fraction:
         return (self.low + self.high) / 2
 
-    def inverse(self) -> "Rate":
-        return Rate(1 / self.high, 1 / self.low, self.spread)
+    def inverse(self) -> "MarketRate":
+        return MarketRate(1 / self.high, 1 / self.low, self.spread)
 
-    def times(self, other: "Rate") -> "Rate":
-        return Rate(self.low * other.low, self.high * other.high, self.spread * other.spread)
+    def times(self, other: "MarketRate") -> "MarketRate":
+        return MarketRate(self.low * other.low, self.high * other.high, self.spread * other.spread)
 
 
-Link = tuple[Address, Address, Rate]
+Link = tuple[Address, Address, MarketRate]
 """A token, another, and the price of a whole one of the first in the second."""
 
 
-def best_of(rates: Sequence[Rate]) -> Rate:
+def best_of(rates: Sequence[MarketRate]) -> MarketRate:
     """The best ask and the best bid among them. So a pool that is off by less than its cost has no say."""
     spread = min(rate.spread for rate in rates)
-    return Rate(min(rate.ask for rate in rates) / spread, max(rate.bid for rate in rates) * spread, spread)
+    return MarketRate(
+        min(rate.ask for rate in rates) / spread, max(rate.bid for rate in rates) * spread, spread
+    )
 
 
-def in_usd(anchors: Mapping[Address, Fraction], links: Sequence[Link]) -> dict[Address, Rate]:
+def in_usd(anchors: Mapping[Address, Fraction], links: Sequence[Link]) -> dict[Address, MarketRate]:
     """The price of each token that the links join to an anchor, by the deepest pools first."""
-    partners: dict[Address, list[tuple[Address, Rate]]] = defaultdict(list)
+    partners: dict[Address, list[tuple[Address, MarketRate]]] = defaultdict(list)
     for token, quote, rate in links:
         partners[quote].append((token, rate))
         partners[token].append((quote, rate.inverse()))
-    found: dict[Address, Rate] = {}
-    offers = {token: [Rate(usd, usd)] for token, usd in anchors.items()}
+    found: dict[Address, MarketRate] = {}
+    offers = {token: [MarketRate(usd, usd)] for token, usd in anchors.items()}
     while offers:
         quote = min(offers, key=lambda token: min(rate.spread for rate in offers[token]))
         found[quote] = best_of(offers.pop(quote))

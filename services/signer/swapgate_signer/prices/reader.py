@@ -12,9 +12,9 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.policy.file import Fixed
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import Prices
-from swapgate_signer.prices.search import Market, ask, find_market
-from swapgate_signer.prices.sources import BLOCK_TIME, Node, Sources, source_reads
+from swapgate_signer.policy.prices import Prices
+from swapgate_signer.prices.search import ReferencePools, ask, find_market
+from swapgate_signer.prices.sources import BLOCK_TIME, Node, SourceReadings, source_reads
 from swapgate_signer.prices.valuation import Valuation
 
 SEARCH_SECONDS = 600
@@ -44,7 +44,7 @@ class PriceReader:
     def __init__(self, node: Node, policy: ChainPolicy) -> None:
         self._node = node
         self._policy = policy
-        self._market = Market()
+        self._market = ReferencePools()
         self._searched_at = 0.0
         self._sized_by: Mapping[Address, Fraction] = {}
 
@@ -75,7 +75,9 @@ class PriceReader:
         block_time = answers[node.chain.contracts.multicall3, BLOCK_TIME.selector] or 0
         spot = [link for probe in market.checking if (link := probe.spot(answers))]
         lasting = [link for probe in market.confirming if (link := probe.lasting(answers))]
-        valuation = Valuation(self._policy, Sources(self._policy, answers, now, block_time), spot, lasting)
+        valuation = Valuation(
+            self._policy, SourceReadings(self._policy, answers, now, block_time), spot, lasting
+        )
         return valuation, not all(probe.spot(answers) for probe in (*market.checking, *market.confirming))
 
     def _is_outdated(self, usd: Mapping[Address, Fraction], now: float) -> bool:
@@ -89,7 +91,9 @@ class PriceReader:
         calls = mirror.read_many([*reads.values()], gas=_READ_GAS)
         asked: list[Any] = [mirror.head(), mirror.exchange_rate(), mirror.gas_price(), calls]
         head, rates, gas_price, values = await all_of(*asked)
-        sources = Sources(self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates)
+        sources = SourceReadings(
+            self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates
+        )
         prices = self._prices(Valuation(self._policy, sources, spot=(), lasting=()))
         return replace(prices, gas_price=gas_price if gas_price > 0 else None)
 

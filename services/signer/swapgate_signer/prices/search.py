@@ -19,7 +19,7 @@ from swapgate.protocols.pools import NO_HOOKS, V2_FEE, Pool
 from swapgate.protocols.tick_math import MAX_SQRT_PRICE, MIN_SQRT_PRICE
 from swapgate.protocols.v4_actions import PoolKey
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.probes import Answers, Probe
+from swapgate_signer.prices.probes import Answers, PoolProbe
 from swapgate_signer.prices.rates import Link
 
 CHECK_USD = 10_000
@@ -33,11 +33,11 @@ _V4_CALLS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Market:
+class ReferencePools:
     """The pools that each refresh reads: those that check prices, and the V3 pools that confirm moves."""
 
-    checking: Sequence[Probe] = ()
-    confirming: Sequence[Probe] = ()
+    checking: Sequence[PoolProbe] = ()
+    confirming: Sequence[PoolProbe] = ()
 
     def reads(self) -> list[Read[Any]]:
         # Nothing bounds the gas of a V4 quote, so it comes where it can starve no other kind of read.
@@ -50,7 +50,7 @@ async def ask(node: EvmNode, reads: Sequence[Read[Any]]) -> Answers:
     return dict(zip(distinct, await node.read_many([*distinct.values()]), strict=True))
 
 
-async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction]) -> Market:
+async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction]) -> ReferencePools:
     """Pairs each token with the base tokens that come before it and have a price in `usd`."""
     chain = node.chain
     bases = [chain.native, *(base.token for base in chain.base_tokens[1:])]
@@ -68,24 +68,24 @@ async def find_market(node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, 
     states = await ask(node, [read for *_, pool in candidates for read in _state_reads(chain, pool)])
     confirms = any(listing.follows_market for listing in policy.listings.values())
     confirm_usd = max(CONFIRM_DAYS * Fraction(policy.day_usd), Fraction(CHECK_USD))
-    small: dict[Token, list[Probe]] = {token: [] for token in tokens}
-    large: dict[Token, list[Probe]] = {token: [] for token in tokens}
+    small: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
+    large: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
     for token, quote, pool in candidates:
         units_per_usd = 10**quote.decimals / usd[quote.address]
         small[token] += _probe(chain, states, pool, token, quote, CHECK_USD * units_per_usd)
         if confirms and pool.version == 3:
             large[token] += _probe(chain, states, pool, token, quote, confirm_usd * units_per_usd)
-    every = Market(
+    every = ReferencePools(
         [p for token in tokens for p in small[token]], [p for token in tokens for p in large[token]]
     )
     answers = await _try(node, every)
     checking, confirming = [], []
     for token in tokens:
-        checking += _deepest(small[token], Probe.spot, answers)[:_POOLS_PER_TOKEN]
+        checking += _deepest(small[token], PoolProbe.spot, answers)[:_POOLS_PER_TOKEN]
         # One that has not been deep for long enough may be so by the next refresh.
-        proven = _deepest(large[token], Probe.lasting, answers)
-        confirming += (proven or _deepest(large[token], Probe.spot, answers))[:1]
-    return Market(checking, confirming)
+        proven = _deepest(large[token], PoolProbe.lasting, answers)
+        confirming += (proven or _deepest(large[token], PoolProbe.spot, answers))[:1]
+    return ReferencePools(checking, confirming)
 
 
 def _pools(chain: Chain, token: Address, quote: Address) -> Iterator[Pool]:
@@ -111,7 +111,7 @@ def _state_reads(chain: Chain, pool: Pool) -> list[Read[Any]]:
 
 def _probe(
     chain: Chain, states: Answers, pool: Pool, token: Token, quote: Token, units: Fraction
-) -> list[Probe]:
+) -> list[PoolProbe]:
     """A trial of `units` of the quote token, or none where the pool's state already shows that it is thin."""
     state = [states[read.to, read.data] for read in _state_reads(chain, pool)]
     if not all(state) or not state[0][0]:
@@ -125,14 +125,14 @@ def _probe(
         return []
     price = Fraction(sqrt_price**2, 2**192)
     if token.address == pool.token0:
-        probe = Probe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
+        probe = PoolProbe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
     else:
-        probe = Probe(pool, (quote, token), (int(units), int(units * price)), chain.contracts)
+        probe = PoolProbe(pool, (quote, token), (int(units), int(units * price)), chain.contracts)
     fits = all(1000 < amount < 2**127 for amount in probe.amounts)
     return [probe] if fits and probe.is_filled_by(liquidity) else []
 
 
-async def _try(node: EvmNode, market: Market) -> Answers:
+async def _try(node: EvmNode, market: ReferencePools) -> Answers:
     """Anyone can make a V4 pool whose quote burns all gas, so each has a call and a gas limit of its own."""
     turns = asyncio.Semaphore(_V4_CALLS_AT_ONCE)
 
@@ -148,7 +148,9 @@ async def _try(node: EvmNode, market: Market) -> Answers:
             found = [None] * len(reads)
         return {(read.to, read.data): answer for read, answer in zip(reads, found, strict=True)}
 
-    others = Market([probe for probe in market.checking if probe.pool.version != 4], market.confirming)
+    others = ReferencePools(
+        [probe for probe in market.checking if probe.pool.version != 4], market.confirming
+    )
     calls = [alone(probe.quotes()) for probe in market.checking if probe.pool.version == 4]
     return {
         key: found for each in await all_of(ask(node, others.reads()), *calls) for key, found in each.items()
@@ -156,7 +158,7 @@ async def _try(node: EvmNode, market: Market) -> Answers:
 
 
 def _deepest(
-    probes: list[Probe], measure: Callable[[Probe, Answers], Link | None], answers: Answers
-) -> list[Probe]:
+    probes: list[PoolProbe], measure: Callable[[PoolProbe, Answers], Link | None], answers: Answers
+) -> list[PoolProbe]:
     spreads = [(link[2].spread, probe) for probe in probes if (link := measure(probe, answers))]
     return [probe for _, probe in sorted(spreads, key=lambda each: each[0])]

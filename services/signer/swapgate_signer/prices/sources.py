@@ -13,9 +13,10 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import ExchangeRate as Rates
 from swapgate.protocols import chainlink, rollups, twap
 from swapgate.protocols.abi import Function, Read
-from swapgate_signer.policy.file import HOUR, ExchangeRate, Feed, Fixed, Twap
+from swapgate_signer.clock import HOUR
+from swapgate_signer.policy.file import Feed, Fixed, HbarRate, Twap
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
+from swapgate_signer.policy.prices import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.prices.probes import Answers
 
 BLOCK_TIME = Function("getCurrentBlockTimestamp()", "uint256")
@@ -32,7 +33,7 @@ class NoPrice(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Stated:
+class SourcePrice:
     """A source's price, in its quote token or else in USD. A feed's has an `age`, and may be `late`."""
 
     price: Fraction
@@ -74,7 +75,7 @@ def _reads(source: object) -> list[Read[Any]]:
     return []
 
 
-class Sources:
+class SourceReadings:
     """The answers to `source_reads`. `stated` has the sources that gave a price, `problems` the rest."""
 
     def __init__(
@@ -87,7 +88,7 @@ class Sources:
         self._rates = rates
         # Neither a clock set back nor a node that has stopped can make an old answer look new.
         self._now = max(int(now), self._block_time)
-        self.stated: dict[Address, Stated] = {}
+        self.stated: dict[Address, SourcePrice] = {}
         self.problems: dict[Address, str] = {}
         for address, listing in policy.listings.items():
             try:
@@ -112,16 +113,16 @@ class Sources:
     def _answer(self, read: Read[Any]) -> Any:
         return self._answers.get((read.to, read.data))
 
-    def _read(self, address: Address, source: object) -> Stated | None:
+    def _read(self, address: Address, source: object) -> SourcePrice | None:
         match source:
             case Fixed(usd=usd):
-                return Stated(Fraction(usd))
-            case ExchangeRate():
-                return Stated(self._from_rate())
+                return SourcePrice(Fraction(usd))
+            case HbarRate():
+                return SourcePrice(self._from_rate())
             case Feed():
                 return self._from_feed(source)
             case Twap():
-                return Stated(self._from_pool(address, source))
+                return SourcePrice(self._from_pool(address, source))
         return None
 
     def chain_problem(self) -> str:
@@ -148,7 +149,7 @@ class Sources:
             raise NoPrice(f"the network's exchange rate expired {age} s ago")
         return rate.usd_per_hbar
 
-    def _from_feed(self, source: Feed) -> Stated:
+    def _from_feed(self, source: Feed) -> SourcePrice:
         latest, decimals = map(self._answer, _reads(source))
         feed = f"the feed {checksummed(source.feed)}"
         if latest is None or decimals is None:
@@ -157,7 +158,7 @@ class Sources:
             raise NoPrice(f"{feed} answers {latest.answer}")
         age, heartbeat = self._now - latest.updated_at, source.heartbeat_seconds
         late = f"{feed} was last updated {age} s ago, and its heartbeat is {heartbeat} s"
-        return Stated(Fraction(latest.answer, 10**decimals), age, late if is_late(source, age) else "")
+        return SourcePrice(Fraction(latest.answer, 10**decimals), age, late if is_late(source, age) else "")
 
     def _from_pool(self, address: Address, source: Twap) -> Fraction:
         tick, *pair = map(self._answer, _reads(source))

@@ -8,12 +8,12 @@ from statistics import median_high
 
 from swapgate.core.addresses import Address
 from swapgate.core.amounts import format_price
-from swapgate_signer.policy.file import HOUR
+from swapgate_signer.clock import HOUR
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import Prices
+from swapgate_signer.policy.prices import Prices
 from swapgate_signer.prices.probes import MOST_COST, PERIOD_SECONDS, PERIODS
-from swapgate_signer.prices.rates import Link, Rate, in_usd
-from swapgate_signer.prices.sources import NoPrice, Sources
+from swapgate_signer.prices.rates import Link, MarketRate, in_usd
+from swapgate_signer.prices.sources import NoPrice, SourceReadings
 
 _AGREEMENT = Fraction(5, 1000)
 _WORTH_TELLING = Fraction(1, 100)
@@ -34,7 +34,7 @@ class Valuation:
     """One chain's prices, from its sources, its deep pools now, and its deeper ones over the last minutes."""
 
     def __init__(
-        self, policy: ChainPolicy, sources: Sources, spot: Sequence[Link], lasting: Sequence[Link]
+        self, policy: ChainPolicy, sources: SourceReadings, spot: Sequence[Link], lasting: Sequence[Link]
     ) -> None:
         self._policy = policy
         self.sources = sources
@@ -125,11 +125,11 @@ class Valuation:
             raise NoPrice(f"it is quoted in {self._policy.token(quote).symbol}, of which {problem}") from None
         return _Value(price * unit.usd, price * unit.low, price * unit.high, unit.dispute)
 
-    def _confirming(self, address: Address) -> Rate | None:
+    def _confirming(self, address: Address) -> MarketRate | None:
         rate = self._lasting.get(address) if self._policy.listings[address].follows_market else None
         return rate if rate and rate.spread <= 1 + MOST_COST else None
 
-    def _dispute(self, address: Address, usd: Fraction, spot: Rate, lasting: Rate | None) -> str:
+    def _dispute(self, address: Address, usd: Fraction, spot: MarketRate, lasting: MarketRate | None) -> str:
         market = _shown(spot.middle)
         if _is_wide(spot):
             market = f"{_shown(spot.low)} to {_shown(spot.high)}"
@@ -147,12 +147,12 @@ class Valuation:
         )
 
 
-def _confirms(lasting: Rate, usd: Fraction) -> bool:
+def _confirms(lasting: MarketRate, usd: Fraction) -> bool:
     """Whether the pools offer at least half of the move to whoever would trade against it."""
     return 2 * (lasting.spread - 1) < max(1 - lasting.high / usd, 1 - usd / lasting.low)
 
 
-def _is_wide(rate: Rate) -> bool:
+def _is_wide(rate: MarketRate) -> bool:
     return _gap(rate.low, rate.high) >= _WORTH_TELLING
 
 

@@ -1,0 +1,200 @@
+"""The owner's ways out on Hedera: a transfer or a revocation that the signer builds, signs and sends."""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+
+from swapgate.core.addresses import NATIVE, checksummed, is_address, parse_address
+from swapgate.core.amounts import is_max, parse_amount
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.hedera import (
+    NANOS,
+    EntityId,
+    Status,
+    TransactionId,
+    entity_at,
+    is_entity_id,
+    long_zero,
+    status_name,
+)
+from swapgate.core.tokens import Token
+from swapgate.nodes.hedera.consensus import Consensus
+from swapgate.nodes.hedera.port import Approval, Outcome, Transfer
+from swapgate.nodes.mirror_node import MirrorNode
+from swapgate.nodes.mirror_records import Account
+from swapgate_signer.keys.wallet import Wallet, sign_body
+from swapgate_signer.ledger.ledger import Ledger
+from swapgate_signer.ledger.writer import Fields
+from swapgate_signer.owner.evm_transactions import ChargeFee, hold_slot, require_held
+from swapgate_signer.owner.evm_withdrawals import by_symbol, require_not_native, revoked, withdrawn
+from swapgate_signer.payloads.model import transaction_slot
+from swapgate_signer.policy.model import is_unsafe_party
+
+# Hedera's fees are fixed in USD: 0.0001 for HBAR, and 0.001 for a token, or 0.05 more if it associates.
+# An allowance costs 0.05.
+_COIN_FEE_CAP_USD = Fraction(1, 1000)
+_TOKEN_FEE_CAP_USD = Fraction(1, 10)
+_BACKDATED_NS = 8 * NANOS  # a node refuses a start that its own clock has not reached
+_ROUNDS = 3
+_WAIT_SECONDS = 60
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class HederaOwnerTransaction:
+    """`fee_cap` is for each of `nodes`, in tinybars. `entry` is what the audit log says of it."""
+
+    wallet: Wallet
+    payer: EntityId
+    action: Transfer | Approval
+    nodes: Sequence[EntityId]
+    fee_cap: int
+    entry: Fields
+
+    @property
+    def max_fee(self) -> int:
+        return self.fee_cap * len(self.nodes)
+
+
+async def find_token(mirror: MirrorNode, listed: list[Token], text: str) -> Token:
+    """Among the policy's tokens and the network's base tokens by symbol, or any token by id."""
+    chain = mirror.chain
+    known = {token.address: token for token in (chain.native, *(b.token for b in chain.base_tokens), *listed)}
+    if not (is_entity_id(text) or is_address(text)):
+        return by_symbol(known.values(), text, "id")
+    address = parse_address(text, "token") if is_address(text) else long_zero(chain.parse_id(text, "token"))
+    if address in known:
+        return known[address]
+    token_id = entity_at(address)
+    info = await mirror.token(token_id) if token_id else None
+    if info is None or not info.fungible:
+        name = token_id or checksummed(address)
+        raise SwapgateError(Code.TOKEN_NOT_FOUND, f"{name} is no fungible token on {chain.name}.")
+    return Token(
+        address, info.token.hedera_id, info.token.decimals, listed=False, hedera_id=info.token.hedera_id
+    )
+
+
+async def find_account(mirror: MirrorNode, text: str, field: str) -> EntityId:
+    """A transaction names an id, and one that a mirror node supplied could be anyone's."""
+    if not is_address(text):
+        return mirror.chain.parse_id(text, field)
+    address = parse_address(text, field)
+    if account_id := entity_at(address):
+        return account_id
+    found = None if address == NATIVE else await mirror.account(address)
+    hint = f" The mirror node says that this address is {found.id}." if found else ""
+    raise _invalid(f"write the account's id, such as 0.0.1234.{hint}", field)
+
+
+async def prepare(
+    mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, amount: str, recipient: EntityId
+) -> HederaOwnerTransaction:
+    chain = mirror.chain
+    payer, token_id = wallet.accounts[chain.name].id, entity_at(token.address)
+    if recipient in (payer, token_id) or is_unsafe_party(chain, long_zero(recipient)):
+        raise _invalid("that is the wallet, the token or an account that would keep the funds.")
+    units = None if is_max(amount) else parse_amount(amount, token)
+    usd = _TOKEN_FEE_CAP_USD if token_id else _COIN_FEE_CAP_USD
+    own, other, cap, nodes = await asyncio.gather(
+        mirror.account(payer), mirror.account(recipient), _tinybars(mirror, usd), consensus.choose_nodes()
+    )
+    await _require_receives(mirror, other, recipient, token)
+    held = coins = own.balance if own else 0
+    if token_id:
+        holding = await mirror.holding(payer, token_id)
+        held = holding.balance if holding else 0
+    require_held(token, units or 1, held, "the transfer")
+    fee = cap * len(nodes)
+    units = units or (held if token_id else max(held - fee, 1))
+    require_held(chain.native, fee + (0 if token_id else units), coins, "the transfer with its fee")
+    transfer = Transfer(token_id, recipient, units)
+    return HederaOwnerTransaction(wallet, payer, transfer, nodes, cap, withdrawn(token, units, recipient))
+
+
+async def prepare_revocation(
+    mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, spender: EntityId
+) -> HederaOwnerTransaction:
+    require_not_native(token)
+    payer, token_id = wallet.accounts[mirror.chain.name].id, entity_at(token.address)
+    assert token_id
+    cap, nodes = await asyncio.gather(_tinybars(mirror, _TOKEN_FEE_CAP_USD), consensus.choose_nodes())
+    return HederaOwnerTransaction(
+        wallet, payer, Approval(token_id, spender, 0), nodes, cap, revoked(token, spender)
+    )
+
+
+async def send(
+    consensus: Consensus, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
+) -> TransactionId:
+    """Return the id of a transaction that a node has or, if its answer was lost, may have."""
+    key, owner, chain_id = prepared.wallet.key, prepared.wallet.address, consensus.chain.chain_id
+    transaction_id = TransactionId(prepared.payer, time.time_ns() - _BACKDATED_NS)
+    bodies = await consensus.build(prepared.action, transaction_id, prepared.fee_cap, nodes=prepared.nodes)
+    entry = {
+        **prepared.entry,
+        "wallet": checksummed(owner),
+        "chain_id": chain_id,
+        "account_id": prepared.payer,
+        "transaction_id": str(transaction_id),
+    }
+    slot = transaction_slot(chain_id, transaction_id)
+    await hold_slot(ledger, owner, slot, entry, prepared.max_fee, pay)
+    copies = await consensus.attach(bodies, key.public_key, [sign_body(key, body) for body in bodies])
+    unanswered = False
+    for copy in copies * _ROUNDS:
+        submission = await consensus.submit(copy)
+        if submission.outcome is Outcome.REFUSED and not unanswered:
+            message = f"The network refused the transaction with {submission.status_name}. Nothing was sent."
+            raise SwapgateError(Code.TX_REVERTED, message)
+        if submission.outcome not in (Outcome.BUSY, Outcome.NO_ANSWER):
+            return transaction_id
+        unanswered |= submission.outcome is Outcome.NO_ANSWER
+        await asyncio.sleep(_POLL_SECONDS)
+    if not unanswered:
+        raise SwapgateError(
+            Code.UPSTREAM_UNAVAILABLE, "Every node was busy, and nothing was sent. Try again."
+        )
+    return transaction_id
+
+
+async def is_final(
+    consensus: Consensus, prepared: HederaOwnerTransaction, transaction_id: TransactionId
+) -> bool:
+    """Waits for a minute. Raises TX_REVERTED for a transaction that reached consensus and failed."""
+    status = None
+    with suppress(TimeoutError, SwapgateError):
+        async with asyncio.timeout(_WAIT_SECONDS):
+            while (status := await consensus.receipt(transaction_id, prepared.nodes)) is None:  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
+    if status not in (None, Status.SUCCESS):
+        assert status is not None
+        message = f"{transaction_id} failed with {status_name(status)}, and cost only its fee."
+        raise SwapgateError(Code.TX_REVERTED, message)
+    return status is not None
+
+
+async def _tinybars(mirror: MirrorNode, usd: Fraction) -> int:
+    rate = (await mirror.exchange_rate()).at(time.time())
+    return math.ceil(usd / rate.usd_per_hbar * Fraction(10) ** mirror.chain.native.decimals)
+
+
+async def _require_receives(
+    mirror: MirrorNode, found: Account | None, recipient: EntityId, token: Token
+) -> None:
+    if found is None or found.deleted:
+        raise _invalid(f"there is no account {recipient} on {mirror.chain.name}.")
+    if found.receiver_must_sign:
+        raise _invalid(f"{recipient} takes only transfers that it signs too.")
+    token_id = entity_at(token.address)
+    if token_id and not found.automatic_associations and not await mirror.holding(recipient, token_id):
+        message = f"{recipient} has not associated {token.symbol}. Its owner must do that first."
+        raise SwapgateError(Code.TOKEN_NOT_ASSOCIATED, message)
+
+
+def _invalid(problem: str, field: str = "recipient") -> SwapgateError:
+    return SwapgateError(Code.INVALID_ARGUMENT, f"{field}: {problem}")

@@ -1,0 +1,211 @@
+"""All that the rules know of one payload, and what it is worth at the signer's prices."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal, Protocol
+
+from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.chains import Chain
+from swapgate.core.hedera_chains import HederaChain
+from swapgate_signer.effects.model import AllowanceGrant, Effects, Inflow, Kind, Layer, Outflow
+from swapgate_signer.policy import budgets
+from swapgate_signer.policy.file import Limits
+from swapgate_signer.policy.model import ChainPolicy
+from swapgate_signer.policy.prices import Prices
+
+Share = Literal["ordinary", "cancel", "revocation", "invalidation"]
+"""Each has a flood limit of its own, so that no kind of recovery can crowd out another."""
+
+
+class WalletUsage(Protocol):
+    """The wallet's past, as one payload meets it."""
+
+    def used(self, budget: str) -> int:
+        """What has been charged within the budget's window."""
+
+    def in_slot(self, budget: str) -> int:
+        """The part of that which belongs to payloads that this one would replace."""
+
+    def bought(self, token: Address) -> int:
+        """How much of an unpriced token the signer's own trades have delivered, and no other slot sells."""
+
+    def signatures(self, share: Share) -> int:
+        """How many it has given in the last hour, a large one counting as several."""
+
+    def is_held(self) -> bool:
+        """Whether a transaction of the owner's has this payload's slot."""
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    policy: ChainPolicy
+    prices: Prices
+
+
+@dataclass(frozen=True, slots=True)
+class RuleContext:
+    """`wallet` is its address on this chain. `pause` is the reason for a pause.
+
+    `max_fee` is in the native coin's base units, and None for a message, which pays none.
+    """
+
+    wallet: Address
+    effects: Effects
+    max_fee: int | None
+    policy: ChainPolicy
+    limits: Limits
+    prices: Prices
+    account: WalletUsage
+    now: int
+    pause: str | None
+    destination: Destination | None = None
+
+    @property
+    def arrival(self) -> "RuleContext":
+        """The context under the policy and prices of the chain where `least_in` arrives."""
+        if self.effects.crossing is None:
+            return self
+        assert self.destination
+        return replace(self, policy=self.destination.policy, prices=self.destination.prices)
+
+    def usd(self, token: Address, amount: int, arriving: bool = False) -> Fraction | None:
+        price = self.prices.arriving(token) if arriving else self.prices.leaving(token)
+        return None if price is None else price * amount / 10 ** self.policy.token(token).decimals
+
+
+@dataclass(frozen=True, slots=True)
+class Worth:
+    """`value`, `loss` and `gain` are in USD. `charges` are what signing adds to each budget."""
+
+    value: Fraction
+    loss: Fraction
+    charges: Mapping[str, int]
+    gain: Fraction = Fraction(0)
+
+
+def share_of(effects: Effects) -> Share:
+    if effects.kind is not Kind.RECOVERY:
+        return "ordinary"
+    return "revocation" if effects.allowances else "invalidation" if effects.voided_nonces else "cancel"
+
+
+def tokens_touched(effects: Effects) -> list[Address]:
+    """Those that leave, arrive, are associated or are allowed to a spender, on the payload's own chain."""
+    arriving = () if effects.crossing else effects.least_in
+    touched: list[Outflow | Inflow | AllowanceGrant] = [*effects.most_out, *arriving, *effects.allowances]
+    return list(dict.fromkeys([*(each.token for each in touched), *effects.associations]))
+
+
+def tokens_abroad(effects: Effects) -> list[Address]:
+    """Those that arrive on another chain."""
+    return [flow.token for flow in effects.least_in] if effects.crossing else []
+
+
+def is_to_bridge(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
+    """The SpokePool pulls tokens only for their owner's own call, or for Across's governance."""
+    chain = policy.chain
+    return isinstance(chain, Chain) and grant.layer is Layer.TOKEN and grant.spender == chain.spoke_pool
+
+
+def is_pinned(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
+    """Whether the spender can move nothing without a further signature of the wallet's."""
+    if isinstance(policy.chain, HederaChain):
+        return grant.spender == policy.chain.router
+    contracts = policy.chain.contracts
+    if grant.layer is Layer.TOKEN:
+        return grant.spender == contracts.permit2
+    return grant.spender in contracts.routers.values()
+
+
+def tokens_to_price(effects: Effects, policy: ChainPolicy, pays_fees: bool) -> list[Address]:
+    if effects.kind is Kind.RECOVERY:
+        return []
+    tokens = [grant.token for grant in effects.allowances if grant.amount and not is_pinned(grant, policy)]
+    if effects.kind is Kind.TRADE:
+        arriving = () if effects.crossing else effects.least_in
+        moved = [*(flow.token for flow in effects.most_out), *(flow.token for flow in arriving)]
+        tokens += [token for token in moved if not policy.is_unpriced(token)]
+    return list(dict.fromkeys([*tokens, NATIVE] if pays_fees else tokens))
+
+
+def appraise(context: RuleContext) -> Worth:
+    """Needs a price for each of `tokens_to_price` and `tokens_abroad`.
+
+    Charges are rounded up, and a gain refills nothing.
+    """
+    effects, chain_id = context.effects, context.policy.chain.chain_id
+    if effects.kind is Kind.RECOVERY:
+        return Worth(
+            Fraction(0), Fraction(0), _fee(context, budgets.recovery_reserve(chain_id), context.max_fee or 0)
+        )
+    charges = _fee(context, budgets.DAY_GAS, _charge(_sum(context, [(NATIVE, context.max_fee or 0)])))
+    value = shortfall = gain = Fraction(0)
+    granted = _sum(
+        context, [(grant.token, grant.amount) for grant in _charged_grants(effects, context.policy)]
+    )
+    lost = granted
+    if effects.kind is Kind.TRADE:
+        out = _sum(context, [(flow.token, flow.amount) for flow in effects.most_out])
+        back = _sum(context.arrival, [(flow.token, flow.amount) for flow in effects.least_in], arriving=True)
+        sales = [flow for flow in effects.most_out if context.policy.is_unpriced(flow.token)]
+        value, shortfall = (
+            max(out, back) if sales or sells_without_price(context) else out,
+            max(out - back, Fraction(0)),
+        )
+        gain = max(back - out, Fraction(0))
+        charges |= {budgets.DAY_VOLUME: _charge(value), budgets.TRADES: 1}
+        if effects.crossing and effects.crossing.deposit_nonce:
+            charges[budgets.deposit_nonce(chain_id, effects.crossing.deposit_nonce)] = 1
+        for sale in sales:
+            charges |= _sale(context, sale.token, sale.amount)
+        if buys_unpriced(context):
+            charges[budgets.DAY_UNPRICED] = _charge(shortfall)
+        else:
+            lost += shortfall
+    charges[budgets.DAY_LOSS] = _charge(lost)
+    charged = {budget: units for budget, units in charges.items() if units}
+    return Worth(value, granted + shortfall, charged, gain)
+
+
+def sells_without_price(context: RuleContext) -> bool:
+    """Whether it is a trade on one chain that spends a token whose source has failed."""
+    effects, policy = context.effects, context.policy
+    lacking = (
+        flow.token not in context.prices.usd and not policy.is_unpriced(flow.token)
+        for flow in effects.most_out
+    )
+    return effects.kind is Kind.TRADE and not effects.crossing and any(lacking)
+
+
+def buys_unpriced(context: RuleContext) -> bool:
+    return any(context.arrival.policy.is_unpriced(flow.token) for flow in context.effects.least_in)
+
+
+def _fee(context: RuleContext, budget: str, units: int) -> dict[str, int]:
+    """A replaced EVM transaction pays nothing. On Hedera every duplicate pays, so a slot's fees add up."""
+    return {budget: units + (context.account.in_slot(budget) if context.policy.is_hedera else 0)}
+
+
+def _sale(context: RuleContext, token: Address, amount: int) -> dict[str, int]:
+    """A sale takes first from what was bought, and the rest from the day's stated amount."""
+    chain_id = context.policy.chain.chain_id
+    resale = budgets.resale(chain_id, token)
+    resold = min(amount, context.account.bought(token))
+    return {resale: resold, budgets.day_sell(chain_id, token): amount - resold}
+
+
+def _charged_grants(effects: Effects, policy: ChainPolicy) -> list[AllowanceGrant]:
+    unpinned = (grant for grant in effects.allowances if grant.amount and not is_pinned(grant, policy))
+    return [grant for grant in unpinned if not is_to_bridge(grant, policy)]
+
+
+def _sum(context: RuleContext, amounts: list[tuple[Address, int]], arriving: bool = False) -> Fraction:
+    return sum(
+        (context.usd(token, amount, arriving) or Fraction(0) for token, amount in amounts), Fraction(0)
+    )
+
+
+def _charge(usd: Fraction) -> int:
+    return math.ceil(usd * Fraction(10) ** budgets.USD_DECIMALS)

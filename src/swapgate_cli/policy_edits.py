@@ -1,0 +1,106 @@
+"""Changes the policy file's tokens and prices, keeping its comments, its order and its mode."""
+
+import tempfile
+from collections.abc import Callable, Mapping, MutableMapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import InlineTable
+
+from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
+from swapgate.core.chains import Chain
+from swapgate.core.errors import SwapgateError
+from swapgate.core.hedera import is_entity_id, read_entity_id
+from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.settings import Settings
+from swapgate.core.tokens import Token
+from swapgate.runtime.disk import write_durably
+from swapgate.runtime.files import read_text
+from swapgate_signer.policy.model import Policy, load_policy, policy_path
+
+_Table = MutableMapping[str, Any]
+
+
+def with_token(
+    settings: Settings, chain: Chain | HederaChain, token: Token, fields: Mapping[str, Any]
+) -> str:
+    """The text of the policy, which must load and have the chain, with `fields` set on the token."""
+    document = tomlkit.parse(read_text(policy_path(settings)))
+    table = _child(_child(document, "chains"), chain.name, lambda key: settings.any_chain(key) is chain)
+    entry = _child(
+        _child(table, "tokens"), token.hedera_id or checksummed(token.address), partial(_is, token)
+    )
+    for name, value in ({} if entry else {"symbol": token.symbol, "decimals": token.decimals}).items():
+        entry[name] = value
+    for name, value in fields.items():
+        key = next((key for key in entry if key.lower() == name), name)
+        entry[key] = _inline(value) if isinstance(value, Mapping) else value
+    return tomlkit.dumps(document)
+
+
+def with_prices(
+    text: str, settings: Settings, chain: Chain, prices: Mapping[Address, Mapping[str, Any]]
+) -> str:
+    """The text of a policy that loads, with these price tables for tokens that it lists."""
+    document = tomlkit.parse(text)
+    table = _child(_child(document, "chains"), chain.name, lambda key: settings.any_chain(key) is chain)
+    places = [(table, "native_price", NATIVE)]
+    for name, entry in next((table[key] for key in table if key.lower() == "tokens"), {}).items():
+        address = parse_address(name, "token")
+        places.append((entry, "price", NATIVE if address == chain.wrapped_native.address else address))
+    for parent, name, address in places:
+        key = next((key for key in parent if key.lower() == name), None)
+        if key and address in prices:
+            _replace(parent, key, prices[address])
+    return tomlkit.dumps(document)
+
+
+def load_draft(settings: Settings, wallets: Mapping[str, Address], text: str) -> Policy:
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "policy.toml")
+        draft.write_text(text, encoding="utf-8")
+        try:
+            return load_policy(settings, wallets, draft)
+        except SwapgateError as error:
+            raise SwapgateError(error.code, error.message.replace(str(draft), "With this token")) from None
+
+
+def save(settings: Settings, text: str) -> None:
+    path = policy_path(settings).resolve()
+    newline = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
+    write_durably(path, text.replace("\n", newline).encode(), path.stat().st_mode & 0o777)
+
+
+def _is(token: Token, key: str) -> bool:
+    return read_entity_id(key) == token.hedera_id if is_entity_id(key) else key.lower() == token.address
+
+
+def _child(parent: _Table, name: str, matches: Callable[[str], bool] | None = None) -> _Table:
+    """The table of this name, however the file spells it; a new one if there is none."""
+    key = next((key for key in parent if (matches(key) if matches else key.lower() == name.lower())), None)
+    if key is None:
+        key = name
+        parent[key] = tomlkit.inline_table() if isinstance(parent, InlineTable) else tomlkit.table()
+    child: _Table = parent[key]
+    return child
+
+
+def _replace(parent: _Table, key: str, values: Mapping[str, Any]) -> None:
+    """A table with a header of its own is changed key by key, since it may hold comments."""
+    table = parent[key]
+    if isinstance(table, InlineTable):
+        parent[key] = _inline(values)
+        return
+    spellings = {name.lower(): name for name in table}
+    for name in spellings.keys() - values.keys():
+        del table[spellings[name]]
+    for name, value in values.items():
+        table[spellings.get(name, name)] = value
+
+
+def _inline(values: Mapping[str, Any]) -> InlineTable:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table
