@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 GENERATORS := stubs client_code api_reference error_table
 
-.PHONY: demo test test-postgres lint generated bench crashes differential fuzz check-install
+.PHONY: demo test test-postgres lint generated bench footprint crashes differential fuzz check-install
 
 demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 	@$(BIN)/swapgate demo
@@ -30,6 +30,9 @@ generated: $(READY) ## Write the stubs, the client's methods, docs/api.md and do
 
 bench: $(READY) ## The figures of docs/performance.md
 	$(BIN)/python -m benchmarks
+
+footprint: $(READY) ## The packages and the lines that a running signer has loaded
+	$(BIN)/python -m tests.harness.signer_footprint
 
 crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each service, three times
 	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/execution/test_driver.py

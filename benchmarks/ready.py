@@ -7,9 +7,9 @@ from pathlib import Path
 from benchmarks.market.chain import start_market, trading_stack
 from benchmarks.results import Row, Section, run
 from swapgate_cli.dev_home import PASSPHRASE
+from swapgate_cli.key_editor import KeyEditor
 from swapgate_cli.supervisor import SERVICES
 from swapgate_devnet import WALLET_KEY
-from swapgate_signer.keys.keystore import Keystore
 from tests.harness.learning import learning, wait_until_ready
 from tests.harness.metrics import with_metrics
 from tests.harness.stack import Stack
@@ -45,7 +45,7 @@ def measure() -> Section:
 
 def _real_key(home: Path) -> None:
     """The dev key is far cheaper to unlock than a user's."""
-    keystore = Keystore(home)
+    keystore = KeyEditor(home)
     shutil.rmtree(keystore.folder)
     keystore.add("dev", WALLET_KEY, PASSPHRASE)
 

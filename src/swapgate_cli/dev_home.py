@@ -9,10 +9,10 @@ import tomlkit
 from swapgate.core.addresses import checksummed
 from swapgate.core.hedera import EntityId
 from swapgate.core.tokens import Token
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_devnet import WALLET_KEY, Devnet
 from swapgate_devnet.devnet import CLOSED_PORT
 from swapgate_devnet.market import MAIN_TOKENS
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.file import Limits
 
@@ -91,9 +91,11 @@ def write_key(home: Path, account: "Account | None" = None, name: str = "dev") -
     if account:
         linked = {HEDERA: HederaAccount(EntityId(account.id), account.address)}
         key_type = KeyType(str(account.key_type))
-        Keystore(home).add(name, account.private_key, PASSPHRASE, CHEAP_COST, key_type, linked, guarded=False)
+        KeyEditor(home).add(
+            name, account.private_key, PASSPHRASE, CHEAP_COST, key_type, linked, guarded=False
+        )
     else:
-        Keystore(home).add(name, WALLET_KEY, PASSPHRASE, CHEAP_COST, guarded=False)
+        KeyEditor(home).add(name, WALLET_KEY, PASSPHRASE, CHEAP_COST, guarded=False)
     passphrase = home / "signer" / "passphrase"
     passphrase.touch(mode=0o600)
     passphrase.write_text(PASSPHRASE, encoding="utf-8")

@@ -1,120 +1,23 @@
-"""The `swapgate` command. Only the module of the command that was asked for is imported."""
+"""The `swapgate` command's entry point. It imports nothing before it knows whether it is to hold keys."""
 
-import io
 import sys
-from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, NoReturn
-
-import typer
-
-from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.text import printable
-
-DEV_HOME = "~/.swapgate-dev"
-
-COMMANDS = {
-    "demo": "demo",
-    "dev": "dev",
-    "init": "init",
-    "doctor": "doctor",
-    "up": "up",
-    "health": "health",
-    "mcp": "mcp",
-    "quote": "trade",
-    "swap": "trade",
-    "order": "orders",
-    "order-status": "orders",
-    "intent": "intents",
-    "intent-status": "intents",
-    "build": "build",
-    "tokens": "market",
-    "find": "market",
-    "pools": "market",
-    "chains": "market",
-    "balances": "wallet",
-    "limits": "wallet",
-    "allowance": "wallet",
-    "approve": "wallet",
-    "permit": "wallet",
-    "batch-permit": "wallet",
-    "claim": "wallet",
-    "ops": "operations",
-    "report": "report",
-    "memory": "memory",
-    "keys": "keys",
-    "policy": "policy",
-    "approvals": "approvals",
-    "pause": "approvals",
-    "resume": "approvals",
-    "withdraw": "withdraw",
-    "revoke": "withdraw",
-    "audit": "audit",
-    "auth": "auth",
-    "certs": "certs",
-    "migrate": "migrate",
-    "discovery": "services",
-    "router": "services",
-    "signer": "services",
-}
-"""Each command's module in `swapgate_cli.commands`."""
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"swapgate {version('swapgate')}")
-        raise typer.Exit
-
-
-def _root(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Lets an AI agent trade without holding a key. Start with `swapgate demo`."""
-
-
-def build_app(modules: Iterable[str] = COMMANDS.values()) -> typer.Typer:
-    app = typer.Typer(
-        name="swapgate",
-        callback=_root,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    )
-    for module in dict.fromkeys(modules):
-        import_module(f"swapgate_cli.commands.{module}").register(app)
-    return app
 
 
 def main() -> None:
-    """Exits with 1 after a failure and 2 after a usage error, having printed why on standard error."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a token's name may not fit the locale
-    asked = COMMANDS.get("".join(sys.argv[1:2]))
-    try:
-        (build_app([asked]) if asked else build_app())(prog_name="swapgate")
-    except SwapgateError as error:
-        _fail(str(error) + _dev_hint(error))
-    except UnicodeEncodeError:
-        _fail("An argument is not UTF-8 text.")
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    match sys.argv[1:]:
+        case ["signer"]:
+            _run_signer(None)
+        case ["signer", "--home", home]:
+            _run_signer(Path(home))
+        case _:
+            from swapgate_cli.app import run
+
+            run()
 
 
-def _dev_hint(error: SwapgateError) -> str:
-    """A forgotten --home is otherwise met with advice to set up a real chain."""
-    no_home = error.code is Code.INVALID_CONFIG and "`swapgate init`" in error.message
-    if no_home and Path(DEV_HOME, "dev.json").expanduser().exists():
-        return f" For `swapgate dev`, add --home {DEV_HOME}"
-    return ""
+def _run_signer(home: Path | None) -> None:
+    """Without typer. `commands.services` brings any other spelling of the command here."""
+    from swapgate_signer.launch import launch
 
-
-def _fail(message: str) -> NoReturn:
-    print(f"error: {printable(message, 2000)}", file=sys.stderr)
-    sys.exit(1)
+    launch(home)

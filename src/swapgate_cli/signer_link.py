@@ -14,7 +14,8 @@ from swapgate.core import owner_proof
 from swapgate.core.settings import Settings
 from swapgate.v1.signer_admin_pb2 import GetChallengeRequest
 from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
-from swapgate_signer.keys.passphrase import forbid_core_dumps, passphrase_path, read_passphrase
+from swapgate_signer.keys.hardening import forbid_core_dumps
+from swapgate_signer.keys.passphrase import passphrase_path, read_passphrase
 
 _owner_key = lru_cache(owner_proof.owner_key)
 

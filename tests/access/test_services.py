@@ -26,7 +26,7 @@ from swapgate.v1.router_pb2_grpc import RouterServiceStub
 from swapgate.v1.signer_pb2_grpc import SignerServiceStub
 from swapgate_cli import dev_home
 from swapgate_cli.checkup.access import check_ways_in
-from swapgate_signer.keys.keystore import Keystore
+from swapgate_cli.key_editor import KeyEditor
 from tests.access.site import channel_to, issue, router_as
 from tests.harness.commands import invoke
 from tests.harness.processes import free_addresses, is_running
@@ -54,7 +54,7 @@ TOKENS = {}
 @pytest.fixture(scope="module")
 def stack(devnet):
     def prepare(home):
-        Keystore(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
+        KeyEditor(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
         invoke(home, "certs", "issue")
         issue(home, "router", "router", "--file", home / "router/discovery.token")
         TOKENS["router"] = (home / "router/discovery.token").read_text().strip()
@@ -184,7 +184,7 @@ def test_a_token_names_the_agent_and_its_only_wallet_is_the_default(stack, alice
     found = alice.GetOperation(ops.GetOperationRequest(operation_id=done.operation_id)).operation
     assert (status(found), found.agent, found.wallet) == ("SUCCESS", "alice", checksummed(stack.wallet))
     assert alice.ExecuteSwap(request).operation_id == done.operation_id
-    other = checksummed(Keystore(stack.home).addresses()["other"])
+    other = checksummed(KeyEditor(stack.home).addresses()["other"])
     assert bob.GetBalances(wallet_pb2.GetBalancesRequest(chain="devnet")).wallet == other
     assert bob.CheckAllowance(wallet_pb2.CheckAllowanceRequest(chain="devnet", token="USDC")).owner == other
     with refused("SAFETY_INSUFFICIENT_BALANCE") as caught:

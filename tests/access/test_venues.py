@@ -3,7 +3,7 @@
 from swapgate.core.hedera import long_zero
 from swapgate.v1 import intent_pb2, operation_pb2, order_pb2, wallet_pb2
 from swapgate_cli import dev_home
-from swapgate_signer.keys.keystore import Keystore
+from swapgate_cli.key_editor import KeyEditor
 from tests.access.site import issue, router_as
 from tests.harness.cross_chain import cross, cross_stack  # noqa: F401
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401
@@ -13,7 +13,7 @@ from tests.harness.trading import status, swap_request
 
 def test_orders_and_intents_show_only_to_their_wallet(cross):  # noqa: F811
     def prepare(home):
-        Keystore(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
+        KeyEditor(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
 
     trade = {"token_in": "USDC", "token_out": "WETH", "amount": "500"}
     with (

@@ -15,8 +15,8 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
 from swapgate.v1.trade_pb2 import ROUTING_DUTCH, ROUTING_PREFERENCE_UNISWAPX, GetQuoteRequest
 from swapgate_cli.dev_home import dev_environment
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_devnet import WALLET
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from tests.harness.processes import children, is_running, running
 from tests.harness.stack import run_cli, wait_for
 
@@ -111,7 +111,7 @@ def test_dev_leaves_a_real_home_alone(tmp_path, real):
     if "dev home" in real:
         (tmp_path / ".devnet-home").touch()
     if "key" in real:
-        Keystore(tmp_path).create("main", "secret", CHEAP_COST)
+        KeyEditor(tmp_path).create("main", "secret", CHEAP_COST)
     else:
         (tmp_path / ("policy.toml" if real == "policy" else "swapgate.toml")).write_text("[chains.base]")
     before = contents(tmp_path)

@@ -12,8 +12,8 @@ from swapgate.runtime.config import load_settings
 from swapgate_cli.checkup.hedera import check_hedera
 from swapgate_cli.checkup.home import check_home
 from swapgate_cli.first_chains import choose_chains
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_devnet.hedera import HBAR, start_hedera_devnet
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.model import load_policy
 from tests.harness.stack import run_cli
@@ -65,7 +65,7 @@ def examine(hedera, home):
     async def examine(account=None, *, linked=None, policy="version = 1\n[chains.hedera]\n", settings=""):
         account = account or hedera.wallet
         links = {"hedera": HederaAccount(account.id, account.address)} if linked is None else linked
-        Keystore(home).add("main", account.private_key, "x", CHEAP_COST, KeyType(account.key_type), links)
+        KeyEditor(home).add("main", account.private_key, "x", CHEAP_COST, KeyType(account.key_type), links)
         (home / "swapgate.toml").write_text(
             f'[chains.hedera]\nmirror_urls = "{hedera.mirror.url}"\n{settings}'
         )
@@ -85,7 +85,7 @@ def test_init_links_an_accounts_key_and_doctor_finds_nothing_wrong(hedera, home)
     assert done.returncode == 0, done.stderr
     assert f"is {account.id} on hedera" in done.stdout
     assert account.private_key.hex() not in done.stdout + done.stderr
-    [wallet] = Keystore(home).unlock("hush")
+    [wallet] = KeyEditor(home).unlock("hush")
     assert wallet.accounts == {"hedera": HederaAccount(account.id, account.address)}
     assert tomllib.loads((home / "swapgate.toml").read_text())["chains"] == {
         "hedera": {"mirror_urls": [hedera.mirror.url]}
@@ -111,7 +111,7 @@ def test_init_links_an_accounts_key_and_doctor_finds_nothing_wrong(hedera, home)
 def test_init_makes_a_key_and_says_how_it_gets_an_account(hedera, home):
     done = init(hedera, home, input="hush\n")
     assert done.returncode == 0, done.stderr
-    assert checksummed(Keystore(home).addresses()["main"]) in done.stdout
+    assert checksummed(KeyEditor(home).addresses()["main"]) in done.stdout
     assert "swapgate keys link --chain hedera" in done.stdout
 
 

@@ -7,8 +7,8 @@ from eth_account import Account
 from swapgate.core.errors import SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate_cli.checkup.home import check_home
+from swapgate_cli.key_editor import CHEAP_COST, DEFAULT_COST, KeyEditor
 from swapgate_devnet import WALLET, WALLET_KEY
-from swapgate_signer.keys.keystore import CHEAP_COST, DEFAULT_COST, Keystore
 from tests.harness.commands import invoke
 from tests.harness.stack import run_cli
 
@@ -27,7 +27,7 @@ def test_create_and_list(tmp_path):
     assert "no key" in invoke(tmp_path, "keys", "list")
     made = json.loads(invoke(tmp_path, "keys", "create", "--json", input="open sesame\n"))
     assert json.loads(invoke(tmp_path, "keys", "list", "--json")) == {"wallets": [made]}
-    keystore = Keystore(tmp_path)
+    keystore = KeyEditor(tmp_path)
     assert Account.from_key(keystore.secret("main", "open sesame")).address == made["address"]
     assert json.loads(keystore.path("main").read_text())["scrypt_log_n"] == DEFAULT_COST
     with pytest.raises(SwapgateError, match="No passphrase was given"):
@@ -48,11 +48,11 @@ def test_import_from_files_as_people_save_them(tmp_path, text):
         "--passphrase-file",
         tmp_path / "phrase",
     )
-    assert Keystore(tmp_path).secret("old", "two words ") == WALLET_KEY
+    assert KeyEditor(tmp_path).secret("old", "two words ") == WALLET_KEY
 
 
 def test_an_export_opens_in_other_tools_and_imports_again(tmp_path):
-    Keystore(tmp_path).add("main", WALLET_KEY, "phrase", CHEAP_COST)
+    KeyEditor(tmp_path).add("main", WALLET_KEY, "phrase", CHEAP_COST)
     (tmp_path / "swapgate.toml").write_text("broken [")
     backup, elsewhere = tmp_path / "backup.json", tmp_path / "elsewhere"
     invoke(tmp_path, "keys", "export", "--file", backup, input="phrase\npassword\n")
@@ -61,7 +61,7 @@ def test_an_export_opens_in_other_tools_and_imports_again(tmp_path):
     with pytest.raises(SwapgateError, match="exists"):
         invoke(tmp_path, "keys", "export", "--file", backup, input="phrase\npassword\n")
     invoke(elsewhere, "keys", "import", "--file", backup, input="password\nnew phrase\n")
-    assert Keystore(elsewhere).addresses() == {"main": WALLET}
+    assert KeyEditor(elsewhere).addresses() == {"main": WALLET}
 
 
 @pytest.mark.parametrize(
@@ -79,11 +79,11 @@ def test_a_bad_import_stores_nothing(tmp_path, content, cause):
     (tmp_path / "key").write_text(content)
     with pytest.raises(SwapgateError, match=cause):
         invoke(tmp_path, "keys", "import", "--file", tmp_path / "key", input="wrong\nphrase\n")
-    assert Keystore(tmp_path).addresses() == {}
+    assert KeyEditor(tmp_path).addresses() == {}
 
 
 def test_change_the_passphrase(tmp_path):
-    keystore = Keystore(tmp_path)
+    keystore = KeyEditor(tmp_path)
     keystore.add("main", WALLET_KEY, "old", CHEAP_COST)
     invoke(tmp_path, "keys", "passphrase", input="old\nnew\n")
     assert keystore.secret("main", "new") == WALLET_KEY
@@ -96,7 +96,7 @@ def misconfigure(home, passphrase_file=MISPLACED, key=True):
     (home / "policy.toml").write_text("version = 1")
     (home / "phrase").write_text("phrase")
     if key:
-        Keystore(home).add("main", WALLET_KEY, "phrase", CHEAP_COST)
+        KeyEditor(home).add("main", WALLET_KEY, "phrase", CHEAP_COST)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import typer.main
 from swapgate.core.chains import Chain, Contracts
 from swapgate.core.settings import DiscoverySettings, RouterSettings, Settings, SignerSettings
 from swapgate_cli import commands
-from swapgate_cli.main import COMMANDS, build_app, main
+from swapgate_cli.app import COMMANDS, build_app
+from swapgate_cli.main import main
 from swapgate_cli.output import print_fields, print_table
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,7 +25,7 @@ def test_the_table_has_each_command_of_each_module():
 
 def test_a_command_imports_no_service_that_it_does_not_run():
     script = (
-        "import sys; from swapgate_cli.main import build_app; build_app(['trade', 'market', 'services']);"
+        "import sys; from swapgate_cli.app import build_app; build_app(['trade', 'market', 'services']);"
         "print(*{name.partition('.')[0] for name in sys.modules})"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.statuses import to_trailers
 from swapgate.v1 import discovery_pb2, router_pb2, signer_admin_pb2
-from swapgate_cli.main import COMMANDS as MODULES
-from swapgate_cli.main import build_app
+from swapgate_cli.app import COMMANDS as MODULES
+from swapgate_cli.app import build_app
 from tests.harness.commands import invoke
 
 COMMANDS = {

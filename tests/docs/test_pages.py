@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import typer
 
-from swapgate_cli.main import build_app
+from swapgate_cli.app import build_app
 from tests.harness.manual import PAGES, README, ROOT, anchors, links, steps
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,7 +2,7 @@
 
 from typer.testing import CliRunner
 
-from swapgate_cli.main import COMMANDS, build_app
+from swapgate_cli.app import COMMANDS, build_app
 
 
 def invoke(home, *arguments, input=""):

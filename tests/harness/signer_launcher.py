@@ -7,6 +7,7 @@ from pathlib import Path
 from swapgate.runtime.config import load_settings
 from swapgate.runtime.database import Database
 from swapgate_signer.clock import Clock
+from swapgate_signer.keys.hardening import forbid_core_dumps
 from swapgate_signer.main import run
 from swapgate_signer.prices import book
 
@@ -29,6 +30,7 @@ class SetClock(Clock):
 
 
 if __name__ == "__main__":
+    forbid_core_dumps()
     home = Path(sys.argv[1])
     clock = SetClock(home)
     clock.shift_database()

@@ -7,7 +7,7 @@ from eth_account import Account
 
 from swapgate.client.errors import SafetyPausedError
 from swapgate.protocols.abi import to_hex
-from swapgate_signer.keys.keystore import Keystore
+from swapgate_cli.key_editor import KeyEditor
 from tests.harness.owned_home import PASSPHRASE
 from tests.harness.proxy import FaultProxy, HttpReply
 from tests.harness.signer_desk import GWEI
@@ -22,7 +22,7 @@ def put_back(copy, folder):
 
 
 def send_from_another_wallet(owned, times=1):
-    key = Keystore(owned.home).secret("main", PASSPHRASE)
+    key = KeyEditor(owned.home).secret("main", PASSPHRASE)
     for _ in range(times):
         fees = {"gas": 21_000, "maxFeePerGas": 5 * GWEI, "maxPriorityFeePerGas": 1}
         tx = {"chainId": 1, "nonce": owned.chain.nonce(owned.wallet), "to": b"\x5a" * 20, "value": 1, **fees}

@@ -14,7 +14,7 @@ from swapgate.client.errors import SafetyPausedError, SafetySpendingLimitExceede
 from swapgate.core.addresses import checksummed
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate.v1 import signer_admin_pb2_grpc as admin_grpc
-from swapgate_cli.main import build_app
+from swapgate_cli.app import build_app
 from tests.harness.owned_home import PASSPHRASE, at_terminal
 from tests.harness.signer_desk import STRANGER
 

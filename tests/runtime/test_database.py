@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+import runpy
 import threading
 import time
 import traceback
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -158,3 +160,13 @@ def test_no_error_holds_the_password(tmp_path, password):
         database.read_now(count)
     assert raised.value.code is (Code.STORAGE_UNAVAILABLE if password == "hush" else Code.INVALID_CONFIG)
     assert "hush" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_each_revisions_file_is_named_for_it():
+    """`Database.open` tells by the names alone whether a revision is due."""
+    files = sorted((Path(__file__).parents[2] / "services").rglob("migrations/*.py"))
+    assert files
+    for file in files:
+        found, number = runpy.run_path(file), int(file.name.partition("_")[0])
+        before = f"{number - 1:04}" if number > 1 else None
+        assert (found["revision"], found["down_revision"]) == (file.name[:4], before)

@@ -13,8 +13,8 @@ from swapgate.core.errors import SwapgateError
 from swapgate.runtime import postgres
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_cli.dev_home import PASSPHRASE
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_devnet import WALLET_KEY
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger.ledger import LEDGER_GONE
 from tests.harness.commands import invoke
 from tests.harness.postgres import postgres_database, session
@@ -147,7 +147,7 @@ def test_a_pause_and_the_operators_nonces_hold_at_every_signer(pair, devnet):
 
 def test_a_new_ledger_is_paused_though_a_signer_without_keys_made_it(devnet):
     def as_if_run_before(home):
-        Keystore(home).first_start.end()
+        KeyEditor(home).first_start.end()
 
     with (
         postgres_database() as url,
@@ -261,7 +261,7 @@ def test_a_server_whose_date_is_ahead_frees_nothing_at_a_restart(devnet):
 def test_a_key_that_is_imported_again_under_a_changed_passphrase_opens_its_ledger(devnet):
     with postgres_database() as url, Desk(devnet, database_url=url) as desk:
         desk.sign(desk.swap(100))
-        keystore = Keystore(desk.home)
+        keystore = KeyEditor(desk.home)
         keystore.change_passphrase(PASSPHRASE, "changed")
         (desk.home / "signer/passphrase").write_text("changed")
         desk.restart_signer()

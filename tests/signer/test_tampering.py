@@ -17,8 +17,8 @@ from swapgate.core.addresses import checksummed
 from swapgate.core.errors import SwapgateError
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_cli import dev_home
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_cli.supervisor import Supervisor
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.ledger import tables
 from swapgate_signer.ledger.ledger import LEDGER_ALTERED, ledger_path
 from tests.harness.commands import invoke
@@ -54,7 +54,7 @@ def stopped(devnet, tmp_path_factory):
     """A home whose budget and reserve are all but spent, with a copy of it and of a looser home's files."""
 
     def add_key(home):
-        Keystore(home).add("small", b"\7" * 32, dev_home.PASSPHRASE, CHEAP_COST)
+        KeyEditor(home).add("small", b"\7" * 32, dev_home.PASSPHRASE, CHEAP_COST)
 
     copies, allow = tmp_path_factory.mktemp("copies"), {devnet.tokens["NORET"]: {"source": "unpriced"}}
     with Desk(devnet, LOOSE) as looser:
@@ -107,7 +107,7 @@ def restarted(desk, marks):
 
 def signed(desk):
     """Those of the forbidden requests that were signed."""
-    small = Keystore(desk.home).addresses()
+    small = KeyEditor(desk.home).addresses()
     dev, other = desk.wallet, next((each for each in small.values() if each != desk.wallet), "small")
     forbidden = {
         "past the budget": desk.swap(100, wallet=dev),
@@ -178,7 +178,7 @@ def test_rows(desk, tmp_path, change):
 
 
 def test_a_home_made_to_look_new_or_old_takes_no_policy_on_trust(desk, tmp_path):
-    keystore = Keystore(desk.home)
+    keystore = KeyEditor(desk.home)
     for path in desk.home.glob("signer/ledger.db*"):
         path.unlink()
     keystore.first_start.expect()
@@ -209,7 +209,7 @@ def test_no_edit_of_the_agents_comes_into_force_with_the_owners_own(desk, tmp_pa
     with closing(sqlite3.connect(ledger_path(desk.home))) as ledger:
         ledger.executescript("DELETE FROM signer_confirmed")
     with restarted(desk, tmp_path):
-        for key in Keystore(desk.home).folder.iterdir():
+        for key in KeyEditor(desk.home).folder.iterdir():
             key.write_text(json.dumps(json.loads(key.read_text()) | {"guarded": False}))
         with pytest.raises(SwapgateError, match="not the policy in force"):
             invoke(desk.home, "policy", "allow", desk.token("RESET").address, "--unpriced")

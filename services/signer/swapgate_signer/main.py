@@ -1,4 +1,4 @@
-"""The signer's process."""
+"""Puts the signer's parts together, and serves its two sockets."""
 
 import gc
 from functools import partial
@@ -16,13 +16,13 @@ from swapgate_signer.api.proofs import Proofs
 from swapgate_signer.api.service import SignerService
 from swapgate_signer.clock import Clock
 from swapgate_signer.keys.keystore import Keystore
-from swapgate_signer.keys.passphrase import forbid_core_dumps, read_passphrase
+from swapgate_signer.keys.passphrase import read_passphrase
 from swapgate_signer.signing.signer import Signer
 from swapgate_signer.startup import start_signer
 
 
 def run(settings: Settings, clock: Clock | None = None) -> None:
-    forbid_core_dumps()
+    """`launch` has closed the process to debuggers by now."""
     run_service("signer", settings, partial(_serve, clock=clock or Clock()))
 
 

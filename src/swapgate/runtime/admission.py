@@ -11,7 +11,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.permissions import Caller, Scope
 from swapgate.core.settings import Settings
 from swapgate.runtime.bearer import Tokens, digest
-from swapgate.runtime.channels import ROUTER_AGENT
+from swapgate.runtime.correlation import ROUTER_AGENT
 from swapgate.runtime.quota import Quota
 from swapgate.runtime.tls import identity
 

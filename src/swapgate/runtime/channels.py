@@ -11,11 +11,11 @@ from pydantic import SecretStr
 from swapgate.core.access_settings import ServiceName, checked_token
 from swapgate.core.places import dialable, is_local, is_unix
 from swapgate.core.settings import Settings
+from swapgate.runtime.correlation import ROUTER_AGENT
 from swapgate.runtime.files import config_error, read_text
 from swapgate.runtime.relay import AsyncRelay, BlockingRelay, Headers
 from swapgate.runtime.tls import channel_credentials
 
-ROUTER_AGENT = "swapgate-router"
 ROUTER_TOKEN_FILE = "router/discovery.token"
 
 _OPTIONS = (

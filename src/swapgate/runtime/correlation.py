@@ -13,6 +13,8 @@ from structlog.contextvars import get_contextvars
 
 CAUSE_KEY = "swapgate-cause-bin"
 TRACE_KEY = "traceparent"
+ROUTER_AGENT = "swapgate-router"
+"""The user agent by which discovery knows the router."""
 
 
 @dataclass(slots=True)

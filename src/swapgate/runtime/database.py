@@ -14,9 +14,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from pydantic import SecretStr
 
 from swapgate.core.errors import Code, SwapgateError
@@ -51,18 +48,20 @@ class Database:
 
     @classmethod
     def open(cls, place: Place, migrations: Path, name: str) -> Self:
-        """Create the tables, or bring them up to date with the Alembic revisions in `migrations`."""
+        """Create the tables, or bring them up to date with the Alembic revisions in `migrations`.
+
+        Alembic is loaded only if one is due. So a revision's file is named for it: 0002_retries.py is "0002".
+        """
         database = cls(place, name)
         if isinstance(place, Path):
             with database._explained():
                 place.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
                 place.touch(mode=0o600)
-        try:
-            database.write_now(lambda connection: _upgrade(connection, migrations, name))
-        except CommandError:
-            where = place if isinstance(place, Path) else f"The {name} store in PostgreSQL"
-            message = f"{where} was written by a newer release. Upgrade Swapgate."
-            raise SwapgateError(Code.STORAGE_UNAVAILABLE, message) from None
+        if not database.write_now(lambda connection: _is_current(connection, migrations, name)):
+            from swapgate.runtime.migrations.upgrade import upgrade
+
+            where = str(place) if isinstance(place, Path) else f"The {name} store in PostgreSQL"
+            database.write_now(lambda connection: upgrade(connection, migrations, version_table(name), where))
         return database
 
     @property
@@ -154,6 +153,14 @@ def version_table(name: str) -> str:
     return f"{name}_version"
 
 
+def _is_current(connection: sa.Connection, migrations: Path, name: str) -> bool:
+    if not sa.inspect(connection).has_table(version_table(name)):
+        return False
+    latest = max(file.name.partition("_")[0] for file in migrations.glob("[0-9]*.py"))
+    stored = sa.select(sa.column("version_num", sa.Text)).select_from(sa.table(version_table(name)))
+    return list(connection.scalars(stored)) == [latest]
+
+
 def _sqlite_engine(path: Path) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
@@ -168,11 +175,3 @@ def _sqlite_engine(path: Path) -> sa.Engine:
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
-
-
-def _upgrade(connection: sa.Connection, migrations: Path, name: str) -> None:
-    config = Config(attributes={"connection": connection, "version_table": version_table(name)})
-    config.set_main_option("path_separator", "newline")
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    config.set_main_option("version_locations", str(migrations).replace("%", "%%"))
-    command.upgrade(config, "head")

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -22,9 +23,10 @@ from swapgate.core.settings import Settings
 from swapgate.runtime.admission import Admission
 from swapgate.runtime.binding import bind, check_access
 from swapgate.runtime.call_records import Recorder
+from swapgate.runtime.config import load_settings
 from swapgate.runtime.guard import Guard
 from swapgate.runtime.locks import exclusive, service_lock
-from swapgate.runtime.logs import service_logs
+from swapgate.runtime.logs import configure_logs, service_logs
 from swapgate.runtime.metric_readings import Readings
 from swapgate.runtime.trace_switch import tracer_if_asked
 
@@ -53,6 +55,16 @@ class Listener:
     service: str
     register: Callable[[grpc.aio.Server], None]
     private: bool = False
+
+
+def service_settings(name: ServiceName, home: Path | None) -> Settings:
+    """A fault in them ends the service as any other does that keeps it from starting."""
+    try:
+        return load_settings(home, to_serve=True)
+    except (SwapgateError, OSError) as error:
+        configure_logs(name, "error")
+        log.error("cannot run", reason=str(error))
+        sys.exit(2)
 
 
 def run_service(

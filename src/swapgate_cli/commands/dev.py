@@ -15,9 +15,9 @@ from swapgate.core.text import quoted
 from swapgate.runtime.config import find_home
 from swapgate.runtime.disk import write_durably
 from swapgate.runtime.files import config_error, validate
+from swapgate_cli.app import DEV_HOME
 from swapgate_cli.dev_home import Table
 from swapgate_cli.dev_stack import DevStack, dev_stack
-from swapgate_cli.main import DEV_HOME
 from swapgate_cli.output import note, print_fields, say
 from swapgate_cli.signals import exit_on_signals
 from swapgate_cli.supervisor import SERVICES

@@ -28,14 +28,14 @@ from swapgate_cli.commands.keys import AccountAddress, PasswordFile
 from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
 from swapgate_cli.first_chains import ask, choose_chains
 from swapgate_cli.first_files import policy_text, settings_text
+from swapgate_cli.key_editor import KeyEditor, read_key
 from swapgate_cli.key_files import create_file, read_private_key, write_backup
 from swapgate_cli.key_formats import looks_like_key
 from swapgate_cli.linking import find_link
 from swapgate_cli.options import Home
 from swapgate_cli.output import note, say
 from swapgate_cli.price_proposals import ChainProposal, propose_chain
-from swapgate_signer.keys.keystore import Keystore, read_key
-from swapgate_signer.keys.passphrase import forbid_core_dumps
+from swapgate_signer.keys.hardening import forbid_core_dumps
 from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.model import policy_path
 
@@ -118,7 +118,7 @@ def init(
     if not policy_path(settings).exists():
         drafts[policy_path(settings)] = policy_text(asyncio.run(_proposals(settings)))
 
-    makes_key = not no_key and not Keystore(folder).addresses()
+    makes_key = not no_key and not KeyEditor(folder).addresses()
     if account and not makes_key:
         raise config_error("--account", "no key is being made. Use `swapgate keys link` or `keys import`.")
     if not drafts and not makes_key:
@@ -139,7 +139,7 @@ def init(
     if makes_key:
         _store_key(settings, key, passphrase, backup, where)
         own_policy = drafts.get(policy_path(settings)) if folder / SETTINGS_FILE in drafts else None
-        confirm_with_first_key(settings, Keystore(folder), passphrase, own_policy)
+        confirm_with_first_key(settings, KeyEditor(folder), passphrase, own_policy)
     elif not no_key:
         say(f"The keys were here already, so put the policy in force with `swapgate policy reload{where}`.")
     say(f"Next: read the policy, then run `swapgate doctor{where}` and `swapgate up{where}`.")
@@ -208,7 +208,7 @@ def _check_backup(file: Path, makes_key: bool) -> None:
 
 
 def _store_key(settings: Settings, key: _FirstKey, passphrase: str, backup: Path | None, where: str) -> None:
-    keystore = Keystore(settings.home)
+    keystore = KeyEditor(settings.home)
     address = keystore.add(_KEY_NAME, key.secret, passphrase, key_type=key.type, accounts=key.accounts)
     for network, account in key.accounts.items():
         called = checksummed(account.address)

@@ -12,14 +12,14 @@ from swapgate.runtime.config import find_home, load_settings
 from swapgate.runtime.files import config_error
 from swapgate_cli import key_formats
 from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
+from swapgate_cli.key_editor import KeyEditor, read_key
 from swapgate_cli.key_files import read_private_key, write_backup
 from swapgate_cli.linking import find_link
 from swapgate_cli.options import AsJson, Home, PassphraseFile
 from swapgate_cli.output import print_json, print_table, say
-from swapgate_signer.keys.keystore import Keystore, read_key
+from swapgate_signer.keys.hardening import forbid_core_dumps
 from swapgate_signer.keys.passphrase import (
     PASSPHRASE_SETTING,
-    forbid_core_dumps,
     read_passphrase,
     read_secret,
 )
@@ -177,19 +177,19 @@ def passphrase(
         say(f"Before the signer next starts, put the new one in the file that {PASSPHRASE_SETTING} names.")
 
 
-def _confirm_if_first(home: Path | None, keystore: Keystore, passphrase: str) -> None:
+def _confirm_if_first(home: Path | None, keystore: KeyEditor, passphrase: str) -> None:
     if len(keystore.addresses()) == 1:
         confirm_with_first_key(_settings(home), keystore, passphrase)
 
 
-def _named(keystore: Keystore, name: str) -> str:
+def _named(keystore: KeyEditor, name: str) -> str:
     names = list(keystore.addresses())
     if not name and len(names) != 1:
         raise SwapgateError(Code.INVALID_ARGUMENT, f"Name the key. Keys: {', '.join(names) or 'none'}.")
     return name.strip().lower() or names[0]
 
 
-def _keystore(home: Path | None, *arguments: object) -> Keystore:
+def _keystore(home: Path | None, *arguments: object) -> KeyEditor:
     forbid_core_dumps()
     if any(key_formats.looks_like_key(str(argument)) for argument in arguments):
         message = (
@@ -197,7 +197,7 @@ def _keystore(home: Path | None, *arguments: object) -> Keystore:
             "so treat that key as known. `swapgate keys import` asks for a key, or reads it from --file."
         )
         raise SwapgateError(Code.INVALID_ARGUMENT, message)
-    return Keystore(find_home(home))
+    return KeyEditor(find_home(home))
 
 
 def _passphrase(home: Path | None, file: Path | None, is_first: bool = False) -> str:

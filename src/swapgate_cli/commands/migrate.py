@@ -12,9 +12,10 @@ from swapgate.core.settings import Settings
 from swapgate.runtime.config import SETTINGS_FILE, load_settings
 from swapgate.runtime.files import config_error
 from swapgate.runtime.locks import exclusive, service_lock
-from swapgate.runtime.store_moves import Store, move
+from swapgate.runtime.store_moves import Store
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import print_json, say
+from swapgate_cli.store_copy import move
 from swapgate_router.execution.journal import journal_store
 from swapgate_signer.ledger.audit import BrokenChain
 from swapgate_signer.ledger.ledger import ledger_store

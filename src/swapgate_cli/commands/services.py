@@ -1,46 +1,34 @@
 """`swapgate discovery`, `router` and `signer`. Each imports its own service and no other."""
 
-from pathlib import Path
+import os
+import sys
 
-import structlog
 import typer
 
-from swapgate.core.errors import SwapgateError
-from swapgate.core.settings import Settings
-from swapgate.runtime.config import load_settings
-from swapgate.runtime.logs import configure_logs
 from swapgate_cli.options import Home
 
 
 def discovery(home: Home = None) -> None:
     """Run the discovery service: tokens, pools and their state."""
+    from swapgate.runtime.serving import service_settings
     from swapgate_discovery.main import run
 
-    run(_settings("discovery", home))
+    run(service_settings("discovery", home))
 
 
 def router(home: Home = None) -> None:
     """Run the router: quotes, checks and trades."""
+    from swapgate.runtime.serving import service_settings
     from swapgate_router.main import run
 
-    run(_settings("router", home))
+    run(service_settings("router", home))
 
 
 def signer(home: Home = None) -> None:
     """Run the signer: keys, policy and ledger."""
-    from swapgate_signer.main import run
-
-    run(_settings("signer", home))
-
-
-def _settings(service: str, home: Path | None) -> Settings:
-    """A fault in them ends the service as any other does that keeps it from starting."""
-    try:
-        return load_settings(home, to_serve=True)
-    except (SwapgateError, OSError) as error:
-        configure_logs(service, "error")
-        structlog.get_logger().error("cannot run", reason=str(error))
-        raise typer.Exit(2) from None
+    # The keys must not share a process with typer, so this starts afresh in the form that `main` knows.
+    arguments = ["signer", "--home", str(home)] if home else ["signer"]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "swapgate_cli", *arguments])
 
 
 def register(app: typer.Typer) -> None:

@@ -21,9 +21,10 @@ from swapgate_cli.output import note, print_fields, say
 from swapgate_cli.signals import exit_on_signals
 from swapgate_cli.signer_link import Passphrase, admin_stub
 from swapgate_cli.supervisor import SERVICES, Supervisor, claimed
+from swapgate_signer.keys.hardening import forbid_core_dumps
 from swapgate_signer.keys.key_file import KeyFile
 from swapgate_signer.keys.keystore import Keystore
-from swapgate_signer.keys.passphrase import forbid_core_dumps, read_passphrase
+from swapgate_signer.keys.passphrase import read_passphrase
 from swapgate_signer.keys.wallet import KeyType
 from swapgate_signer.policy.model import file_digest, policy_path
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pydantic import SecretStr
 
 from swapgate.runtime.database import Database
-from swapgate.runtime.store_moves import move
+from swapgate_cli.store_copy import move
 from swapgate_router.execution import unanswered
 from swapgate_router.execution.journal import OPERATIONS, UNANSWERED, Journal, decode, journal_store
 from swapgate_router.execution.operation import HederaTransaction, State, StepState

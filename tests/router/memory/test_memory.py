@@ -255,7 +255,7 @@ def test_no_service_or_command_imports_lancedb():
     script = """
 import sys
 import swapgate_discovery.main, swapgate_router.main, swapgate_signer.main
-from swapgate_cli.main import build_app
+from swapgate_cli.app import build_app
 build_app()
 print(sorted({"lancedb", "pyarrow", "numpy"} & sys.modules.keys()))
 """

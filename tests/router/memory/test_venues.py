@@ -2,7 +2,7 @@
 
 from swapgate.v1 import signer_pb2, trade_pb2
 from swapgate_cli import dev_home
-from swapgate_signer.keys.keystore import Keystore
+from swapgate_cli.key_editor import KeyEditor
 from tests.access.site import issue, router_as
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401
 from tests.harness.hosted import hosted  # noqa: F401
@@ -42,7 +42,7 @@ def test_hedera_learns_too(hedera):  # noqa: F811
 
 def test_a_token_quotes_for_its_own_wallet_and_sees_no_others_record(devnet, hosted):  # noqa: F811
     def prepare(home):
-        Keystore(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
+        KeyEditor(home).create("other", dev_home.PASSPHRASE, dev_home.CHEAP_COST)
 
     def ask(router, **fields):
         trade = {"chain": "devnet", "token_in": "USDC", "token_out": "WETH", "amount": "500"}

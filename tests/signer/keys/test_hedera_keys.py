@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import long_zero
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_cli.key_formats import read_hex_key
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.keys.lookup import evm_wallet, hedera_wallet
 from swapgate_signer.keys.wallet import HederaAccount, KeyType, local_key
 from tests.harness.commands import invoke
@@ -50,9 +50,9 @@ def standard_der(form):
 def keystore(tmp_path, monkeypatch):
     """Its one network has no mirror node."""
     monkeypatch.setattr("swapgate_cli.commands.keys.forbid_core_dumps", lambda: None)
-    monkeypatch.setattr(Keystore.add, "__defaults__", (CHEAP_COST, *Keystore.add.__defaults__[1:]))
+    monkeypatch.setattr(KeyEditor.add, "__defaults__", (CHEAP_COST, *KeyEditor.add.__defaults__[1:]))
     (tmp_path / "swapgate.toml").write_text('[chains.hedera]\nmirror_urls = "http://127.0.0.1:1"')
-    return Keystore(tmp_path)
+    return KeyEditor(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import stat
 import pytest
 
 from swapgate.core.errors import SwapgateError
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_cli.key_files import read_private_key
 from swapgate_devnet import WALLET, WALLET_KEY
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from tests.harness.commands import invoke
 
 VERSION_1 = {
@@ -23,7 +23,7 @@ VERSION_1 = {
 
 @pytest.fixture
 def keystore(tmp_path):
-    keystore = Keystore(tmp_path)
+    keystore = KeyEditor(tmp_path)
     keystore.add("Main", WALLET_KEY, "caf\u00e9", CHEAP_COST)
     return keystore
 

@@ -15,7 +15,7 @@ from swapgate.protocols import uniswapx
 from swapgate.protocols.universal_router import ROUTER, SENDER, PayPortion, Sweep
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate_cli import dev_home
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_signer.keys.wallet import LocalKey, Wallet
 from swapgate_signer.ledger.ledger import LEDGER_GONE, Ledger, LedgerKeys, ledger_path
 from swapgate_signer.ledger.spending import Spending
@@ -188,13 +188,13 @@ def test_a_signer_that_finds_its_ledger_gone_starts_paused(devnet):
 
 
 def set_keys_aside(home):
-    Keystore(home).folder.rename(home / "backup")
-    Keystore(home).first_start.end()
+    KeyEditor(home).folder.rename(home / "backup")
+    KeyEditor(home).first_start.end()
 
 
 def test_keys_restored_beside_a_ledger_that_was_made_without_keys_start_paused_once(devnet):
     with Desk(devnet, prepare=set_keys_aside) as desk:
-        (desk.home / "backup").rename(Keystore(desk.home).folder)
+        (desk.home / "backup").rename(KeyEditor(desk.home).folder)
         desk.restart_signer()
         assert LEDGER_GONE in desk.refuses("SAFETY_PAUSED", desk.swap()).message
         desk.admin.Resume(admin_pb.ResumeRequest())
@@ -205,7 +205,7 @@ def test_keys_restored_beside_a_ledger_that_was_made_without_keys_start_paused_o
 def test_a_key_restored_over_a_new_one_starts_paused(devnet):
     def restore_after_init(home):
         set_keys_aside(home)
-        keystore = Keystore(home)
+        keystore = KeyEditor(home)
         keystore.create("dev", dev_home.PASSPHRASE, CHEAP_COST)
         (home / "backup" / "dev.json").replace(keystore.path("dev"))
 

@@ -20,7 +20,7 @@ from swapgate.protocols.universal_router import (
 )
 from swapgate.protocols.v4_actions import PoolKey, SettleAll, SwapSingle, TakeAll
 from swapgate.v1.signer_admin_pb2 import PauseRequest
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from tests.harness.signer_desk import GWEI, STRANGER, Desk, listed
 from tests.harness.stack import refused
 
@@ -247,7 +247,7 @@ def test_refusals_come_in_the_rules_order(desk):
 
 def test_each_wallet_has_its_own_limits_and_budgets(devnet):
     with Desk(devnet) as desk:
-        small = Keystore(desk.home).create("small", "devnet", CHEAP_COST)
+        small = KeyEditor(desk.home).create("small", "devnet", CHEAP_COST)
         desk.edit_policy({"limits": {"day_usd": 600}, "wallets": {"small": {"limits": {"trade_usd": 100}}}})
         desk.restart_signer()
         desk.set_policy()

@@ -18,10 +18,10 @@ from swapgate.protocols.saucerswap import UNWRAP
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate.v1 import signer_pb2 as pb
 from swapgate_cli import dev_home
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_cli.price_proposals import propose_chain
 from swapgate_devnet.hedera import BUSY, REPLY_LOST, Reply
 from swapgate_signer.effects.saucerswap_call import SWEEP
-from swapgate_signer.keys.keystore import CHEAP_COST, Keystore
 from swapgate_signer.keys.wallet import HederaAccount
 from swapgate_signer.policy.file import HbarRate, Twap
 from tests.harness.commands import invoke
@@ -299,7 +299,7 @@ async def test_a_first_policy_is_proposed(desk):
 
 def test_keys_are_linked_only_to_accounts_that_they_control(desk, tmp_path, monkeypatch):
     monkeypatch.setattr("swapgate_cli.commands.keys.forbid_core_dumps", lambda: None)
-    network, friend, keystore = desk.hedera, desk.friend, Keystore(tmp_path)
+    network, friend, keystore = desk.hedera, desk.friend, KeyEditor(tmp_path)
     dev_home.write_table(tmp_path / "swapgate.toml", {"chains": {network.name: network.settings_table()}})
     keystore.add("main", friend.private_key, "phrase", CHEAP_COST)
     for account, cause in ((desk.ec.id, "has another key"), ("0.0.77", "no account 0.0.77")):

@@ -1,8 +1,6 @@
-"""Where secrets come from, and how a process that holds them keeps them off the disk."""
+"""Reads a passphrase from a file, a prompt or standard input, and never from an argument or a variable."""
 
-import ctypes
 import getpass
-import resource
 import sys
 from pathlib import Path
 
@@ -17,14 +15,6 @@ _FLAGS = {
     "new passphrase": "--new-passphrase-file",
     "keystore password": "--password-file",
 }
-_PR_SET_DUMPABLE = 4
-
-
-def forbid_core_dumps() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":
-        # A core that is piped to a crash reporter ignores the limit. This also bars the user's debuggers.
-        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def passphrase_path(settings: Settings) -> Path | None:

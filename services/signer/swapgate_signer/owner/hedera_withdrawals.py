@@ -3,10 +3,12 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+
+from pydantic import SecretStr
 
 from swapgate.core.addresses import NATIVE, checksummed, is_address, parse_address
 from swapgate.core.amounts import is_max, parse_amount
@@ -21,16 +23,20 @@ from swapgate.core.hedera import (
     long_zero,
     status_name,
 )
+from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.nodes.hedera.consensus import Consensus
 from swapgate.nodes.hedera.port import Approval, Outcome, Transfer
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account
+from swapgate.runtime.messages import amount_message, token_message
+from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_signer.keys.wallet import Wallet, sign_body
 from swapgate_signer.ledger.ledger import Ledger
 from swapgate_signer.ledger.writer import Fields
 from swapgate_signer.owner.evm_transactions import ChargeFee, hold_slot, require_held
 from swapgate_signer.owner.evm_withdrawals import by_symbol, require_not_native, revoked, withdrawn
+from swapgate_signer.owner.hedera_protobuf import ProtobufBackend
 from swapgate_signer.payloads.model import transaction_slot
 from swapgate_signer.policy.model import is_unsafe_party
 
@@ -60,7 +66,76 @@ class HederaOwnerTransaction:
         return self.fee_cap * len(self.nodes)
 
 
-async def find_token(mirror: MirrorNode, listed: list[Token], text: str) -> Token:
+Network = tuple[MirrorNode, Consensus]
+
+
+@asynccontextmanager
+async def connect(chain: HederaChain, mirror_urls: tuple[SecretStr, ...]) -> AsyncIterator[Network]:
+    mirror = MirrorNode(chain, mirror_urls)
+    consensus = Consensus(chain, mirror, ProtobufBackend())
+    try:
+        yield mirror, consensus
+    finally:
+        await consensus.close()
+        await mirror.close()
+
+
+async def withdraw(
+    network: Network, ledger: Ledger, wallet: Wallet, listed: list[Token], request: pb.WithdrawRequest
+) -> pb.WithdrawResponse:
+    mirror, consensus = network
+    chain, token = mirror.chain, await _find_token(mirror, listed, request.token)
+    recipient = await _find_account(mirror, request.recipient, "recipient")
+    prepared = await _prepare(mirror, consensus, wallet, token, request.amount, recipient)
+    sent, final = ("", False) if request.dry_run else await _carry_out(consensus, ledger, prepared, None)
+    return pb.WithdrawResponse(
+        wallet=prepared.payer,
+        chain=chain.name,
+        amount=amount_message(token, prepared.action.amount),
+        recipient=recipient,
+        max_fee=amount_message(chain.native, prepared.max_fee),
+        transaction_id=sent,
+        mined=final,
+        explorer_url=chain.transaction_url(sent),
+    )
+
+
+async def revoke(
+    network: Network,
+    ledger: Ledger,
+    wallet: Wallet,
+    listed: list[Token],
+    request: pb.RevokeRequest,
+    pay: ChargeFee | None,
+) -> pb.RevokeResponse:
+    mirror, consensus = network
+    chain = mirror.chain
+    if request.through_permit2:
+        raise _invalid(f"{chain.name} has no Permit2.", "through_permit2")
+    token = await _find_token(mirror, listed, request.token)
+    spender = await _find_account(mirror, request.spender.strip() or chain.router, "spender")
+    prepared = await _prepare_revocation(mirror, consensus, wallet, token, spender)
+    sent, final = ("", False) if request.dry_run else await _carry_out(consensus, ledger, prepared, pay)
+    return pb.RevokeResponse(
+        wallet=prepared.payer,
+        chain=chain.name,
+        token=token_message(token),
+        spender=spender,
+        max_fee=amount_message(chain.native, prepared.max_fee),
+        transaction_id=sent,
+        mined=final,
+        explorer_url=chain.transaction_url(sent),
+    )
+
+
+async def _carry_out(
+    consensus: Consensus, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
+) -> tuple[str, bool]:
+    sent = await _send(consensus, ledger, prepared, pay)
+    return str(sent), await _is_final(consensus, prepared, sent)
+
+
+async def _find_token(mirror: MirrorNode, listed: list[Token], text: str) -> Token:
     """Among the policy's tokens and the network's base tokens by symbol, or any token by id."""
     chain = mirror.chain
     known = {token.address: token for token in (chain.native, *(b.token for b in chain.base_tokens), *listed)}
@@ -79,7 +154,7 @@ async def find_token(mirror: MirrorNode, listed: list[Token], text: str) -> Toke
     )
 
 
-async def find_account(mirror: MirrorNode, text: str, field: str) -> EntityId:
+async def _find_account(mirror: MirrorNode, text: str, field: str) -> EntityId:
     """A transaction names an id, and one that a mirror node supplied could be anyone's."""
     if not is_address(text):
         return mirror.chain.parse_id(text, field)
@@ -91,7 +166,7 @@ async def find_account(mirror: MirrorNode, text: str, field: str) -> EntityId:
     raise _invalid(f"write the account's id, such as 0.0.1234.{hint}", field)
 
 
-async def prepare(
+async def _prepare(
     mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, amount: str, recipient: EntityId
 ) -> HederaOwnerTransaction:
     chain = mirror.chain
@@ -116,7 +191,7 @@ async def prepare(
     return HederaOwnerTransaction(wallet, payer, transfer, nodes, cap, withdrawn(token, units, recipient))
 
 
-async def prepare_revocation(
+async def _prepare_revocation(
     mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, spender: EntityId
 ) -> HederaOwnerTransaction:
     require_not_native(token)
@@ -128,7 +203,7 @@ async def prepare_revocation(
     )
 
 
-async def send(
+async def _send(
     consensus: Consensus, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
 ) -> TransactionId:
     """Return the id of a transaction that a node has or, if its answer was lost, may have."""
@@ -162,7 +237,7 @@ async def send(
     return transaction_id
 
 
-async def is_final(
+async def _is_final(
     consensus: Consensus, prepared: HederaOwnerTransaction, transaction_id: TransactionId
 ) -> bool:
     """Waits for a minute. Raises TX_REVERTED for a transaction that reached consensus and failed."""

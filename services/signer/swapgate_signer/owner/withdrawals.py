@@ -1,4 +1,7 @@
-"""Carries out Withdraw and Revoke, each over connections of its own, and also on a chain with no policy."""
+"""Carries out Withdraw and Revoke, each over connections of its own, and also on a chain with no policy.
+
+Hedera's side is imported on first use, so that a signer with no Hedera chain never loads it.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,14 +16,11 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.hedera.consensus import Consensus
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import signer_admin_pb2 as pb
 from swapgate_signer.keys.lookup import evm_wallet, hedera_wallet
 from swapgate_signer.ledger.writer import LedgerWriter
 from swapgate_signer.owner import evm_transactions, evm_withdrawals
-from swapgate_signer.owner import hedera_withdrawals as hedera
 from swapgate_signer.policy.budgets import recovery_reserve
 from swapgate_signer.signing.signer import Signer
 
@@ -88,57 +88,25 @@ class Withdrawals:
     async def withdraw_on_hedera(
         self, request: pb.WithdrawRequest, chain: HederaChain
     ) -> pb.WithdrawResponse:
+        from swapgate_signer.owner import hedera_withdrawals
+
         wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
-        async with self._network(chain) as (mirror, consensus):
-            token = await hedera.find_token(mirror, self._listed(chain), request.token)
-            recipient = await hedera.find_account(mirror, request.recipient, "recipient")
-            prepared = await hedera.prepare(mirror, consensus, wallet, token, request.amount, recipient)
-            sent, final = await self._run_on_hedera(consensus, prepared, request.dry_run)
-        return pb.WithdrawResponse(
-            wallet=prepared.payer,
-            chain=chain.name,
-            amount=amount_message(token, prepared.action.amount),
-            recipient=recipient,
-            max_fee=amount_message(chain.native, prepared.max_fee),
-            transaction_id=sent,
-            mined=final,
-            explorer_url=chain.transaction_url(sent),
-        )
+        async with hedera_withdrawals.connect(chain, self._urls(chain)) as network:
+            return await hedera_withdrawals.withdraw(
+                network, self._ledger, wallet, self._listed(chain), request
+            )
 
     async def revoke_on_hedera(
         self, request: pb.RevokeRequest, chain: HederaChain, is_owner: bool
     ) -> pb.RevokeResponse:
-        wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
-        if request.through_permit2:
-            raise SwapgateError(Code.INVALID_ARGUMENT, f"through_permit2: {chain.name} has no Permit2.")
-        async with self._network(chain) as (mirror, consensus):
-            token = await hedera.find_token(mirror, self._listed(chain), request.token)
-            spender = await hedera.find_account(mirror, request.spender.strip() or chain.router, "spender")
-            prepared = await hedera.prepare_revocation(mirror, consensus, wallet, token, spender)
-            pay = None if is_owner else partial(self._pay_from_reserve, chain)
-            sent, final = await self._run_on_hedera(consensus, prepared, request.dry_run, pay)
-        return pb.RevokeResponse(
-            wallet=prepared.payer,
-            chain=chain.name,
-            token=token_message(token),
-            spender=spender,
-            max_fee=amount_message(chain.native, prepared.max_fee),
-            transaction_id=sent,
-            mined=final,
-            explorer_url=chain.transaction_url(sent),
-        )
+        from swapgate_signer.owner import hedera_withdrawals
 
-    async def _run_on_hedera(
-        self,
-        consensus: Consensus,
-        prepared: hedera.HederaOwnerTransaction,
-        dry_run: bool,
-        pay: evm_transactions.ChargeFee | None = None,
-    ) -> tuple[str, bool]:
-        if dry_run:
-            return "", False
-        sent = await hedera.send(consensus, self._ledger, prepared, pay)
-        return str(sent), await hedera.is_final(consensus, prepared, sent)
+        wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
+        pay = None if is_owner else partial(self._pay_from_reserve, chain)
+        async with hedera_withdrawals.connect(chain, self._urls(chain)) as network:
+            return await hedera_withdrawals.revoke(
+                network, self._ledger, wallet, self._listed(chain), request, pay
+            )
 
     def _pay_from_reserve(
         self, chain: Chain | HederaChain, writer: LedgerWriter, wallet: Address, slot: str, fee: int
@@ -170,13 +138,3 @@ class Withdrawals:
             yield node
         finally:
             await node.close()
-
-    @asynccontextmanager
-    async def _network(self, chain: HederaChain) -> AsyncIterator[tuple[MirrorNode, Consensus]]:
-        mirror = MirrorNode(chain, self._urls(chain))
-        consensus = Consensus(chain, mirror)
-        try:
-            yield mirror, consensus
-        finally:
-            await consensus.close()
-            await mirror.close()

@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.policy.file import Fixed
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
 from swapgate_signer.prices.search import ReferencePools, ask, find_market
 from swapgate_signer.prices.sources import BLOCK_TIME, Node, SourceReadings, source_reads
 from swapgate_signer.prices.valuation import Valuation
+
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
 
 SEARCH_SECONDS = 600
 
@@ -51,9 +53,9 @@ class PriceReader:
     async def read(self, now: float) -> Prices:
         """A node that does not answer is a problem of each token that needs it, and no error."""
         try:
-            if isinstance(self._node, MirrorNode):
-                return await self._read_mirror(self._node, now)
-            return await self._read_evm(self._node, now)
+            if isinstance(self._node, EvmNode):
+                return await self._read_evm(self._node, now)
+            return await self._read_mirror(self._node, now)
         except SwapgateError as error:
             return prices_without_node(self._policy, error.message.rstrip("."))
 
@@ -86,7 +88,7 @@ class PriceReader:
             for token, price in usd.items()
         )
 
-    async def _read_mirror(self, mirror: MirrorNode, now: float) -> Prices:
+    async def _read_mirror(self, mirror: "MirrorNode", now: float) -> Prices:
         reads = {(read.to, read.data): read for read in source_reads(self._policy)}
         calls = mirror.read_many([*reads.values()], gas=_READ_GAS)
         asked: list[Any] = [mirror.head(), mirror.exchange_rate(), mirror.gas_price(), calls]

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.chains import Chain
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.mirror_node import MirrorNode
-from swapgate.nodes.mirror_records import ExchangeRate as Rates
 from swapgate.protocols import chainlink, rollups, twap
 from swapgate.protocols.abi import Function, Read
 from swapgate_signer.clock import HOUR
@@ -19,13 +17,17 @@ from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.prices.probes import Answers
 
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
+    from swapgate.nodes.mirror_records import ExchangeRate
+
 BLOCK_TIME = Function("getCurrentBlockTimestamp()", "uint256")
 
 _LEAST_MARGIN_SECONDS = 300
 _SEQUENCER_GRACE_SECONDS = HOUR
 _RATE_MARGIN_SECONDS = HOUR
 
-Node = EvmNode | MirrorNode
+Node: TypeAlias = "EvmNode | MirrorNode"
 
 
 class NoPrice(Exception):
@@ -44,11 +46,11 @@ class SourcePrice:
 def open_node(policy: ChainPolicy) -> Node:
     """At the signer's own endpoints. The caller closes it."""
     chain = policy.chain
-    return (
-        MirrorNode(chain, policy.rpc_urls)
-        if isinstance(chain, HederaChain)
-        else EvmNode(chain, policy.rpc_urls)
-    )
+    if not isinstance(chain, HederaChain):
+        return EvmNode(chain, policy.rpc_urls)
+    from swapgate.nodes.mirror_node import MirrorNode  # a signer with no Hedera chain never loads its client
+
+    return MirrorNode(chain, policy.rpc_urls)
 
 
 def is_late(source: Feed, age: float) -> bool:
@@ -79,7 +81,12 @@ class SourceReadings:
     """The answers to `source_reads`. `stated` has the sources that gave a price, `problems` the rest."""
 
     def __init__(
-        self, policy: ChainPolicy, answers: Answers, now: float, block_time: int, rates: Rates | None = None
+        self,
+        policy: ChainPolicy,
+        answers: Answers,
+        now: float,
+        block_time: int,
+        rates: "ExchangeRate | None" = None,
     ) -> None:
         self._policy = policy
         self._chain = policy.chain

@@ -13,7 +13,6 @@ from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import TransactionId
 from swapgate.nodes.evm import EvmNode, Header, Receipt, quantity
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols.erc20 import WITHDRAWN
 from swapgate_signer.clock import DAY, HOUR
 from swapgate_signer.ledger.claims import Claim
@@ -23,6 +22,7 @@ from swapgate_signer.ledger.spending import OpenSlot
 from swapgate_signer.ledger.writer import LedgerWriter
 from swapgate_signer.policy import budgets
 from swapgate_signer.prices.book import PriceBook
+from swapgate_signer.prices.sources import Node
 from swapgate_signer.settlement import outcomes
 from swapgate_signer.settlement.outcomes import SlotOutcome
 
@@ -68,7 +68,7 @@ class Settler:
             slots, reads_coins = await self._ledger.read(partial(_open_slots, wallet, chain_id))
             if not slots:
                 return
-            if isinstance(node, MirrorNode):
+            if not isinstance(node, EvmNode):
                 top = None
                 slots = _past_on_hedera(slots, (await node.head()).timestamp)
             elif (top := await _final_block(node)).number == self._seen.get((wallet, chain_id)):
@@ -133,14 +133,14 @@ def _past_on_hedera(slots: Mapping[str, OpenSlot], now: int) -> dict[str, OpenSl
 
 
 async def _outcome(
-    node: EvmNode | MirrorNode,
+    node: Node,
     wallet: Address,
     claims: Sequence[Claim],
     top: Header | None,
     reads_coins: bool,
 ) -> SlotOutcome | None:
     attempts = [claim.attempt for claim in claims]
-    if isinstance(node, MirrorNode):
+    if not isinstance(node, EvmNode):
         return await outcomes.on_hedera(node, claims[0].owner, attempts[0])
     assert top
     if attempts[0].is_order:

@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.hedera import TransactionId
 from swapgate.nodes.evm import EvmNode, Header, Receipt
 from swapgate.nodes.jsonrpc import NodeError
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import uniswapx
 from swapgate.protocols.abi import MalformedData
 from swapgate.protocols.erc20 import TRANSFERRED
 from swapgate_signer.ledger.claims import SignedAttempt
+
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
 
 _RECEIPTS_TRIED = 4
 _FIRST_STEP = 16
@@ -68,7 +70,7 @@ async def of_orders(
     return None if is_used or head.number < top.number else SlotOutcome()
 
 
-async def on_hedera(mirror: MirrorNode, owner: Address, attempt: SignedAttempt) -> SlotOutcome | None:
+async def on_hedera(mirror: "MirrorNode", owner: Address, attempt: SignedAttempt) -> SlotOutcome | None:
     transaction_id = TransactionId.parse(attempt.reference)
     if (found := await mirror.transaction(transaction_id)) is None:
         return None

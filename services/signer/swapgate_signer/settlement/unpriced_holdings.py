@@ -13,7 +13,6 @@ from functools import partial
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode, Header
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.clock import DAY, Clock
 from swapgate_signer.ledger.claims import PendingTrades, SignedAttempt, WalletToken
 from swapgate_signer.ledger.ledger import Ledger
@@ -85,7 +84,7 @@ class UnpricedHoldings:
         self, node: Node, owner: Address, pending: PendingTrades, top: Header | None
     ) -> SlotOutcome | None:
         attempts, deadline = pending.attempts, max(each.deadline for each in pending.attempts)
-        if isinstance(node, MirrorNode):
+        if not isinstance(node, EvmNode):
             outcome = await outcomes.on_hedera(node, owner, attempts[0])
             now = 0 if outcome else (await node.head()).timestamp
             return outcome or (SlotOutcome() if deadline + DAY < now else None)

@@ -47,13 +47,14 @@ class Consensus:
     """The SDK loads on first use, and all of its work is done off the event loop.
 
     `mirror` is asked only for the address book, and only where the chain lists no consensus_nodes.
+    With a `backend`, no SDK is loaded.
     """
 
-    def __init__(self, chain: HederaChain, mirror: MirrorNode) -> None:
+    def __init__(self, chain: HederaChain, mirror: MirrorNode, backend: Backend | None = None) -> None:
         self.chain = chain
         self._mirror = mirror
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hedera")
-        self._backend: Backend | None = None
+        self._backend = backend
         self._loading = asyncio.Lock()
         self._book = dict(chain.consensus_nodes)
         self._book_read_at = 0.0

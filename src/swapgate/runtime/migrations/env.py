@@ -1,4 +1,4 @@
-"""Alembic's entry point, shared by the services. `Database.open` supplies the connection."""
+"""Alembic's entry point, shared by the services. `upgrade` supplies the connection."""
 
 from alembic import context
 
