@@ -19,7 +19,10 @@ _PEM_ITERATIONS = 600_000
 
 @dataclass(frozen=True, slots=True)
 class ImportedKey:
-    """`type` is None for bare hex, which is a sound key of either type."""
+    """A private key as its owner gave it.
+
+    `type` is None for bare hex, which is a sound key of either type.
+    """
 
     content: bytes = field(repr=False)
     type: KeyType | None

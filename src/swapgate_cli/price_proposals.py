@@ -39,7 +39,10 @@ _TWAP_SECONDS = Twap.model_fields["seconds"].default
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """`usd` is the price that the source gives now. `reason` is a sentence for the owner."""
+    """A price source that is proposed for one token.
+
+    `usd` is the price that the source gives now. `reason` is a sentence for the owner.
+    """
 
     source: Source
     usd: Fraction | None
@@ -48,7 +51,10 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True)
 class ChainProposal:
-    """`tokens` lacks the wrapped native coin, which takes the native price."""
+    """The price sources and the recovery reserve that are proposed for one chain.
+
+    `tokens` lacks the wrapped native coin, which takes the native price.
+    """
 
     native: Proposal
     tokens: Mapping[Token, Proposal]

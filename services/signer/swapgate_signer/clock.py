@@ -13,6 +13,8 @@ _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Clock:
+    """The machine's two clocks. Tests put their own in its place."""
+
     def wall(self) -> float:
         return time.time()
 
@@ -23,7 +25,7 @@ class Clock:
 
 @dataclass(frozen=True, slots=True)
 class Moment:
-    """`now` is the ledger's time, `date` the database's wall clock, and `wall` this signer's.
+    """One instant on each clock: `now` is the ledger's, `date` the database's, and `wall` this signer's.
 
     `highest` is the date past which a restart counts time as spent down.
     """
@@ -83,6 +85,8 @@ class SharedTime:
 
 
 class HourlyCount:
+    """A weighted count of the events of the last hour."""
+
     def __init__(self) -> None:
         self._added: deque[tuple[float, int]] = deque()
         self._total = 0

@@ -39,6 +39,8 @@ class Ticket:
 
 
 class Admission:
+    """The gate of one address: who may call, and how many calls are in flight."""
+
     def __init__(self, settings: Settings, service: ServiceName, address: str) -> None:
         self.limits, self._service = settings.access, service
         self._needs_token = settings.needs_token(service, address)

@@ -19,6 +19,8 @@ NAME_PATTERN = r"[a-z0-9][a-z0-9._-]{0,63}"
 
 
 class Grant(Section):
+    """One issued API token: its hash, and what it allows."""
+
     name: str = Field(pattern=f"^{NAME_PATTERN}$")
     scope: Scope
     wallets: tuple[str, ...] | None
@@ -27,6 +29,8 @@ class Grant(Section):
 
 
 class TokenFile(Section):
+    """The file of issued API tokens, as it is stored."""
+
     version: Literal[1]
     tokens: tuple[Grant, ...]
 
@@ -44,7 +48,7 @@ def read_grants(path: Path) -> tuple[Grant, ...]:
 
 
 class Tokens:
-    """The file as it is now: each look-up costs one `stat`, and a changed file is read again."""
+    """The API tokens in force. Each look-up costs one `stat`, and a changed file is read again."""
 
     def __init__(self, path: Path, service: str) -> None:
         self._path, self._service = path, service

@@ -39,6 +39,8 @@ _WRITES = {
 
 @dataclass(slots=True)
 class ServedCall:
+    """One call that a service is serving."""
+
     method: str
     cause: Cause
     span: "Span | None"
@@ -48,6 +50,8 @@ class ServedCall:
 
 
 class Recorder:
+    """Writes each call's log line and, where they are on, its span and metrics."""
+
     def __init__(
         self, service: ServiceName, meter: "Meter | None" = None, tracer: "Tracer | None" = None
     ) -> None:

@@ -19,7 +19,10 @@ ROUTER_AGENT = "swapgate-router"
 
 @dataclass(slots=True)
 class Cause:
-    """`traceparent` is W3C's header for whatever is called on its behalf. It ends with its last holder."""
+    """The call or the operation for which the running code works.
+
+    `traceparent` is W3C's header for whatever is called on its behalf. It ends with its last holder.
+    """
 
     request_id: str = ""
     agent: str = ""

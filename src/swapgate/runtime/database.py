@@ -28,10 +28,11 @@ _BUSY_SECONDS = 2
 
 
 class Database:
-    """Raises STORAGE_UNAVAILABLE when the database is full, locked, damaged or out of reach.
+    """One store's database, which runs each transaction as one function.
 
-    A shared database may have committed a write that raised it, since the reply to a commit can be lost.
-    It raises INVALID_ARGUMENT for a value that the database cannot hold.
+    Raises STORAGE_UNAVAILABLE when the database is full, locked, damaged or out of reach. A shared database
+    may have committed a write that raised it, since the reply to a commit can be lost. It raises
+    INVALID_ARGUMENT for a value that the database cannot hold.
     """
 
     def __init__(self, place: Place, name: str) -> None:

@@ -27,6 +27,8 @@ def current_caller() -> Caller:
 
 
 class Guard(grpc.aio.ServerInterceptor):
+    """The interceptor that admits, records and explains every call."""
+
     def __init__(self, admission: Admission, recorder: Recorder) -> None:
         self._admission, self._recorder = admission, recorder
         self._handlers: dict[str, Any] = {}

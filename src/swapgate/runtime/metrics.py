@@ -30,6 +30,8 @@ _FRESH_SECONDS = 0.5
 
 
 class Meter(Collector):
+    """One service's Prometheus metrics, and the HTTP server that shows them."""
+
     def __init__(self, settings: Settings, service: ServiceName, rpcs: list[str], own: Readings) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._settings, self._service, self._own = settings, service, own

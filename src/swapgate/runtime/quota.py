@@ -7,7 +7,10 @@ from swapgate.core.errors import Code, SwapgateError
 
 
 class Quota:
-    """A second's requests may come at once. A refused request uses up nothing."""
+    """One caller's limits on open calls and on calls a second.
+
+    A second's requests may come at once. A refused request uses up nothing.
+    """
 
     def __init__(self, limits: AccessSettings, factor: int = 1) -> None:
         self._rate = limits.requests_per_second * factor

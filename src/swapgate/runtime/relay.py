@@ -79,6 +79,8 @@ class _Relay(ABC):
 
 
 class BlockingRelay(_Relay):
+    """A blocking channel that fails over among several services."""
+
     def close(self) -> None:
         for channel in self._channels:
             channel.close()
@@ -104,10 +106,11 @@ class BlockingRelay(_Relay):
 
 
 class AsyncRelay(_Relay):
-    """A stream goes to the service that the last unary call, or `channel_ready`, chose.
+    """An asyncio channel that fails over among several services.
 
-    With `moves_on`, a service that leaves a call UNSERVED goes to the back of the queue, however healthy it
-    says it is. That is not for routers: a quote id works only at the one that gave it.
+    A stream goes to the service that the last unary call, or `channel_ready`, chose. With `moves_on`, a
+    service that leaves a call UNSERVED goes to the back of the queue, however healthy it says it is. That is
+    not for routers: a quote id works only at the one that gave it.
     """
 
     def __init__(self, channels: Sequence[Any], token: str, headers: Headers | None) -> None:

@@ -19,9 +19,10 @@ from swapgate.runtime.files import config_error
 
 @dataclass(frozen=True, slots=True)
 class Store:
-    """`name` and `migrations` are those of `Database.open`.
+    """The journal or the ledger: a database that can move from SQLite to PostgreSQL.
 
-    `transient` tables matter only while the service runs. `verify` raises if a copy is unsound.
+    `name` and `migrations` are those of `Database.open`. `transient` tables matter only while the service
+    runs. `verify` raises if a copy is unsound.
     """
 
     name: str

@@ -16,7 +16,10 @@ _W3C = TraceContextTextMapPropagator()
 
 
 class Tracer:
-    """A span holds ids and a code, never a message: those may repeat a host or a caller's text."""
+    """Sends a span for each call.
+
+    A span holds ids and a code, never a message: those may repeat a host or a caller's text.
+    """
 
     def __init__(self, service: str) -> None:
         resource = Resource.create()

@@ -19,6 +19,8 @@ _MAX_REASON = 200
 
 
 class AdminService(signer_admin_pb2_grpc.SignerAdminServiceServicer):
+    """The handlers of the admin socket, which the owner's commands call."""
+
     def __init__(self, signer: Signer, proofs: Proofs) -> None:
         self._signer = signer
         self._proofs = proofs

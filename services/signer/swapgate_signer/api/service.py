@@ -22,6 +22,8 @@ MAX_PRECEDING = 8
 
 
 class SignerService(signer_pb2_grpc.SignerServiceServicer):
+    """The handlers of the socket that the router calls."""
+
     def __init__(self, signer: Signer) -> None:
         self._signer = signer
 

@@ -25,7 +25,7 @@ _KINDS = ("contractCall", "tokenAssociate", "cryptoApproveAllowance")
 
 @dataclass(frozen=True, slots=True)
 class SharedBody:
-    """What the bodies share. `fee_caps` is the sum of theirs, in tinybars."""
+    """What the bodies of one transaction have in common. `fee_caps` is the sum of theirs, in tinybars."""
 
     id: TransactionId
     valid_until: int

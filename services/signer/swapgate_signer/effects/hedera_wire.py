@@ -15,7 +15,7 @@ _VARINT, _LENGTH_PREFIXED = 0, 2
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A `number` runs from 0 to 2^63 - 1."""
+    """One field of a protobuf message. A `number` runs from 0 to 2^63 - 1."""
 
     name: str
     type: "Literal['number', 'bytes'] | Schema"

@@ -10,6 +10,8 @@ WHOLE_PORTION = 10**18
 
 
 class Kind(StrEnum):
+    """What a payload is for, which decides the rules and budgets that apply to it."""
+
     TRADE = "trade"
     WRAP = "wrap"
     """A deposit to the wrapped native coin or a withdrawal from it: one for one, to the wallet."""
@@ -25,6 +27,8 @@ class Kind(StrEnum):
 
 
 class Layer(StrEnum):
+    """Where an allowance is kept: in the token, or in Permit2."""
+
     TOKEN = "token"
     """The token's own allowance."""
     PERMIT2 = "permit2"
@@ -33,12 +37,16 @@ class Layer(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Outflow:
+    """An amount of a token that can leave the wallet."""
+
     token: Address
     amount: int
 
 
 @dataclass(frozen=True, slots=True)
 class Inflow:
+    """An amount of a token that is certain to reach a recipient."""
+
     recipient: Address
     token: Address
     amount: int
@@ -46,9 +54,10 @@ class Inflow:
 
 @dataclass(frozen=True, slots=True)
 class FeePayment:
-    """A fixed `amount`, or a `portion` (of WHOLE_PORTION) of what the router holds; the other is 0.
+    """A payment to a third party out of a trade.
 
-    A fee comes out of the trade: it is within `most_out`, and `least_in` is what is left after it.
+    A fixed `amount`, or a `portion` (of WHOLE_PORTION) of what the router holds; the other is 0. A fee comes
+    out of the trade: it is within `most_out`, and `least_in` is what is left after it.
     """
 
     recipient: Address
@@ -73,7 +82,7 @@ class AllowanceGrant:
 
 @dataclass(frozen=True, slots=True)
 class CrossChainTerms:
-    """Says that a trade's `least_in` and `recipients` are on another chain, if a filler pays there."""
+    """The terms on which a filler pays a trade's `least_in` to its `recipients` on another chain."""
 
     chain_id: int
     fill_deadline: int
@@ -95,6 +104,8 @@ class OrderOpening:
 
 @dataclass(frozen=True, slots=True)
 class Effects:
+    """The worst that one payload can do to the wallet, by the limits that the contracts enforce."""
+
     kind: Kind
     most_out: tuple[Outflow, ...] = ()
     """The most that can leave the wallet, before refunds and gas: one entry a token, none of them 0."""

@@ -22,6 +22,8 @@ _SWAPS = {f.selector: f for f in (EXACT_INPUT, EXACT_OUTPUT, EXACT_INPUT_SINGLE,
 
 @dataclass(frozen=True, slots=True)
 class _Swap:
+    """One decoded swap: the most that it sells, and the least that it pays."""
+
     sold: Address
     most: int
     paid: Inflow

@@ -22,9 +22,10 @@ from swapgate_signer.effects.model import (
 
 @dataclass(slots=True)
 class RouterBalance:
-    """A balance, if every exact input is spent in full: `amount`, give or take something if `uncertain`.
+    """What the Universal Router holds of a token in mid-call, if every exact input is spent in full.
 
-    Holdings only serve to find what a call would leave behind. No bound rests on one.
+    That is `amount`, give or take something if `uncertain`. Holdings only serve to find what a call would
+    leave behind. No bound rests on one.
     """
 
     amount: int = 0
@@ -40,9 +41,10 @@ class RouterBalance:
 
 
 class Tally:
-    """Outflows are counted where they leave the wallet, and inflows where they reach a recipient.
+    """The running account of what one Universal Router call takes from the wallet and pays out.
 
-    Nothing in between is trusted, so the bounds hold whatever the pools and the middle tokens do.
+    Outflows are counted where they leave the wallet, and inflows where they reach a recipient. Nothing in
+    between is trusted, so the bounds hold whatever the pools and the middle tokens do.
     """
 
     def __init__(self, wallet: Address, router: Address, chain: Chain) -> None:

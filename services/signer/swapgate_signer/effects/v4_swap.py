@@ -53,7 +53,10 @@ def read_v4_swap(actions: Sequence[Action], tally: Tally) -> None:
 
 
 class _Deltas:
-    """`worst` is the least that each delta can be, a debt being negative. `unbounded` ones have no least."""
+    """The debts and credits that one V4 command has run up in the pool manager, by currency.
+
+    `worst` is the least that each delta can be, a debt being negative. `unbounded` ones have no least.
+    """
 
     def __init__(self, tally: Tally, sold: set[Address]) -> None:
         self.tally = tally

@@ -11,7 +11,10 @@ from swapgate_signer.keys.wallet import Key
 
 @dataclass(frozen=True, slots=True)
 class FirstStart:
-    """The folder has an empty file for each key that a command added. Any other key was copied in."""
+    """The marker of a home whose signer has not yet run with a key.
+
+    The folder has an empty file for each key that a command added. Any other key was copied in.
+    """
 
     folder: Path
 

@@ -32,6 +32,8 @@ _CURVES = {KeyType.ECDSA: "secp256k1", KeyType.ED25519: "ed25519"}
 
 
 class _Link(Section):
+    """A key's account on one Hedera network, as its file states it."""
+
     network: str
     account_id: EntityIdField
     address: AddressField
@@ -57,7 +59,10 @@ def first_secrets(key: bytes, passphrase: str, cost: int) -> Secrets:
 
 
 class KeyFile(Section):
-    """All but the key can be read without the passphrase, and is proved only by `open`."""
+    """One key's file, as it is stored.
+
+    All but the key can be read without the passphrase, and is proved only by `open`.
+    """
 
     version: Literal[1, 2, 3]
     curve: Literal["secp256k1", "ed25519"]

@@ -19,6 +19,8 @@ KEY_NAME = re.compile(r"(?!0x)[a-z0-9][a-z0-9_-]{0,31}")
 
 
 class Keystore:
+    """A home's key files, as the signer reads and unlocks them."""
+
     def __init__(self, home: Path) -> None:
         self.home = home
         self.folder = home / "signer" / "keys"

@@ -16,6 +16,8 @@ from swapgate.protocols.abi import to_hex
 
 
 class KeyType(StrEnum):
+    """The curve of a key."""
+
     ECDSA = "ecdsa"
     """On secp256k1. It serves EVM chains and Hedera."""
     ED25519 = "ed25519"
@@ -23,6 +25,8 @@ class KeyType(StrEnum):
 
 
 class Key(Protocol):
+    """A private key, which shows only its public key and its signatures."""
+
     @property
     def type(self) -> KeyType: ...
 
@@ -55,6 +59,8 @@ class LocalKey:
 
 
 class LocalEd25519Key:
+    """An ED25519 key in this process's memory."""
+
     type = KeyType.ED25519
 
     def __init__(self, secret: bytes) -> None:
@@ -80,7 +86,10 @@ def sign_body(key: Key, body: bytes) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class HederaAccount:
-    """`address` is what contract calls name it by: its EVM alias or, with none, its long-zero address."""
+    """A wallet's account on one Hedera network.
+
+    `address` is what contract calls name it by: its EVM alias or, with none, its long-zero address.
+    """
 
     id: EntityId
     address: Address

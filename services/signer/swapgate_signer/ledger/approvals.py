@@ -20,6 +20,8 @@ _KEPT_SECONDS = HOUR
 
 
 class ApprovalState(StrEnum):
+    """Where a request for the owner's approval stands."""
+
     PENDING = "pending"
     APPROVED = "approved"
     REJECTED = "rejected"
@@ -29,10 +31,11 @@ class ApprovalState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class TradeApproval:
-    """One trade's leave to pass the limits in `waivers`. It is stored, so a new field needs a default.
+    """A request that the owner let one trade pass the limits in `waivers`, and the owner's decision.
 
-    Times are the ledger's. Where it lifts the gas budget, the trade and the allowances before it may cost
-    `max_fee` together, in the native coin's base units, and `fees` has what each slot has taken of that.
+    It is stored, so a new field needs a default. Times are the ledger's. Where it lifts the gas budget, the
+    trade and the allowances before it may cost `max_fee` together, in the native coin's base units, and
+    `fees` has what each slot has taken of that.
     """
 
     id: str
@@ -80,7 +83,7 @@ _JSON = TypeAdapter(TradeApproval)
 
 
 class TradeApprovals:
-    """Those that are live or closed lately, oldest first."""
+    """The approvals that are live or closed lately, oldest first."""
 
     def __init__(self, known: Iterable[TradeApproval]) -> None:
         self._by_id = {each.id: each for each in sorted(known, key=lambda each: each.filed_at)}

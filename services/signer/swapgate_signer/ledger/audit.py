@@ -22,7 +22,7 @@ _INSERT = audit.insert()
 
 @dataclass(frozen=True, slots=True)
 class AuditEntry:
-    """`text` is the JSON exactly as it was hashed."""
+    """One entry of the audit log. `text` is the JSON exactly as it was hashed."""
 
     number: int
     text: str
@@ -37,7 +37,7 @@ class AuditHead(NamedTuple):
 
 
 class BrokenChain(Exception):
-    """The argument says where."""
+    """An entry of the audit log does not follow from the one before. The argument says where."""
 
 
 def entry_text(fields: Mapping[str, Any]) -> str:

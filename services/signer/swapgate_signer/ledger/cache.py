@@ -26,7 +26,7 @@ class RowsAltered(Exception):
 
 
 class LedgerCache:
-    """The last day's charges as running totals, and all records."""
+    """The ledger in memory: the last day's charges as running totals, and all records."""
 
     def __init__(self, connection: sa.Connection, state: Mapping[str, Any], now: float) -> None:
         self.spending = Spending()

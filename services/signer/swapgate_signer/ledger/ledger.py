@@ -67,14 +67,15 @@ class LedgerKeys:
 
 
 class _Doubt(Exception):
-    """The argument says why the ledger cannot be relied on."""
+    """The ledger cannot be relied on. The argument says why."""
 
 
 class Ledger:
-    """One transaction runs at a time, and only they touch the memory. Their work must wait for nothing.
+    """The signer's sealed database of signatures, charges, approvals and audit entries.
 
-    Each begins by checking the seal, and that the ledger has not gone back. One that fails is sealed afresh,
-    in doubt. `unsaved_pause` stops this signer before, or without, the database knowing of it.
+    One transaction runs at a time, and only they touch the cache. Their work must wait for nothing. Each
+    begins by checking the seal, and that the ledger has not gone back. One that fails is sealed afresh, in
+    doubt. `unsaved_pause` stops this signer before, or without, the database knowing of it.
     """
 
     def __init__(self, place: Place, clock: Clock, keys: LedgerKeys, marks: Marks | None = None) -> None:

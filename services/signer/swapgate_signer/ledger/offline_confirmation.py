@@ -19,9 +19,10 @@ _VERSION = 1
 
 
 class Confirmation(BaseModel, frozen=True):
-    """`files` take the place of the confirmation with the id `replaces`, and of no other.
+    """Files that the owner confirmed while the signer was stopped.
 
-    So a note that is put back later does nothing. `are_keys_new` says that they have never signed.
+    They take the place of the confirmation with the id `replaces`, and of no other. So a note that is put
+    back later does nothing. `are_keys_new` says that they have never signed.
     """
 
     replaces: str

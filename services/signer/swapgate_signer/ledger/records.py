@@ -13,7 +13,7 @@ from swapgate_signer.ledger.tables import records
 
 
 class LedgerRecord(NamedTuple):
-    """A text, and the ledger's time at which it is forgotten, if ever."""
+    """One small fact in the ledger: a text, and the ledger's time at which it is forgotten, if ever."""
 
     value: str
     lapses_at: float | None = None

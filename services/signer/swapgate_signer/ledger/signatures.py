@@ -16,7 +16,10 @@ _INSERT = signatures.insert()
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """`signed` is a raw transaction, or a message's signature."""
+    """A signature that was given, as the ledger keeps it.
+
+    `signed` is a raw transaction, or a message's signature.
+    """
 
     request_id: str
     fingerprint: str

@@ -23,10 +23,11 @@ class OpenSlot(NamedTuple):
 
 
 class Spending:
-    """A slot is charged the most of its payloads, for a whole window from the last of them.
+    """What each wallet has been charged within each budget's window.
 
-    Were a replacement to keep the first payload's date, one signed just before that lapses would be
-    free in the next window.
+    A slot holds the payloads of which one at most can be carried out, such as those that share a nonce. A
+    slot is charged the most of its payloads, for a whole window from the last of them. Were a replacement to
+    keep the first payload's date, one signed just before that lapses would be free in the next window.
     """
 
     def __init__(self) -> None:

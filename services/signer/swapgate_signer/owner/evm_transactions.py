@@ -32,7 +32,7 @@ ChargeFee = Callable[[LedgerWriter, Address, str, int], None]
 
 @dataclass(frozen=True, slots=True)
 class OwnerTransaction:
-    """`entry` is what the audit log says of it."""
+    """A withdrawal or a revocation on an EVM chain, ready to sign. `entry` is for the audit log."""
 
     wallet: Wallet
     transaction: Transaction
@@ -42,7 +42,10 @@ class OwnerTransaction:
 
 @dataclass(frozen=True, slots=True)
 class NonceAndFees:
-    """`coins` is the wallet's balance. A fee cap of `outbid` replaces all that was signed for the nonce."""
+    """The nonce and the fees for the owner's next transaction, as the node gives them.
+
+    `coins` is the wallet's balance. A fee cap of `outbid` replaces all that was signed for the nonce.
+    """
 
     chain_id: int
     nonce: int

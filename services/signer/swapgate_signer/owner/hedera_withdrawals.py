@@ -52,7 +52,10 @@ _POLL_SECONDS = 0.25
 
 @dataclass(frozen=True, slots=True)
 class HederaOwnerTransaction:
-    """`fee_cap` is for each of `nodes`, in tinybars. `entry` is what the audit log says of it."""
+    """A withdrawal or a revocation on Hedera, ready to sign.
+
+    `fee_cap` is for each of `nodes`, in tinybars. `entry` is what the audit log says of it.
+    """
 
     wallet: Wallet
     payer: EntityId

@@ -26,6 +26,8 @@ from swapgate_signer.signing.signer import Signer
 
 
 class Withdrawals:
+    """The owner's withdrawals and revocations, which the signer builds, signs and sends by itself."""
+
     def __init__(self, signer: Signer) -> None:
         self._signer = signer
         self._ledger = signer.ledger

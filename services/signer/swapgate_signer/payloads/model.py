@@ -26,6 +26,8 @@ from swapgate_signer.policy.prices import Prices
 
 
 class Payload(Protocol):
+    """Something that the router asks to have signed: a transaction, a permit or an order."""
+
     @property
     def wallet(self) -> Wallet: ...
 
@@ -67,6 +69,8 @@ class Payload(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class TransactionPayload:
+    """An EIP-1559 transaction."""
+
     wallet: Wallet
     transaction: Transaction
     has_nonce: bool = True
@@ -112,6 +116,8 @@ class TransactionPayload:
 
 @dataclass(frozen=True, slots=True)
 class PermitPayload:
+    """A Permit2 allowance, as an EIP-712 message."""
+
     wallet: Wallet
     chain_id: int
     permit: permit2.Permit
@@ -149,6 +155,8 @@ class PermitPayload:
 
 @dataclass(frozen=True)
 class OrderPayload:
+    """A UniswapX order, which is signed as the witness of a Permit2 transfer."""
+
     wallet: Wallet
     chain_id: int
     order_type: OrderType
@@ -198,6 +206,8 @@ class OrderPayload:
 
 @dataclass(frozen=True)
 class CrossChainPayload:
+    """An ERC-7683 order, which is signed as the witness of a Permit2 transfer."""
+
     wallet: Wallet
     chain_id: int
     encoded: bytes

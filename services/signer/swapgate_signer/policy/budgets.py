@@ -20,7 +20,10 @@ TRADES = "trades_per_hour"
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """`limit`, like every charge, is in units of 10 ** -decimals."""
+    """A limit on what a wallet may be charged within a rolling window.
+
+    `limit`, like every charge, is in units of 10 ** -decimals.
+    """
 
     key: str
     limit: int

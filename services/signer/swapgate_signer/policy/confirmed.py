@@ -31,10 +31,10 @@ _NO_LIMITS = Limits.model_validate({key: 0 for key in Limits.model_fields if key
 
 
 class ConfirmedFiles(BaseModel, frozen=True):
-    """The owner's word at one moment. It is stored, so a new field needs a default.
+    """The policy and the settings that the owner confirmed. It is stored, so a new field needs a default.
 
-    `chains` has tables like those of swapgate.toml, with the variables laid over them.
-    `wallets` ties each name to its key, so that renaming a key's file cannot give it another's limits.
+    `chains` has tables like those of swapgate.toml, with the variables laid over them. `wallets` ties each
+    name to its key, so that renaming a key's file cannot give it another's limits.
     """
 
     version: Literal[1] = 1

@@ -20,7 +20,7 @@ Share = Literal["ordinary", "cancel", "revocation", "invalidation"]
 
 
 class WalletUsage(Protocol):
-    """The wallet's past, as one payload meets it."""
+    """What a wallet has used of its budgets and limits, as one payload meets it."""
 
     def used(self, budget: str) -> int:
         """What has been charged within the budget's window."""
@@ -40,15 +40,18 @@ class WalletUsage(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Destination:
+    """The policy and the prices of the chain where a cross-chain trade pays."""
+
     policy: ChainPolicy
     prices: Prices
 
 
 @dataclass(frozen=True, slots=True)
 class RuleContext:
-    """`wallet` is its address on this chain. `pause` is the reason for a pause.
+    """All that the rules know of one payload: its effects, the policy, the prices and the wallet's usage.
 
-    `max_fee` is in the native coin's base units, and None for a message, which pays none.
+    `wallet` is its address on this chain. `pause` is the reason for a pause. `max_fee` is in the native
+    coin's base units, and None for a message, which pays none.
     """
 
     wallet: Address
@@ -77,7 +80,10 @@ class RuleContext:
 
 @dataclass(frozen=True, slots=True)
 class Worth:
-    """`value`, `loss` and `gain` are in USD. `charges` are what signing adds to each budget."""
+    """What a payload is worth and costs at the signer's prices.
+
+    `value`, `loss` and `gain` are in USD. `charges` are what signing adds to each budget.
+    """
 
     value: Fraction
     loss: Fraction

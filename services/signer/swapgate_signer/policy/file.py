@@ -94,6 +94,8 @@ Addresses = Annotated[tuple[AddressField, ...], OneOrMore]
 
 
 class Limits(Section):
+    """A `[limits]` table: the caps and budgets of a wallet."""
+
     trade_usd: Amount = Decimal(2500)
     day_usd: Amount = Decimal(25_000)
     trade_loss_bps: Bps = 500
@@ -148,7 +150,10 @@ class Fixed(Priced):
 
 
 class Unpriced(Section):
-    """`day_sell` tokens may be sold in a day, beyond those that the signer's own purchases delivered."""
+    """The source of a token that is allowed without a price.
+
+    `day_sell` tokens may be sold in a day, beyond those that the signer's own purchases delivered.
+    """
 
     source: Literal["unpriced"] = "unpriced"
     day_sell: Amount = Decimal(0)
@@ -159,6 +164,8 @@ _SourceField = Annotated[Source, Field(discriminator="source"), BeforeValidator(
 
 
 class TokenTable(Section):
+    """One allowed token, as the file lists it."""
+
     symbol: Annotated[str, Field(min_length=1), AfterValidator(lambda text: printable(text, 32))]
     decimals: Annotated[Whole, Field(le=77)]
     price: _SourceField | None = None
@@ -166,13 +173,18 @@ class TokenTable(Section):
 
 
 class Recipient(Section):
-    """A Hedera account that has an EVM alias is paid at that `address`, on the owner's word."""
+    """An account, other than the wallet, that trades may pay.
+
+    A Hedera account that has an EVM alias is paid at that `address`, on the owner's word.
+    """
 
     id: str | None = None
     address: AddressField | None = None
 
 
 class ChainTable(Section):
+    """One chain's table: its allowed tokens and parties, and the signer's own endpoints."""
+
     native_price: _SourceField | None = None
     rpc_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = ()
     mirror_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = ()
@@ -185,10 +197,14 @@ class ChainTable(Section):
 
 
 class WalletTable(Section):
+    """One wallet's table, whose limits take the place of the general ones."""
+
     limits: Limits = Limits()
 
 
 class PolicyFile(Section):
+    """The whole of policy.toml."""
+
     version: Literal[1] = 1
     limits: Limits = Limits()
     wallets: dict[str, WalletTable] = Field(default_factory=dict)

@@ -38,6 +38,8 @@ _RESERVE_HBAR = Decimal(200)
 
 @dataclass(frozen=True, slots=True)
 class AllowedToken:
+    """A token that the policy allows on a chain, with the source of its price."""
+
     token: Token
     source: Source
     trade_loss_bps: int | None = None
@@ -54,10 +56,11 @@ class AllowedToken:
 
 @dataclass(frozen=True, slots=True)
 class ChainPolicy:
-    """`listings` has the allowed tokens, the native coin among them.
+    """What the policy allows on one chain.
 
-    `recovery_reserve` is in base units. On Hedera `rpc_urls` are mirror nodes, and `account_ids` has the
-    id of each recipient that the policy gives one. `day_usd` is what all wallets together may trade in a day.
+    `listings` has the allowed tokens, the native coin among them. `recovery_reserve` is in base units. On
+    Hedera `rpc_urls` are mirror nodes, and `account_ids` has the id of each recipient that the policy gives
+    one. `day_usd` is what all wallets together may trade in a day.
     """
 
     chain: Chain | HederaChain
@@ -99,6 +102,8 @@ class ChainPolicy:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """The owner's limits for each wallet, and what is allowed on each chain."""
+
     default_limits: Limits
     wallet_limits: Mapping[Address, Limits]
     chains: Mapping[int, ChainPolicy]

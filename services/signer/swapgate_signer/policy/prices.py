@@ -32,7 +32,9 @@ ASSUMED_ROLLUP_FEES = RollupFees(data=10**14)
 
 @dataclass(frozen=True, slots=True)
 class Prices:
-    """`usd` is for one whole token. A token whose source failed is in `problems`, with the cause.
+    """One chain's prices at one moment.
+
+    `usd` is for one whole token. A token whose source failed is in `problems`, with the cause.
 
     Where the market disagrees with a source, `lowest` and `highest` have the two readings, and `disputes` a
     sentence that names both and says what will help. `unchecked` has the priced tokens that have no deep

@@ -41,7 +41,7 @@ _SIGNATURES_PER_TRADE = 20
 
 
 class Rule(StrEnum):
-    """In the order in which their refusals are reported."""
+    """The rules, in the order in which their refusals are reported."""
 
     PAYLOAD = "payload"
     PAUSE = "pause"
@@ -56,7 +56,10 @@ class Rule(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Breach:
-    """`waiver` names the limit, where the owner may let a trade past it."""
+    """One way in which a payload breaks a rule.
+
+    `waiver` names the limit, where the owner may let a trade past it.
+    """
 
     error: SwapgateError
     waiver: str = ""
@@ -64,7 +67,10 @@ class Breach:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """Has an entry for each rule that could be applied. `worth` is None where a price is missing."""
+    """What the rules found in one payload.
+
+    Has an entry for each rule that could be applied. `worth` is None where a price is missing.
+    """
 
     breaches: Mapping[Rule, list[Breach]] = field(default_factory=dict)
     worth: Worth | None = None

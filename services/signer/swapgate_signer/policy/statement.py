@@ -40,7 +40,10 @@ class StatementLine:
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """The ledger keeps this as JSON, so a new field needs a default."""
+    """A payload's effects in symbols and dollars, for people to read.
+
+    The ledger keeps this as JSON, so a new field needs a default.
+    """
 
     kind: Kind
     max_out: tuple[StatementLine, ...]

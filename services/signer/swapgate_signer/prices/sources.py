@@ -31,7 +31,7 @@ Node: TypeAlias = "EvmNode | MirrorNode"
 
 
 class NoPrice(Exception):
-    """The argument completes "X has no price: "."""
+    """A source gives no price. The argument completes "X has no price: "."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,7 +36,10 @@ _UNTAGGED_FINAL_SECONDS = HOUR
 
 
 class Settler:
-    """Reads outcomes only when it is asked to, so a wallet that is far from its budgets costs no request."""
+    """Replaces worst-case charges with what the chain shows to have happened.
+
+    Reads outcomes only when it is asked to, so a wallet that is far from its budgets costs no request.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -23,10 +23,11 @@ _FIRST_STEP = 16
 
 @dataclass(frozen=True, slots=True)
 class SlotOutcome:
-    """With no `reference`, none of the slot's signatures moved any token, and none ever can.
+    """What became of the signatures in one slot.
 
-    `changes` is by party and token, and lacks whatever the chain's record does not show. `fee` is in the
-    native coin's base units.
+    With no `reference`, none of the slot's signatures moved any token, and none ever can. `changes` is by
+    party and token, and lacks whatever the chain's record does not show. `fee` is in the native coin's base
+    units.
     """
 
     reference: str = ""

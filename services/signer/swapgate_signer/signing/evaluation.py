@@ -56,6 +56,8 @@ class Ruling:
 
 @dataclass(frozen=True, slots=True)
 class _LedgerUsage:
+    """A `WalletUsage` read from the ledger, plus the `earlier` charges of the same request."""
+
     ledger: LedgerSnapshot
     payload: Payload
     slot: str

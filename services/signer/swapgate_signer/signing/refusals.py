@@ -29,7 +29,10 @@ _FEE_HEADROOM = 2  # fees move between a refusal and the agent's next try
 
 @dataclass(frozen=True, slots=True)
 class RefusalNote:
-    """`ruling`'s refusal names its approval. `entry` is for the audit log, unless that has it already."""
+    """What one refusal adds to the ledger.
+
+    `ruling`'s refusal names its approval. `entry` is for the audit log, unless that has it already.
+    """
 
     ruling: Ruling
     entry: Fields | None
@@ -41,7 +44,10 @@ class RefusalNote:
 
 
 class Refusals:
-    """What it remembers only spares repetition, so each signer has its own."""
+    """Decides what each refusal adds to the ledger: an audit entry, a request for approval, or nothing.
+
+    What it remembers only spares repetition, so each signer has its own.
+    """
 
     def __init__(self) -> None:
         self._audited: OrderedDict[tuple[str, Code], None] = OrderedDict()

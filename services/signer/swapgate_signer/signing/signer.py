@@ -74,6 +74,8 @@ class BudgetUsage:
 
 @dataclass(frozen=True, slots=True)
 class PolicyCheck:
+    """The answer to CheckPolicy: the ruling, any approval that concerns it, and the wallet's budgets."""
+
     ruling: Ruling
     approval: TradeApproval | None
     usage: BudgetUsage
@@ -91,7 +93,10 @@ class _PolicyReplaced(Exception):
 
 
 class Signer:
-    """The keys, the ledger and what is in force. Nobody has confirmed `own_settings`."""
+    """Judges and signs payloads, with the keys, the ledger and the policy in force.
+
+    Nobody has confirmed `own_settings`.
+    """
 
     def __init__(self, settings: Settings, wallets: Sequence[Wallet], ledger: Ledger, clock: Clock) -> None:
         self.own_settings = settings
