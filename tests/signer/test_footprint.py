@@ -22,7 +22,8 @@ PACKAGES = {
     "logs and retries": "structlog stamina tenacity",
 }
 ALWAYS = {name for names in PACKAGES.values() for name in names.split()}
-FOR_HEDERA = set()
+FOR_HEDERA = {"httpx", "httpcore", "h11", "anyio", "certifi"}
+"""The mirror node's client."""
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_the_packages_after_a_hedera_withdrawal(on_hedera):
 
 
 def test_a_signer_without_a_hedera_chain_loads_no_client_for_one(on_evm, on_hedera):
-    clients = {"swapgate.nodes.mirror_node", "swapgate.nodes.hedera.consensus"}
+    clients = {"swapgate.nodes.mirror_node", "swapgate_signer.owner.hedera_nodes"}
     assert clients <= on_hedera.own_modules
     assert not clients & on_evm.own_modules
 

@@ -189,6 +189,15 @@ class Status(IntEnum):
 
 NOT_THE_OUTCOME = (Status.DUPLICATE_TRANSACTION, Status.INVALID_NODE_ACCOUNT, Status.INVALID_PAYER_SIGNATURE)
 """Consensus records these of one copy of a transaction, while another copy may still succeed."""
+NODE_IS_BUSY = (
+    Status.BUSY,
+    Status.INVALID_NODE_ACCOUNT,
+    Status.PLATFORM_NOT_ACTIVE,
+    Status.PLATFORM_TRANSACTION_NOT_CREATED,
+)
+"""This node did not take the transaction. Another may, or this one later."""
+NOT_FINAL = (Status.OK, Status.UNKNOWN, Status.BUSY, Status.RECEIPT_NOT_FOUND, *NOT_THE_OUTCOME)
+"""A receipt's statuses that do not yet tell how the transaction ended."""
 
 
 def status_name(code: int) -> str:

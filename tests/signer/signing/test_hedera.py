@@ -20,7 +20,7 @@ from swapgate.v1 import signer_pb2 as pb
 from swapgate_cli import dev_home
 from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
 from swapgate_cli.price_proposals import propose_chain
-from swapgate_devnet.hedera import BUSY, REPLY_LOST, Reply
+from swapgate_devnet.hedera import BUSY, REPLY_LOST, Fault, Reply
 from swapgate_signer.effects.saucerswap_call import SWEEP
 from swapgate_signer.keys.wallet import HederaAccount
 from swapgate_signer.policy.file import HbarRate, Twap
@@ -343,6 +343,41 @@ def test_a_withdrawal_is_sent_once_past_a_busy_node_and_a_lost_reply(desk):
     assert (next(faults, None), network.balance("HBAR", safe)) == (None, 3 * HBAR)
 
 
+def test_a_withdrawal_that_no_node_takes_says_that_nothing_was_sent(desk):
+    network = desk.hedera
+    safe = network.create_account(hbar=0)
+    for fault, code in ((Fault(status="INSUFFICIENT_TX_FEE"), "TX_REVERTED"), (BUSY, "UPSTREAM_UNAVAILABLE")):
+        network.consensus.hooks[:] = [lambda request, fault=fault: fault]
+        with refused(code) as caught:
+            desk.withdraw("3", "HBAR", safe.id)
+        assert "nothing was sent" in caught.message.lower()
+    network.consensus.hooks.clear()
+    assert network.balance("HBAR", safe) == 0
+
+
+def test_a_refusal_after_a_lost_reply_does_not_hide_the_withdrawal(desk):
+    network, faults = desk.hedera, iter([REPLY_LOST, Fault(status="INSUFFICIENT_PAYER_BALANCE")])
+    safe = network.create_account(hbar=0)
+    network.consensus.hooks.append(lambda request: next(faults, None))
+    assert desk.withdraw("3", "HBAR", safe.id).mined
+    assert (next(faults, None), network.balance("HBAR", safe)) == (None, 3 * HBAR)
+
+
+def test_without_the_passphrase_a_revocation_needs_the_reserve_and_nothing_is_withdrawn(desk):
+    network = desk.hedera
+    request = admin_pb.RevokeRequest(chain=network.name, token="USDC", wallet="ed")
+    network.mint("USDC", desk.accounts["ed"], USD)
+    assert desk.charged(lambda: desk.stranger.Revoke(request)).keys() == {"recovery_reserve"}
+    desk.set_policy(chain={"recovery_reserve": 0})
+    asked = len(network.consensus.requests)
+    with refused("UNAUTHENTICATED"):
+        desk.stranger.Revoke(request)
+    terms = {"chain": network.name, "token": "HBAR", "amount": "1", "wallet": "ed"}
+    with refused("UNAUTHENTICATED"):
+        desk.stranger.Withdraw(admin_pb.WithdrawRequest(recipient=desk.friend.id, **terms))
+    assert len(network.consensus.requests) == asked
+
+
 def test_withdrawals_that_would_lose_funds_are_refused(desk):
     for recipient in (
         desk.ed.id,
@@ -363,7 +398,7 @@ def test_the_signer_starts_without_a_hedera_sdk():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_operator_revokes_with_no_reserve_and_the_router_cannot_reuse_the_id(desk):
+def test_the_owner_revokes_with_no_reserve_and_the_router_cannot_reuse_the_id(desk):
     network, account = desk.hedera, desk.accounts["ed"]
     network.mint("USDC", account, USD)
     desk.execute("ed", Approval("0.0.456858", network.chain.contracts.router, USD))

@@ -3,18 +3,16 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-
-from pydantic import SecretStr
 
 from swapgate.core.addresses import NATIVE, checksummed, is_address, parse_address
 from swapgate.core.amounts import is_max, parse_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import (
     NANOS,
+    NODE_IS_BUSY,
     EntityId,
     Status,
     TransactionId,
@@ -25,18 +23,18 @@ from swapgate.core.hedera import (
 )
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
-from swapgate.nodes.hedera.consensus import Consensus
-from swapgate.nodes.hedera.port import Approval, Outcome, Transfer
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Account
 from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import signer_admin_pb2 as pb
+from swapgate_signer.effects.hedera_wire import Message
 from swapgate_signer.keys.wallet import Wallet, sign_body
 from swapgate_signer.ledger.ledger import Ledger
 from swapgate_signer.ledger.writer import Fields
+from swapgate_signer.owner import hedera_protobuf
 from swapgate_signer.owner.evm_transactions import ChargeFee, hold_slot, require_held
 from swapgate_signer.owner.evm_withdrawals import by_symbol, require_not_native, revoked, withdrawn
-from swapgate_signer.owner.hedera_protobuf import ProtobufBackend
+from swapgate_signer.owner.hedera_nodes import ChosenNodes, choose_nodes
 from swapgate_signer.payloads.model import transaction_slot
 from swapgate_signer.policy.model import is_unsafe_party
 
@@ -59,42 +57,28 @@ class HederaOwnerTransaction:
 
     wallet: Wallet
     payer: EntityId
-    action: Transfer | Approval
-    nodes: Sequence[EntityId]
+    action: Message
+    amount: int
+    nodes: ChosenNodes
     fee_cap: int
     entry: Fields
 
     @property
     def max_fee(self) -> int:
-        return self.fee_cap * len(self.nodes)
-
-
-Network = tuple[MirrorNode, Consensus]
-
-
-@asynccontextmanager
-async def connect(chain: HederaChain, mirror_urls: tuple[SecretStr, ...]) -> AsyncIterator[Network]:
-    mirror = MirrorNode(chain, mirror_urls)
-    consensus = Consensus(chain, mirror, ProtobufBackend())
-    try:
-        yield mirror, consensus
-    finally:
-        await consensus.close()
-        await mirror.close()
+        return self.fee_cap * len(self.nodes.ids)
 
 
 async def withdraw(
-    network: Network, ledger: Ledger, wallet: Wallet, listed: list[Token], request: pb.WithdrawRequest
+    mirror: MirrorNode, ledger: Ledger, wallet: Wallet, listed: list[Token], request: pb.WithdrawRequest
 ) -> pb.WithdrawResponse:
-    mirror, consensus = network
     chain, token = mirror.chain, await _find_token(mirror, listed, request.token)
     recipient = await _find_account(mirror, request.recipient, "recipient")
-    prepared = await _prepare(mirror, consensus, wallet, token, request.amount, recipient)
-    sent, final = ("", False) if request.dry_run else await _carry_out(consensus, ledger, prepared, None)
+    prepared = await _prepare(mirror, wallet, token, request.amount, recipient)
+    sent, final = ("", False) if request.dry_run else await _carry_out(chain, ledger, prepared, None)
     return pb.WithdrawResponse(
         wallet=prepared.payer,
         chain=chain.name,
-        amount=amount_message(token, prepared.action.amount),
+        amount=amount_message(token, prepared.amount),
         recipient=recipient,
         max_fee=amount_message(chain.native, prepared.max_fee),
         transaction_id=sent,
@@ -104,21 +88,20 @@ async def withdraw(
 
 
 async def revoke(
-    network: Network,
+    mirror: MirrorNode,
     ledger: Ledger,
     wallet: Wallet,
     listed: list[Token],
     request: pb.RevokeRequest,
     pay: ChargeFee | None,
 ) -> pb.RevokeResponse:
-    mirror, consensus = network
     chain = mirror.chain
     if request.through_permit2:
         raise _invalid(f"{chain.name} has no Permit2.", "through_permit2")
     token = await _find_token(mirror, listed, request.token)
     spender = await _find_account(mirror, request.spender.strip() or chain.router, "spender")
-    prepared = await _prepare_revocation(mirror, consensus, wallet, token, spender)
-    sent, final = ("", False) if request.dry_run else await _carry_out(consensus, ledger, prepared, pay)
+    prepared = await _prepare_revocation(mirror, wallet, token, spender)
+    sent, final = ("", False) if request.dry_run else await _carry_out(chain, ledger, prepared, pay)
     return pb.RevokeResponse(
         wallet=prepared.payer,
         chain=chain.name,
@@ -132,10 +115,10 @@ async def revoke(
 
 
 async def _carry_out(
-    consensus: Consensus, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
+    chain: HederaChain, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
 ) -> tuple[str, bool]:
-    sent = await _send(consensus, ledger, prepared, pay)
-    return str(sent), await _is_final(consensus, prepared, sent)
+    sent = await _send(chain, ledger, prepared, pay)
+    return str(sent), await _is_final(prepared.nodes, sent)
 
 
 async def _find_token(mirror: MirrorNode, listed: list[Token], text: str) -> Token:
@@ -170,7 +153,7 @@ async def _find_account(mirror: MirrorNode, text: str, field: str) -> EntityId:
 
 
 async def _prepare(
-    mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, amount: str, recipient: EntityId
+    mirror: MirrorNode, wallet: Wallet, token: Token, amount: str, recipient: EntityId
 ) -> HederaOwnerTransaction:
     chain = mirror.chain
     payer, token_id = wallet.accounts[chain.name].id, entity_at(token.address)
@@ -179,7 +162,7 @@ async def _prepare(
     units = None if is_max(amount) else parse_amount(amount, token)
     usd = _TOKEN_FEE_CAP_USD if token_id else _COIN_FEE_CAP_USD
     own, other, cap, nodes = await asyncio.gather(
-        mirror.account(payer), mirror.account(recipient), _tinybars(mirror, usd), consensus.choose_nodes()
+        mirror.account(payer), mirror.account(recipient), _tinybars(mirror, usd), choose_nodes(mirror)
     )
     await _require_receives(mirror, other, recipient, token)
     held = coins = own.balance if own else 0
@@ -187,32 +170,36 @@ async def _prepare(
         holding = await mirror.holding(payer, token_id)
         held = holding.balance if holding else 0
     require_held(token, units or 1, held, "the transfer")
-    fee = cap * len(nodes)
+    fee = cap * len(nodes.ids)
     units = units or (held if token_id else max(held - fee, 1))
     require_held(chain.native, fee + (0 if token_id else units), coins, "the transfer with its fee")
-    transfer = Transfer(token_id, recipient, units)
-    return HederaOwnerTransaction(wallet, payer, transfer, nodes, cap, withdrawn(token, units, recipient))
+    transfer = hedera_protobuf.transfer(token_id, payer, recipient, units)
+    return HederaOwnerTransaction(
+        wallet, payer, transfer, units, nodes, cap, withdrawn(token, units, recipient)
+    )
 
 
 async def _prepare_revocation(
-    mirror: MirrorNode, consensus: Consensus, wallet: Wallet, token: Token, spender: EntityId
+    mirror: MirrorNode, wallet: Wallet, token: Token, spender: EntityId
 ) -> HederaOwnerTransaction:
     require_not_native(token)
     payer, token_id = wallet.accounts[mirror.chain.name].id, entity_at(token.address)
     assert token_id
-    cap, nodes = await asyncio.gather(_tinybars(mirror, _TOKEN_FEE_CAP_USD), consensus.choose_nodes())
-    return HederaOwnerTransaction(
-        wallet, payer, Approval(token_id, spender, 0), nodes, cap, revoked(token, spender)
-    )
+    cap, nodes = await asyncio.gather(_tinybars(mirror, _TOKEN_FEE_CAP_USD), choose_nodes(mirror))
+    revocation = hedera_protobuf.revocation(token_id, payer, spender)
+    return HederaOwnerTransaction(wallet, payer, revocation, 0, nodes, cap, revoked(token, spender))
 
 
 async def _send(
-    consensus: Consensus, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
+    chain: HederaChain, ledger: Ledger, prepared: HederaOwnerTransaction, pay: ChargeFee | None
 ) -> TransactionId:
     """Return the id of a transaction that a node has or, if its answer was lost, may have."""
-    key, owner, chain_id = prepared.wallet.key, prepared.wallet.address, consensus.chain.chain_id
+    key, owner, chain_id = prepared.wallet.key, prepared.wallet.address, chain.chain_id
     transaction_id = TransactionId(prepared.payer, time.time_ns() - _BACKDATED_NS)
-    bodies = await consensus.build(prepared.action, transaction_id, prepared.fee_cap, nodes=prepared.nodes)
+    nodes, action = prepared.nodes, prepared.action
+    bodies = {
+        node: hedera_protobuf.body(action, transaction_id, node, prepared.fee_cap) for node in nodes.ids
+    }
     entry = {
         **prepared.entry,
         "wallet": checksummed(owner),
@@ -222,16 +209,19 @@ async def _send(
     }
     slot = transaction_slot(chain_id, transaction_id)
     await hold_slot(ledger, owner, slot, entry, prepared.max_fee, pay)
-    copies = await consensus.attach(bodies, key.public_key, [sign_body(key, body) for body in bodies])
-    unanswered = False
-    for copy in copies * _ROUNDS:
-        submission = await consensus.submit(copy)
-        if submission.outcome is Outcome.REFUSED and not unanswered:
-            message = f"The network refused the transaction with {submission.status_name}. Nothing was sent."
+    copies = [
+        (n, hedera_protobuf.signed(body, key.public_key, sign_body(key, body))) for n, body in bodies.items()
+    ]
+    method, unanswered = "cryptoTransfer" if "cryptoTransfer" in action else "approveAllowances", False
+    for node, copy in copies * _ROUNDS:
+        status = await nodes.submit(node, method, copy)
+        if status is not None and status not in NODE_IS_BUSY:
+            # After a lost answer, a refusal says nothing of the copy that was sent before.
+            if unanswered or status in (Status.OK, Status.DUPLICATE_TRANSACTION):
+                return transaction_id
+            message = f"The network refused the transaction with {status_name(status)}. Nothing was sent."
             raise SwapgateError(Code.TX_REVERTED, message)
-        if submission.outcome not in (Outcome.BUSY, Outcome.NO_ANSWER):
-            return transaction_id
-        unanswered |= submission.outcome is Outcome.NO_ANSWER
+        unanswered |= status is None
         await asyncio.sleep(_POLL_SECONDS)
     if not unanswered:
         raise SwapgateError(
@@ -240,14 +230,12 @@ async def _send(
     return transaction_id
 
 
-async def _is_final(
-    consensus: Consensus, prepared: HederaOwnerTransaction, transaction_id: TransactionId
-) -> bool:
+async def _is_final(nodes: ChosenNodes, transaction_id: TransactionId) -> bool:
     """Waits for a minute. Raises TX_REVERTED for a transaction that reached consensus and failed."""
     status = None
     with suppress(TimeoutError, SwapgateError):
         async with asyncio.timeout(_WAIT_SECONDS):
-            while (status := await consensus.receipt(transaction_id, prepared.nodes)) is None:  # noqa: ASYNC110
+            while (status := await nodes.receipt(transaction_id)) is None:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
     if status not in (None, Status.SUCCESS):
         assert status is not None

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
@@ -23,6 +24,9 @@ from swapgate_signer.ledger.writer import LedgerWriter
 from swapgate_signer.owner import evm_transactions, evm_withdrawals
 from swapgate_signer.policy.budgets import recovery_reserve
 from swapgate_signer.signing.signer import Signer
+
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
 
 
 class Withdrawals:
@@ -93,9 +97,9 @@ class Withdrawals:
         from swapgate_signer.owner import hedera_withdrawals
 
         wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
-        async with hedera_withdrawals.connect(chain, self._urls(chain)) as network:
+        async with self._mirror(chain) as mirror:
             return await hedera_withdrawals.withdraw(
-                network, self._ledger, wallet, self._listed(chain), request
+                mirror, self._ledger, wallet, self._listed(chain), request
             )
 
     async def revoke_on_hedera(
@@ -105,9 +109,9 @@ class Withdrawals:
 
         wallet = hedera_wallet(self._signer.wallets, request.wallet, chain.name)
         pay = None if is_owner else partial(self._pay_from_reserve, chain)
-        async with hedera_withdrawals.connect(chain, self._urls(chain)) as network:
+        async with self._mirror(chain) as mirror:
             return await hedera_withdrawals.revoke(
-                network, self._ledger, wallet, self._listed(chain), request, pay
+                mirror, self._ledger, wallet, self._listed(chain), request, pay
             )
 
     def _pay_from_reserve(
@@ -140,3 +144,13 @@ class Withdrawals:
             yield node
         finally:
             await node.close()
+
+    @asynccontextmanager
+    async def _mirror(self, chain: HederaChain) -> AsyncIterator["MirrorNode"]:
+        from swapgate.nodes.mirror_node import MirrorNode
+
+        mirror = MirrorNode(chain, self._urls(chain))
+        try:
+            yield mirror
+        finally:
+            await mirror.close()

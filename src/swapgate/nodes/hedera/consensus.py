@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera import NOT_THE_OUTCOME, EntityId, Status, TransactionId, require_int64
+from swapgate.core.hedera import NODE_IS_BUSY, NOT_FINAL, EntityId, Status, TransactionId, require_int64
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.hedera.port import (
     Approval,
@@ -35,26 +35,21 @@ _OUTCOMES: dict[int | None, Outcome] = {
     None: Outcome.NO_ANSWER,
     Status.OK: Outcome.ACCEPTED,
     Status.DUPLICATE_TRANSACTION: Outcome.DUPLICATE,
-    Status.BUSY: Outcome.BUSY,
-    Status.INVALID_NODE_ACCOUNT: Outcome.BUSY,
-    Status.PLATFORM_NOT_ACTIVE: Outcome.BUSY,
-    Status.PLATFORM_TRANSACTION_NOT_CREATED: Outcome.BUSY,
+    **dict.fromkeys(NODE_IS_BUSY, Outcome.BUSY),
 }
-_PENDING = (Status.OK, Status.UNKNOWN, Status.BUSY, Status.RECEIPT_NOT_FOUND, *NOT_THE_OUTCOME)
 
 
 class Consensus:
     """The SDK loads on first use, and all of its work is done off the event loop.
 
     `mirror` is asked only for the address book, and only where the chain lists no consensus_nodes.
-    With a `backend`, no SDK is loaded.
     """
 
-    def __init__(self, chain: HederaChain, mirror: MirrorNode, backend: Backend | None = None) -> None:
+    def __init__(self, chain: HederaChain, mirror: MirrorNode) -> None:
         self.chain = chain
         self._mirror = mirror
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hedera")
-        self._backend = backend
+        self._backend: Backend | None = None
         self._loading = asyncio.Lock()
         self._book = dict(chain.consensus_nodes)
         self._book_read_at = 0.0
@@ -146,7 +141,7 @@ class Consensus:
             if answer := await self._ask_receipt(node, transaction_id):
                 precheck, status = answer
                 if precheck == Status.OK:
-                    return None if status in _PENDING else status
+                    return None if status in NOT_FINAL else status
                 if precheck == Status.RECEIPT_NOT_FOUND:
                     return None
         return None
@@ -159,7 +154,7 @@ class Consensus:
         asked = await asyncio.gather(*(self._ask_receipt(node, transaction_id) for node in nodes))
         answers = [answer for answer in asked if answer]
         for precheck, status in answers:
-            if precheck == Status.OK and status not in _PENDING:
+            if precheck == Status.OK and status not in NOT_FINAL:
                 return status
         denied = any(precheck == Status.RECEIPT_NOT_FOUND for precheck, _ in answers)
         return Status.RECEIPT_NOT_FOUND if denied else None
