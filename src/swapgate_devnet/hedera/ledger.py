@@ -261,7 +261,7 @@ class HederaState(Node):
                 self.add_tinybars(token.address, 10**18)  # backs the pools' WHBAR, which is minted
             else:
                 terms = (token.name, symbol, decimals)
-                self.deploy(_own()["SimulatedToken"], "string,string,uint8", *terms, at=token.address)
+                self.deploy(_own()["HederaToken"], "string,string,uint8", *terms, at=token.address)
             self.pause_token(token, False)
             for contract in (entities.QUOTER, *([entities.ROUTER] if router_associated else [])):
                 self.associate(contract, token)
