@@ -2,6 +2,10 @@
 
     python -m fuzz.effects -max_total_time=600
 
+It starts from generated calls, and mutates bytes, decoded commands, Hedera bodies and their multicalls. It
+fails on any exception but the refusal, on an input that takes over 5 s, and on an accepted input that eth-abi
+or the SDK's protobuf classes read or encode differently.
+
 Arguments go to libFuzzer. An input that fails is saved under build/fuzz/; name its file to run it again.
 An input is one byte that picks the contract, twelve for the value, and the calldata. Where the first
 byte is 0x80 or more it is for Hedera: the calldata of a call to SaucerSwap or, from 0xc0, a whole body.

@@ -21,7 +21,7 @@ from swapgate.protocols import chainlink, erc20, saucerswap, token_metadata, twa
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pool_ids import v3_pool
 from swapgate_signer.clock import DAY
-from swapgate_signer.policy.file import Feed, Fixed, HbarRate, Priced, Source, Twap, Unpriced
+from swapgate_signer.policy.file import ExchangeRateSource, Feed, Fixed, Priced, Source, Twap, Unpriced
 from swapgate_signer.policy.hedera_ids import place_name
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
@@ -200,7 +200,9 @@ def _following(node: Node, proposal: Proposal) -> Proposal:
 async def _propose_native(node: Node, stables: Mapping[Token, Fraction]) -> Proposal:
     if isinstance(node, MirrorNode):
         rate = (await node.exchange_rate()).at(time.time())
-        return Proposal(HbarRate(), rate.usd_per_hbar, "The network's exchange rate, which is set hourly.")
+        return Proposal(
+            ExchangeRateSource(), rate.usd_per_hbar, "The network's exchange rate, which is set hourly."
+        )
     chain = node.chain
     if feed := await propose_feed(node, NATIVE):
         return feed

@@ -1,5 +1,12 @@
 """Whatever the readers accept does no worse on the real router than its effects say.
 
+It generates split and mixed routes, mutates their commands, V4 actions, recipients, amounts, sentinels and
+raw bytes, and runs each accepted call on router 2.0 with `eth_call`. The wallet has unlimited allowances. The
+pools are deep, thin, mispriced, hooked or run dry midway, and one middle token taxes V2 pairs and pays the
+wallet's other claims in mid-swap. A case fails if anyone is worse off than the effects said, if someone whom
+they do not name is paid, or if a call that filled in full left anything in the router. The last test breaks
+the readers in eight ways, and requires each to be caught.
+
 DIFFERENTIAL_CASES and DIFFERENTIAL_SEED make a longer or a different run; `pytest -s` shows its counts.
 """
 

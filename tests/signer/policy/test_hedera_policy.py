@@ -4,7 +4,7 @@ from swapgate.core.addresses import NATIVE
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import checksum, long_zero
 from swapgate.core.settings import Settings
-from swapgate_signer.policy.file import HbarRate
+from swapgate_signer.policy.file import ExchangeRateSource
 from swapgate_signer.policy.model import load_policy
 
 ALIAS, POOL = "0x" + "a1" * 20, "0x" + "b2" * 20
@@ -38,7 +38,7 @@ def test_ids_become_addresses(load):
     policy = load(CLEAN)
     assert policy.account_ids == {long_zero("0.0.1234"): "0.0.1234", ALIAS: "0.0.5678"}
     assert (policy.recipients, policy.spenders) == (policy.account_ids.keys(), {long_zero("0.0.4321")})
-    assert (policy.listings[NATIVE].source, policy.recovery_reserve) == (HbarRate(), 200 * 10**8)
+    assert (policy.listings[NATIVE].source, policy.recovery_reserve) == (ExchangeRateSource(), 200 * 10**8)
     assert policy.listings[SAUCE].quote == long_zero("0.0.1456986")
     assert policy.token(SAUCE).hedera_id == "0.0.731861"
 

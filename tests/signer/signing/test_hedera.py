@@ -23,7 +23,7 @@ from swapgate_cli.price_proposals import propose_chain
 from swapgate_devnet.hedera import BUSY, REPLY_LOST, Fault, Reply
 from swapgate_signer.effects.saucerswap_call import SWEEP
 from swapgate_signer.keys.wallet import HederaAccount
-from swapgate_signer.policy.file import HbarRate, Twap
+from swapgate_signer.policy.file import ExchangeRateSource, Twap
 from tests.harness.commands import invoke
 from tests.harness.hedera import hedera  # noqa: F401
 from tests.harness.hedera_bodies import HBAR, NODES, ROUTER, SAUCE, USDC, WHBAR, leg
@@ -293,7 +293,7 @@ async def test_a_first_policy_is_proposed(desk):
     finally:
         await mirror.close()
     sources = {token.symbol: each.source for token, each in proposal.tokens.items()}
-    assert (proposal.native.source, proposal.recovery_reserve) == (HbarRate(), 500)
+    assert (proposal.native.source, proposal.recovery_reserve) == (ExchangeRateSource(), 500)
     assert sources["SAUCE"] == Twap(pool=desk.hedera.pool("SAUCE", "HBAR").address, quote=WHBAR)
 
 

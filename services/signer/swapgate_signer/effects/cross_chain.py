@@ -58,7 +58,10 @@ def read_cross_chain_order(order: GaslessCrossChainOrder, wallet: Address, chain
 
 
 def read_opening(data: bytes, wallet: Address, chain: Chain) -> Effects:
-    """The settler takes nothing from the sender as such: all that moves, the order's signature lets move."""
+    """The settler takes nothing from the sender as such: all that moves, the order's signature lets move.
+
+    It takes the input through Permit2 alone, whoever sends the call, and each nonce works once.
+    """
     order, signature = erc7683.decode_open_for(data)
     expiry = read_cross_chain_order(order, wallet, chain).expiry
     return Effects(Kind.OPENING, expiry=expiry, opening=OrderOpening(erc7683.encode_order(order), signature))

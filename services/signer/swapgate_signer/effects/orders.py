@@ -1,7 +1,12 @@
 """UniswapX orders, and the call that cancels them.
 
 The signer derives the permit from the order, so Permit2 caps the input at the order's own most. Each reactor
-holds an output to its signed floor, whatever the cosigner, the filler, the base fee and the tip do.
+holds an output to its signed floor, whatever the cosigner, the filler, the base fee and the tip do:
+
+Exclusive Dutch  The filler picks the moment. Overriding exclusivity only raises the output.
+Dutch V2         The cosigner sets the times, and may only improve the start amounts.
+Dutch V3         The cosigner sets the start block. The reactor clamps what the curve and the base fee give.
+Priority         A tip only lowers the input or raises the output.
 """
 
 from swapgate.core.addresses import NATIVE, Address, checksummed

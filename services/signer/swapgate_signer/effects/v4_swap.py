@@ -70,7 +70,7 @@ class _Deltas:
         sold, *between, bought = swap.currencies
         self.tally.hooks.update(hook for hook in swap.hooks if hook != _NO_HOOK)
         self.expected_debt[bought].uncertain = True
-        if not swap.exact_in:
+        if not swap.exact_in:  # it may fill short, so it adds nothing to the output's credit
             self.worst[sold] -= swap.limit
             self.expected_debt[sold].add(RouterBalance(swap.limit, uncertain=True))
             self.tally.has_exact_output = self.tally.has_unchecked_output = True

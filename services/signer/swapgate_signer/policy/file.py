@@ -136,7 +136,7 @@ class Twap(Priced):
     seconds: Annotated[Whole, Field(ge=60, le=DAY)] = 1800
 
 
-class HbarRate(Section):
+class ExchangeRateSource(Section):
     """The rate at which a Hedera network turns its fees into HBAR."""
 
     source: Literal["exchange_rate"] = "exchange_rate"
@@ -159,7 +159,7 @@ class Unpriced(Section):
     day_sell: Amount = Decimal(0)
 
 
-Source = Feed | Twap | HbarRate | Fixed | Unpriced
+Source = Feed | Twap | ExchangeRateSource | Fixed | Unpriced
 _SourceField = Annotated[Source, Field(discriminator="source"), BeforeValidator(_source)]
 
 

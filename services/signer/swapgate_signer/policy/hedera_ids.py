@@ -8,7 +8,7 @@ from swapgate.core.chains import Chain
 from swapgate.core.hedera import EntityId, entity_at, is_entity_id, long_zero, read_entity_id
 from swapgate.core.hedera_chains import HederaChain
 from swapgate_signer.keys.wallet import stated_account
-from swapgate_signer.policy.file import ChainTable, Feed, HbarRate, Priced, Source, TokenTable, Twap
+from swapgate_signer.policy.file import ChainTable, ExchangeRateSource, Feed, Priced, Source, TokenTable, Twap
 
 _EVM_ONLY = ("rpc_urls", "hooks", "fee_recipients")
 _HEDERA_ONLY = ("mirror_urls",)
@@ -61,7 +61,7 @@ def recipients(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[
 
 
 def _source(where: str, chain: Chain | HederaChain, source: Source | None, is_coin: bool) -> Source | None:
-    if isinstance(source, HbarRate) and not (is_coin and isinstance(chain, HederaChain)):
+    if isinstance(source, ExchangeRateSource) and not (is_coin and isinstance(chain, HederaChain)):
         raise ValueError(f"{where}: exchange_rate prices only HBAR")
     if isinstance(source, Priced) and source.follow_market and isinstance(chain, HederaChain):
         raise ValueError(f"{where}.follow_market: this key is only for EVM chains")

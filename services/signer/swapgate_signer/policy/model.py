@@ -21,8 +21,8 @@ from swapgate.runtime.files import config_error
 from swapgate_signer.policy import hedera_ids
 from swapgate_signer.policy.file import (
     ChainTable,
+    ExchangeRateSource,
     Feed,
-    HbarRate,
     Limits,
     PolicyFile,
     Priced,
@@ -222,7 +222,7 @@ def _listings(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[A
     wrapped = table.tokens.get(chain.wrapped_native.address)
     native_price = table.native_price or (wrapped.price if wrapped else None)
     if native_price is None and isinstance(chain, HederaChain):
-        native_price = HbarRate()
+        native_price = ExchangeRateSource()
     if native_price is None or isinstance(native_price, Unpriced):
         raise ValueError(f"{key}.native_price: {chain.native.symbol} needs a price, which values the gas")
     if wrapped and wrapped.price not in (None, native_price):

@@ -168,6 +168,9 @@ def _bridgeable(context: RuleContext, token: Address) -> Iterator[Breach]:
 
 def _allowance(context: RuleContext, grant: AllowanceGrant) -> Iterator[Breach]:
     pinned = is_pinned(grant, context.policy)
+    # In Across's contracts 5.0.27 three things spend an allowance to the SpokePool: the wallet's deposits,
+    # which are charged; its calls to Across's gateway, which are never signed; and the SpokePool's admin, by
+    # an upgrade or `executeExternalCall`. That admin holds every deposit too, but is why the size is capped.
     if is_to_bridge(grant, context.policy):
         yield from _bridgeable(context, grant.token)
     elif not pinned and grant.spender not in context.policy.spenders:

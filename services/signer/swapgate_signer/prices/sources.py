@@ -12,7 +12,7 @@ from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import chainlink, rollups, twap
 from swapgate.protocols.abi import Function, Read
 from swapgate_signer.clock import HOUR
-from swapgate_signer.policy.file import Feed, Fixed, HbarRate, Twap
+from swapgate_signer.policy.file import ExchangeRateSource, Feed, Fixed, Twap
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.prices.probes import Answers
@@ -124,7 +124,7 @@ class SourceReadings:
         match source:
             case Fixed(usd=usd):
                 return SourcePrice(Fraction(usd))
-            case HbarRate():
+            case ExchangeRateSource():
                 return SourcePrice(self._from_rate())
             case Feed():
                 return self._from_feed(source)

@@ -1,4 +1,8 @@
-"""Settles a charge to what happened, once its block is final. Until then a reorg could undo it."""
+"""Settles a charge to what happened, once its block is final. Until then a reorg could undo it.
+
+No log shows the native coin that a swap brought. It is settled only if the swap unwrapped it, the node has
+that block's balances, and the wallet has signed no order or deposit within the day.
+"""
 
 import asyncio
 import math

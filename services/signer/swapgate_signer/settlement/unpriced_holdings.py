@@ -1,8 +1,9 @@
 """The stock of unpriced tokens: what the signer's own trades have bought, which it may therefore sell.
 
 A signed purchase proves nothing, since it can promise any amount and never be sent. Only its receipt counts.
-A sale takes from the stock when it is signed, and gives back what it turns out not to have sold. Such tokens
-are outside the promise, so a receipt counts once it has the chain's `confirmations`.
+A sale takes from the stock when it is signed, and gives back what it turns out not to have sold: all of it
+if it reverts, lapses or loses its nonce, but nothing for an order that is cancelled. Such tokens are outside
+the promise, so a receipt counts once it has the chain's `confirmations`.
 """
 
 import asyncio
