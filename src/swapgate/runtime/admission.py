@@ -11,7 +11,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.permissions import Caller, Scope
 from swapgate.core.settings import Settings
 from swapgate.runtime.bearer import Tokens, digest
-from swapgate.runtime.channels import ROUTER_AGENT
+from swapgate.runtime.correlation import ROUTER_AGENT
 from swapgate.runtime.quota import Quota
 from swapgate.runtime.tls import identity
 
@@ -39,6 +39,8 @@ class Ticket:
 
 
 class Admission:
+    """The gate of one address: who may call, and how many calls are in flight."""
+
     def __init__(self, settings: Settings, service: ServiceName, address: str) -> None:
         self.limits, self._service = settings.access, service
         self._needs_token = settings.needs_token(service, address)
@@ -140,7 +142,7 @@ def _bearer(headers: list[str]) -> str:
     if len(words) != 2 or words[0].lower() != "bearer":
         message = (
             "Send one header `authorization: Bearer TOKEN`; for Swapgate's own clients, set "
-            "SWAPGATE_CLIENT__TOKEN. The operator makes a token with `swapgate auth issue`."
+            "SWAPGATE_CLIENT__TOKEN. The owner makes a token with `swapgate auth issue`."
         )
         raise SwapgateError(Code.UNAUTHENTICATED, message)
     return words[1]

@@ -13,11 +13,16 @@ from structlog.contextvars import get_contextvars
 
 CAUSE_KEY = "swapgate-cause-bin"
 TRACE_KEY = "traceparent"
+ROUTER_AGENT = "swapgate-router"
+"""The user agent by which discovery knows the router."""
 
 
 @dataclass(slots=True)
 class Cause:
-    """`traceparent` is W3C's header for whatever is called on its behalf. It ends with its last holder."""
+    """The call or the operation for which the running code works.
+
+    `traceparent` is W3C's header for whatever is called on its behalf. It ends with its last holder.
+    """
 
     request_id: str = ""
     agent: str = ""

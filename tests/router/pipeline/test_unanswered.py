@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pydantic import SecretStr
 
 from swapgate.runtime.database import Database
-from swapgate.runtime.store_moves import move
+from swapgate_cli.store_copy import move
 from swapgate_router.hedera.records import HederaStep, HederaTransaction
 from swapgate_router.model.operation import State, StepState
 from swapgate_router.pipeline import unanswered

@@ -1,5 +1,12 @@
 """Whatever the readers accept does no worse on the real router than its effects say.
 
+It generates split and mixed routes, mutates their commands, V4 actions, recipients, amounts, sentinels and
+raw bytes, and runs each accepted call on router 2.0 with `eth_call`. The wallet has unlimited allowances. The
+pools are deep, thin, mispriced, hooked or run dry midway, and one middle token taxes V2 pairs and pays the
+wallet's other claims in mid-swap. A case fails if anyone is worse off than the effects said, if someone whom
+they do not name is paid, or if a call that filled in full left anything in the router. The last test breaks
+the readers in eight ways, and requires each to be caught.
+
 DIFFERENTIAL_CASES and DIFFERENTIAL_SEED make a longer or a different run; `pytest -s` shows its counts.
 """
 
@@ -15,7 +22,7 @@ from swapgate.protocols.universal_router import WHOLE_BALANCE, V2Swap, V3Swap, V
 from swapgate.protocols.v4_actions import SwapPath, SwapSingle
 from swapgate_signer.effects import router_call, v4_swap
 from swapgate_signer.effects.read import read_transaction
-from swapgate_signer.effects.tally import Holding, Tally
+from swapgate_signer.effects.tally import RouterBalance, Tally
 from tests.harness import router_calls
 from tests.harness.rigged_market import rigged_market
 from tests.harness.router_calls import CHAIN, SHALLOW, WALLET
@@ -110,7 +117,7 @@ def believe_v2_exact_output(patch):
     def read_swap(swap, tally):
         sound(swap, tally)
         if isinstance(swap, V2Swap) and not swap.exact_in:
-            tally.deliver(swap.tokens[-1], swap.recipient, Holding(), swap.amount)
+            tally.deliver(swap.tokens[-1], swap.recipient, RouterBalance(), swap.amount)
 
     patch.setattr(router_call, "_read_swap", read_swap)
 
@@ -140,7 +147,7 @@ def read_the_sentinel_as_nothing(patch):
 
 
 def ignore_leftovers(patch):
-    patch.setattr(Holding, "is_empty", True)
+    patch.setattr(RouterBalance, "is_empty", True)
 
 
 def omit_refund_recipients(patch):

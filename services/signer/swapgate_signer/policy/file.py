@@ -1,4 +1,4 @@
-"""The policy file, as the operator writes it. docs/policy.md describes each key.
+"""The policy file, as the owner writes it. docs/policy.md describes each key.
 
 version = 1
 
@@ -44,9 +44,7 @@ from swapgate.core.fields import OneOrMore, SecretUrl, Section
 from swapgate.core.hedera import is_entity_id
 from swapgate.core.text import printable
 from swapgate.runtime.files import config_error, parse_toml, read_text, validate
-
-DAY = 86_400
-HOUR = 3_600
+from swapgate_signer.clock import DAY, HOUR
 
 
 def _number(value: object) -> object:
@@ -96,6 +94,8 @@ Addresses = Annotated[tuple[AddressField, ...], OneOrMore]
 
 
 class Limits(Section):
+    """A `[limits]` table: the caps and budgets of a wallet."""
+
     trade_usd: Amount = Decimal(2500)
     day_usd: Amount = Decimal(25_000)
     trade_loss_bps: Bps = 500
@@ -136,31 +136,36 @@ class Twap(Priced):
     seconds: Annotated[Whole, Field(ge=60, le=DAY)] = 1800
 
 
-class ExchangeRate(Section):
+class ExchangeRateSource(Section):
     """The rate at which a Hedera network turns its fees into HBAR."""
 
     source: Literal["exchange_rate"] = "exchange_rate"
 
 
 class Fixed(Priced):
-    """A price that the operator states."""
+    """A price that the owner states."""
 
     source: Literal["fixed"] = "fixed"
     usd: Annotated[Amount, Field(gt=0)]
 
 
 class Unpriced(Section):
-    """`day_sell` tokens may be sold in a day, beyond those that the signer's own purchases delivered."""
+    """The source of a token that is allowed without a price.
+
+    `day_sell` tokens may be sold in a day, beyond those that the signer's own purchases delivered.
+    """
 
     source: Literal["unpriced"] = "unpriced"
     day_sell: Amount = Decimal(0)
 
 
-Source = Feed | Twap | ExchangeRate | Fixed | Unpriced
+Source = Feed | Twap | ExchangeRateSource | Fixed | Unpriced
 _SourceField = Annotated[Source, Field(discriminator="source"), BeforeValidator(_source)]
 
 
 class TokenTable(Section):
+    """One allowed token, as the file lists it."""
+
     symbol: Annotated[str, Field(min_length=1), AfterValidator(lambda text: printable(text, 32))]
     decimals: Annotated[Whole, Field(le=77)]
     price: _SourceField | None = None
@@ -168,13 +173,18 @@ class TokenTable(Section):
 
 
 class Recipient(Section):
-    """A Hedera account that has an EVM alias is paid at that `address`, on the operator's word."""
+    """An account, other than the wallet, that trades may pay.
+
+    A Hedera account that has an EVM alias is paid at that `address`, on the owner's word.
+    """
 
     id: str | None = None
     address: AddressField | None = None
 
 
 class ChainTable(Section):
+    """One chain's table: its allowed tokens and parties, and the signer's own endpoints."""
+
     native_price: _SourceField | None = None
     rpc_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = ()
     mirror_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = ()
@@ -187,10 +197,14 @@ class ChainTable(Section):
 
 
 class WalletTable(Section):
+    """One wallet's table, whose limits take the place of the general ones."""
+
     limits: Limits = Limits()
 
 
 class PolicyFile(Section):
+    """The whole of policy.toml."""
+
     version: Literal[1] = 1
     limits: Limits = Limits()
     wallets: dict[str, WalletTable] = Field(default_factory=dict)

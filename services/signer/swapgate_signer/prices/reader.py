@@ -4,20 +4,22 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.policy.file import Fixed
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import Prices
-from swapgate_signer.prices.probes import PERIOD_SECONDS, PERIODS, Probe
-from swapgate_signer.prices.search import Market, ask, find_market
-from swapgate_signer.prices.sources import BLOCK_TIME, Node, Sources, source_reads
+from swapgate_signer.policy.prices import Prices
+from swapgate_signer.prices.probes import PERIOD_SECONDS, PERIODS, PoolProbe
+from swapgate_signer.prices.search import ReferencePools, ask, find_market
+from swapgate_signer.prices.sources import BLOCK_TIME, Node, SourceReadings, source_reads
 from swapgate_signer.prices.valuation import Valuation
+
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
 
 SEARCH_SECONDS = 600
 
@@ -49,16 +51,16 @@ class PriceReader:
     def __init__(self, node: Node, policy: ChainPolicy) -> None:
         self._node = node
         self._policy = policy
-        self._market = Market()
+        self._market = ReferencePools()
         self._searched_at = 0.0
         self._sized_by: Mapping[Address, Fraction] = {}
 
     async def read(self, now: float) -> Prices:
         """A node that does not answer is a problem of each token that needs it, and no error."""
         try:
-            if isinstance(self._node, MirrorNode):
-                return await self._read_mirror(self._node, now)
-            return await self._read_evm(self._node, now)
+            if isinstance(self._node, EvmNode):
+                return await self._read_evm(self._node, now)
+            return await self._read_mirror(self._node, now)
         except SwapgateError as error:
             return prices_without_node(self._policy, error.message.rstrip("."))
 
@@ -90,7 +92,7 @@ class PriceReader:
         dried = {address: link for address, probe in market.dried.items() if (link := probe.shown(answers))}
         lasting = [link for probe in market.confirming if (link := probe.lasting(answers))]
         valuation = Valuation(
-            self._policy, Sources(self._policy, answers, now, block_time), spot, lasting, dried
+            self._policy, SourceReadings(self._policy, answers, now, block_time), spot, lasting, dried
         )
         if valuation.follows_market():
             proven = await _deep_before(node, market.confirming)
@@ -106,12 +108,14 @@ class PriceReader:
             for token, price in usd.items()
         )
 
-    async def _read_mirror(self, mirror: MirrorNode, now: float) -> Prices:
+    async def _read_mirror(self, mirror: "MirrorNode", now: float) -> Prices:
         reads = {(read.to, read.data): read for read in source_reads(self._policy)}
         calls = mirror.read_many([*reads.values()], gas=_READ_GAS)
         asked: list[Any] = [mirror.head(), mirror.exchange_rate(), mirror.gas_price(), calls]
         head, rates, gas_price, values = await all_of(*asked)
-        sources = Sources(self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates)
+        sources = SourceReadings(
+            self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates
+        )
         prices = self._prices(Valuation(self._policy, sources, spot=(), lasting=(), dried={}))
         return replace(prices, gas_price=gas_price if gas_price > 0 else None)
 
@@ -121,7 +125,7 @@ class PriceReader:
         return replace(prices, rollup_fees=valuation.sources.rollup_fees(), from_node=True)
 
 
-async def _deep_before(node: EvmNode, probes: Sequence[Probe]) -> list[Probe]:
+async def _deep_before(node: EvmNode, probes: Sequence[PoolProbe]) -> list[PoolProbe]:
     """Those that filled their trial in some blocks of the last minutes too, which nobody can foresee.
 
     A pool's own history tells only of the liquidity at its price, and a narrow range of that is cheap.

@@ -17,8 +17,8 @@ from swapgate.protocols.abi import Read
 from swapgate.protocols.pools import NO_HOOKS, V2_FEE, Pool
 from swapgate.protocols.v4_actions import PoolKey
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.probes import Answers, Probe, price_and_liquidity, state_reads
-from swapgate_signer.prices.rates import Link, Rate
+from swapgate_signer.prices.probes import Answers, PoolProbe, price_and_liquidity, state_reads
+from swapgate_signer.prices.rates import Link, MarketRate
 
 CHECK_USD = 10_000
 """A pool that is deep for a trade of this size can tighten a price."""
@@ -31,16 +31,16 @@ _V4_CALLS_AT_ONCE = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Market:
+class ReferencePools:
     """The pools that each refresh reads: those that check prices, and the V3 pools that confirm moves.
 
     `dried` has the last deep pool of each token that has none left. A pegged coin's liquidity lies in a
     narrow range, so its pool is thin just when the peg has broken.
     """
 
-    checking: Sequence[Probe] = ()
-    confirming: Sequence[Probe] = ()
-    dried: Mapping[Address, Probe] = field(default_factory=dict)
+    checking: Sequence[PoolProbe] = ()
+    confirming: Sequence[PoolProbe] = ()
+    dried: Mapping[Address, PoolProbe] = field(default_factory=dict)
 
     def reads(self) -> list[Read[Any]]:
         # Nothing bounds the gas of a V4 quote, so it comes where it can starve no other kind of read.
@@ -55,8 +55,8 @@ async def ask(node: EvmNode, reads: Sequence[Read[Any]], block: BlockId = "lates
 
 
 async def find_market(
-    node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction], last: Market
-) -> Market:
+    node: EvmNode, policy: ChainPolicy, usd: Mapping[Address, Fraction], last: ReferencePools
+) -> ReferencePools:
     """Pairs each token with the base tokens that come before it and have a price in `usd`."""
     chain = node.chain
     bases = [chain.native, *(base.token for base in chain.base_tokens[1:])]
@@ -74,23 +74,23 @@ async def find_market(
     states = await ask(node, [read for *_, pool in candidates for read in state_reads(chain.contracts, pool)])
     confirms = any(listing.follows_market for listing in policy.listings.values())
     confirm_usd = max(CONFIRM_DAYS * Fraction(policy.day_usd), Fraction(CHECK_USD))
-    small: dict[Token, list[Probe]] = {token: [] for token in tokens}
-    large: dict[Token, list[Probe]] = {token: [] for token in tokens}
+    small: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
+    large: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
     for token, quote, pool in candidates:
         units_per_usd = 10**quote.decimals / usd[quote.address]
         small[token] += _probe(chain, states, pool, token, quote, CHECK_USD * units_per_usd)
         if confirms and pool.version == 3:
             large[token] += _probe(chain, states, pool, token, quote, confirm_usd * units_per_usd)
-    every = Market(
+    every = ReferencePools(
         [p for token in tokens for p in small[token]], [p for token in tokens for p in large[token]]
     )
     answers = await _try(node, every)
     checking, confirming = [], []
     for token in tokens:
-        checking += _telling(token, _deepest(small[token], Probe.spot, answers), answers, usd)
+        checking += _telling(token, _deepest(small[token], PoolProbe.spot, answers), answers, usd)
         # One that has not been deep for long enough may be so by the next refresh.
-        proven = _deepest(large[token], Probe.lasting, answers)
-        confirming += (proven or _deepest(large[token], Probe.spot, answers))[:1]
+        proven = _deepest(large[token], PoolProbe.lasting, answers)
+        confirming += (proven or _deepest(large[token], PoolProbe.spot, answers))[:1]
     pooled = {token.address for probe in checking for token in probe.tokens}
     places = {token.address: place for place, token in enumerate(tokens)}
     before = {
@@ -98,17 +98,17 @@ async def find_market(
         for probe in reversed(last.checking)
     }
     dried = {address: probe for address, probe in {**last.dried, **before}.items() if address not in pooled}
-    return Market(checking, confirming, dried)
+    return ReferencePools(checking, confirming, dried)
 
 
 def _telling(
-    token: Token, deep: list[Probe], answers: Answers, usd: Mapping[Address, Fraction]
-) -> list[Probe]:
+    token: Token, deep: list[PoolProbe], answers: Answers, usd: Mapping[Address, Fraction]
+) -> list[PoolProbe]:
     """The deepest, and those with the best bid and ask. So false pools cannot crowd out a true one."""
     rates = []
     for token0, token1, rate in filter(None, (probe.spot(answers) for probe in deep)):
         rate, quote = (rate, token1) if token0 == token.address else (rate.inverse(), token0)
-        rates.append(rate.times(Rate(usd[quote], usd[quote])))
+        rates.append(rate.times(MarketRate(usd[quote], usd[quote])))
     bid, ask = max((rate.bid for rate in rates), default=0), min((rate.ask for rate in rates), default=0)
     return [
         probe
@@ -131,20 +131,20 @@ def _pools(chain: Chain, token: Address, quote: Address) -> Iterator[Pool]:
 
 def _probe(
     chain: Chain, states: Answers, pool: Pool, token: Token, quote: Token, units: Fraction
-) -> list[Probe]:
+) -> list[PoolProbe]:
     """A trial of `units` of the quote token, or none where the pool's state already shows that it is thin."""
     if (state := price_and_liquidity(chain.contracts, pool, states)) is None:
         return []
     price, liquidity = state
     if token.address == pool.token0:
-        probe = Probe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
+        probe = PoolProbe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
     else:
-        probe = Probe(pool, (quote, token), (int(units), int(units * price)), chain.contracts)
+        probe = PoolProbe(pool, (quote, token), (int(units), int(units * price)), chain.contracts)
     fits = all(1000 < amount < 2**127 for amount in probe.amounts)
     return [probe] if fits and probe.is_filled_by(liquidity) else []
 
 
-async def _try(node: EvmNode, market: Market) -> Answers:
+async def _try(node: EvmNode, market: ReferencePools) -> Answers:
     """Anyone can make a V4 pool whose quote burns all gas, so those that fail together are tried singly."""
     turns = asyncio.Semaphore(_V4_CALLS_AT_ONCE)
 
@@ -160,7 +160,9 @@ async def _try(node: EvmNode, market: Market) -> Answers:
             found = [None] * len(reads)
         return {(read.to, read.data): answer for read, answer in zip(reads, found, strict=True)}
 
-    others = Market([probe for probe in market.checking if probe.pool.version != 4], market.confirming)
+    others = ReferencePools(
+        [probe for probe in market.checking if probe.pool.version != 4], market.confirming
+    )
     v4 = [probe.quotes() for probe in market.checking if probe.pool.version == 4]
     answers = {
         **await ask(node, others.reads()),
@@ -173,7 +175,7 @@ async def _try(node: EvmNode, market: Market) -> Answers:
 
 
 def _deepest(
-    probes: list[Probe], measure: Callable[[Probe, Answers], Link | None], answers: Answers
-) -> list[Probe]:
+    probes: list[PoolProbe], measure: Callable[[PoolProbe, Answers], Link | None], answers: Answers
+) -> list[PoolProbe]:
     spreads = [(link[2].spread, probe) for probe in probes if (link := measure(probe, answers))]
     return [probe for _, probe in sorted(spreads, key=lambda each: each[0])]

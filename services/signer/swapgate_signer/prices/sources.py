@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.chains import Chain
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.mirror_node import MirrorNode
-from swapgate.nodes.mirror_records import ExchangeRate as Rates
 from swapgate.protocols import chainlink, rollups, twap
 from swapgate.protocols.abi import Function, Read
-from swapgate_signer.policy.file import HOUR, ExchangeRate, Feed, Fixed, Twap
+from swapgate_signer.clock import HOUR
+from swapgate_signer.policy.file import ExchangeRateSource, Feed, Fixed, Twap
 from swapgate_signer.policy.model import ChainPolicy
-from swapgate_signer.prices.model import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
+from swapgate_signer.policy.prices import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.prices.probes import Answers
+
+if TYPE_CHECKING:
+    from swapgate.nodes.mirror_node import MirrorNode
+    from swapgate.nodes.mirror_records import ExchangeRate
 
 BLOCK_TIME = Function("getCurrentBlockTimestamp()", "uint256")
 
@@ -24,15 +27,15 @@ _LEAST_MARGIN_SECONDS = 300
 _SEQUENCER_GRACE_SECONDS = HOUR
 _RATE_MARGIN_SECONDS = HOUR
 
-Node = EvmNode | MirrorNode
+Node: TypeAlias = "EvmNode | MirrorNode"
 
 
 class NoPrice(Exception):
-    """The argument completes "X has no price: "."""
+    """A source gives no price. The argument completes "X has no price: "."""
 
 
 @dataclass(frozen=True, slots=True)
-class Stated:
+class SourcePrice:
     """A source's price, in its quote token or else in USD. A feed's has an `age`, and may be `late`."""
 
     price: Fraction
@@ -43,11 +46,11 @@ class Stated:
 def open_node(policy: ChainPolicy) -> Node:
     """At the signer's own endpoints. The caller closes it."""
     chain = policy.chain
-    return (
-        MirrorNode(chain, policy.rpc_urls)
-        if isinstance(chain, HederaChain)
-        else EvmNode(chain, policy.rpc_urls)
-    )
+    if not isinstance(chain, HederaChain):
+        return EvmNode(chain, policy.rpc_urls)
+    from swapgate.nodes.mirror_node import MirrorNode  # a signer with no Hedera chain never loads its client
+
+    return MirrorNode(chain, policy.rpc_urls)
 
 
 def is_late(source: Feed, age: float) -> bool:
@@ -74,11 +77,16 @@ def _reads(source: object) -> list[Read[Any]]:
     return []
 
 
-class Sources:
+class SourceReadings:
     """The answers to `source_reads`. `stated` has the sources that gave a price, `problems` the rest."""
 
     def __init__(
-        self, policy: ChainPolicy, answers: Answers, now: float, block_time: int, rates: Rates | None = None
+        self,
+        policy: ChainPolicy,
+        answers: Answers,
+        now: float,
+        block_time: int,
+        rates: "ExchangeRate | None" = None,
     ) -> None:
         self._policy = policy
         self._chain = policy.chain
@@ -87,7 +95,7 @@ class Sources:
         self._rates = rates
         # Neither a clock set back nor a node that has stopped can make an old answer look new.
         self._now = max(int(now), self._block_time)
-        self.stated: dict[Address, Stated] = {}
+        self.stated: dict[Address, SourcePrice] = {}
         self.problems: dict[Address, str] = {}
         for address, listing in policy.listings.items():
             try:
@@ -112,16 +120,16 @@ class Sources:
     def _answer(self, read: Read[Any]) -> Any:
         return self._answers.get((read.to, read.data))
 
-    def _read(self, address: Address, source: object) -> Stated | None:
+    def _read(self, address: Address, source: object) -> SourcePrice | None:
         match source:
             case Fixed(usd=usd):
-                return Stated(Fraction(usd))
-            case ExchangeRate():
-                return Stated(self._from_rate())
+                return SourcePrice(Fraction(usd))
+            case ExchangeRateSource():
+                return SourcePrice(self._from_rate())
             case Feed():
                 return self._from_feed(source)
             case Twap():
-                return Stated(self._from_pool(address, source))
+                return SourcePrice(self._from_pool(address, source))
         return None
 
     def chain_problem(self) -> str:
@@ -148,7 +156,7 @@ class Sources:
             raise NoPrice(f"the network's exchange rate expired {age} s ago")
         return rate.usd_per_hbar
 
-    def _from_feed(self, source: Feed) -> Stated:
+    def _from_feed(self, source: Feed) -> SourcePrice:
         latest, decimals = map(self._answer, _reads(source))
         feed = f"the feed {checksummed(source.feed)}"
         if latest is None or decimals is None:
@@ -157,7 +165,7 @@ class Sources:
             raise NoPrice(f"{feed} answers {latest.answer}")
         age, heartbeat = self._now - latest.updated_at, source.heartbeat_seconds
         late = f"{feed} was last updated {age} s ago, and its heartbeat is {heartbeat} s"
-        return Stated(Fraction(latest.answer, 10**decimals), age, late if is_late(source, age) else "")
+        return SourcePrice(Fraction(latest.answer, 10**decimals), age, late if is_late(source, age) else "")
 
     def _from_pool(self, address: Address, source: Twap) -> Fraction:
         tick, *pair = map(self._answer, _reads(source))
