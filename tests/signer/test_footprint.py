@@ -15,7 +15,7 @@ from tests.harness.stack import SWAPGATE, Stack
 PACKAGES = {
     "gRPC": "grpcio grpcio-health-checking grpcio-reflection googleapis-common-protos protobuf uvloop",
     "keys and hashes": "coincurve cryptography eth-hash pycryptodome cffi pycparser",
-    "ABI and RLP": "eth-abi rlp eth-typing eth-utils parsimonious regex toolz",
+    "ABI and RLP": "eth-abi rlp eth-typing eth-utils parsimonious regex toolz cytoolz",
     "settings and records": "pydantic pydantic-core annotated-types typing-extensions typing-inspection",
     "the ledger": "sqlalchemy",
     "JSON-RPC": "aiohttp aiohappyeyeballs aiosignal attrs frozenlist idna multidict propcache yarl",

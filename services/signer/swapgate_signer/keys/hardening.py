@@ -9,7 +9,6 @@ _OPTIONAL_PACKAGES = (
     *("rich", "colorama", "better_exceptions"),  # structlog's console output
     *("click", "pygments"),  # httpx's command line, and Mako's error pages
     "grpc_tools",  # grpc's compiler
-    "cytoolz",  # eth_utils takes toolz in its place
 )
 
 
