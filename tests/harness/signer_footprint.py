@@ -33,7 +33,9 @@ class Footprint:
     @property
     def packages(self):
         """The installed distributions, other than Swapgate, that own a loaded file."""
-        return {_owners().get(os.path.normpath(file)) for file in self.files.values()} - {None, "swapgate"}
+        # Python itself loads setuptools' shim at each start, wherever setuptools is installed.
+        files = (file for name, file in self.files.items() if name != "_distutils_hack")
+        return {_owners().get(os.path.normpath(file)) for file in files} - {None, "swapgate"}
 
     @property
     def own_modules(self):

@@ -9,7 +9,15 @@ from eth_account import Account
 
 from swapgate.client.errors import SafetyPausedError
 from swapgate.protocols.abi import to_hex
-from swapgate_cli.key_editor import KeyEditor
+from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
+from swapgate_signer.keys.keystore import Keystore
+from swapgate_signer.keys.seal_key import SealKey
+from swapgate_signer.ledger.offline_confirmation import (
+    Confirmation,
+    ConfirmationNote,
+    is_note_missing,
+    write_note,
+)
 from swapgate_signer.payloads.model import transaction_slot
 from tests.harness.owned_home import PASSPHRASE
 from tests.harness.proxy import FaultProxy, HttpReply
@@ -154,3 +162,11 @@ def test_a_confirmation_that_was_left_for_the_signer_cannot_be_taken_away(owned)
     policy.write_text(first)
     with owned.up() as client, pytest.raises(SafetyPausedError, match="gone missing"):
         client.execute_swap(**SMALL)
+
+
+def test_a_note_that_confirms_no_files_is_not_missed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    KeyEditor(tmp_path).create("main", "a long enough passphrase", CHEAP_COST)
+    wallets = Keystore(tmp_path).unlock("a long enough passphrase")
+    write_note(tmp_path, wallets, ConfirmationNote(SealKey(), Confirmation(replaces="", files=None)))
+    assert not is_note_missing(tmp_path, wallets, "", None)
