@@ -115,7 +115,11 @@ class HederaSender:
         return bool(self._transaction.receipt)
 
     async def _is_denied(self, head_ns: int) -> bool:
-        """Whether a consensus node says that it has no receipt, at a time when it would have one."""
+        """Whether a consensus node says that it has no receipt, at a time when it would have one.
+
+        Only RECEIPT_NOT_FOUND counts. BUSY, UNKNOWN and silence prove nothing, and neither does a node's
+        refusal of the transaction.
+        """
 
         def in_time() -> bool:
             return max(time.time_ns(), head_ns) < self._id.valid_start_ns + _RECEIPT_LIFE_NS
