@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-import sqlalchemy as sa
 import structlog
 
 from swapgate.core.errors import Code, SwapgateError, own_fault
@@ -152,9 +151,7 @@ class FleetDispatcher(Dispatcher):
         return await asyncio.shield(self._own_context.copy().run(self.spawn, self._take(lane)))
 
     async def _take(self, lane: LaneKey) -> Lease | None:
-        def take(connection: sa.Connection) -> int | None:
-            return leases.take(self._database, connection, lane, self._name, self._seconds)
-
+        take = partial(leases.take, self._database, lane=lane, holder=self._name, seconds=self._seconds)
         async with self._taking:
             if lane not in self._leases and (fence := await self._database.write(take)):
                 log.info("lease taken", **lane._asdict(), fence=fence, holder=self._name)
@@ -193,15 +190,11 @@ class FleetDispatcher(Dispatcher):
         await lease.release()
 
     def _drop(self, lease: Lease) -> None:
+        flights = self._flights_of(lease)
         if self._leases.get(lease.lane) is lease:
-            log.info(
-                "lease ended",
-                in_flight=len(self._flights_of(lease)),
-                **lease.lane._asdict(),
-                fence=lease.fence,
-            )
+            log.info("lease ended", in_flight=len(flights), **lease.lane._asdict(), fence=lease.fence)
             del self._leases[lease.lane]
-        for running in self._flights_of(lease):
+        for running in flights:
             self._abandon(running)
 
     def _let_go(self, operation: Operation) -> None:

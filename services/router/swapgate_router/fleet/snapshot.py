@@ -82,7 +82,7 @@ class FleetWatcher:
         while True:
             awaited, self._next = self._next, asyncio.Future()
             try:
-                awaited.set_result(snapshot := await _read(self._database, self._holder))
+                awaited.set_result(snapshot := await self._database.read(self._read))
                 await tend(snapshot)
                 fault = ""
             except Exception as cause:
@@ -95,16 +95,12 @@ class FleetWatcher:
                 await self._called.wait(_IDLE_PAUSE_SECONDS)
             await asyncio.sleep(_IDLE_PAUSE_SECONDS if fault else _BUSY_PAUSE_SECONDS)
 
-
-async def _read(database: Database, holder: str) -> FleetSnapshot:
-    def select(connection: sa.Connection) -> FleetSnapshot:
+    def _read(self, connection: sa.Connection) -> FleetSnapshot:
         running = sa.select(*LEASES.c["wallet", "chain_id"]).where(
-            LEASES.c.expires_at > database.now(connection), LEASES.c.holder != holder
+            LEASES.c.expires_at > self._database.now(connection), LEASES.c.holder != self._holder
         )
         return FleetSnapshot(
             frozenset(LaneKey(*row) for row in connection.execute(running)),
             {row[0]: OpenRow(LaneKey(row[1], row[2]), row[3], row[4]) for row in connection.execute(_OPEN)},
             {row[0]: HandoverRow(LaneKey(row[1], row[2]), row[3]) for row in connection.execute(_HANDOVERS)},
         )
-
-    return await database.read(select)
