@@ -79,7 +79,3 @@ def is_arranging(operation: Operation) -> bool:
     """That ends with a signature that is itself the spender's permit, though it may stay open for minutes."""
     is_done = any(not step.call and not step.permit for step in operation.stage_steps)
     return not is_done and any(not step.planned for step in operation.stage_steps)
-
-
-def amount_drawn(operations: Iterable[Operation]) -> int:
-    return sum(other.plan.spend.amount for other in operations if other.plan.spend)

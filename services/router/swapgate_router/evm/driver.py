@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.nodes.evm import EvmNode, Receipt
+from swapgate.nodes.evm import Receipt
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.follower import Replaced, TxFollower
 from swapgate_router.evm.funds import Funds, read_funds
@@ -27,12 +27,11 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
 
     venue: EvmVenue
     signer: SignerClient
-    private: EvmNode | None
     fill_gap: Callable[[int], Awaitable[None]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._sender = TxSender(self.running, self.lane, self.signer, self.private)
+        self._sender = TxSender(self.running, self.lane, self.signer)
         self._funds: Funds | None = None
 
     async def _add_step(self, evidence: EvmEvidence | None) -> None:

@@ -40,7 +40,8 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
     def lane(self, operation: Operation) -> EvmLane:
         return self._networks.lane(str(operation.chain_id), operation.wallet)
 
-    def recall(self, operation: Operation, lane: EvmLane) -> None:
+    def recall(self, operation: Operation) -> None:
+        lane = self.lane(operation)
         for step in operation.steps:
             if step.mined and step.nonce is not None and not step.chain:
                 lane.note_consumed(step.nonce, step.mined.tx_hash, step.mined.block_number)
@@ -64,9 +65,8 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
         self, running: RunningOperation, begin: Begin, lane: EvmLane, evidence: EvmEvidence | None
     ) -> EvmDriver:
         venue = self._venues[running.operation.plan.terms.kind]
-        private = self._networks.private_node(lane.chain)
         fill_gap = partial(self._fill_gap, begin, lane)
-        return self._new_driver(running, lane, self.checks, evidence, venue, self._signer, private, fill_gap)
+        return self._new_driver(running, lane, self.checks, evidence, venue, self._signer, fill_gap)
 
     async def _fill_gap(self, begin: Begin, lane: EvmLane, nonce: int) -> None:
         """Fill an unused nonce with an empty transaction, so that the ones after it can be mined."""

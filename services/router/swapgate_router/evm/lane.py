@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass, replace
+from itertools import count
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
@@ -32,11 +33,11 @@ class _Consumed:
 
 
 class EvmLane(Lane):
-    """A lane on an EVM chain, which also hands out the wallet's nonces."""
+    """A lane on an EVM chain, which also hands out the wallet's nonces. It sends by `private`, if set."""
 
-    def __init__(self, node: EvmNode, wallet: Address) -> None:
+    def __init__(self, node: EvmNode, wallet: Address, private: EvmNode | None = None) -> None:
         super().__init__(wallet)
-        self.node = node
+        self.node, self.private = node, private
         self.signing = asyncio.Lock()
         """Held from taking a nonce until its transaction is sent, so that nonces go out in order."""
         self.gas_left = 0
@@ -73,27 +74,25 @@ class EvmLane(Lane):
         nonce = funds.pending_nonce
         if self._consumed and nonce <= self._consumed.nonce and self._consumed.noted_at < funds.read_at:
             nonce = await self._outwait_lag(self._consumed)
-        if self._consumed:
-            nonce = max(nonce, self._consumed.nonce + 1)
-        held = self.held_nonces()
-        while nonce in held:
-            nonce += 1
-        return nonce
+        return self._first_free(nonce)
 
     async def first_gap(self, below: int) -> int | None:
         """The first nonce before `below` that nobody is going to use."""
         pending = await self.node.nonce(self.wallet, "pending")
         if self._consumed and pending <= self._consumed.nonce:
             pending = await self._outwait_lag(self._consumed)
-        held = self.held_nonces()
-        start = max(pending, self._consumed.nonce + 1 if self._consumed else 0)
-        return next((nonce for nonce in range(start, below) if nonce not in held), None)
+        nonce = self._first_free(pending)
+        return nonce if nonce < below else None
 
     async def progress(self, max_age: float) -> NonceCount:
         """Shared by all the wallet's pending transactions, so that twenty cost the node what one does."""
         if self._progress is None or time.monotonic() - self._progress[0] > max_age:
             self._progress = time.monotonic(), asyncio.create_task(self._read_progress())
         return await asyncio.shield(self._progress[1])
+
+    def _first_free(self, pending: int) -> int:
+        start, held = max(pending, self._consumed.nonce + 1 if self._consumed else 0), self.held_nonces()
+        return next(nonce for nonce in count(start) if nonce not in held)
 
     async def _read_progress(self) -> NonceCount:
         return NonceCount(*await asyncio.gather(self.node.header(), self.node.nonce(self.wallet)))

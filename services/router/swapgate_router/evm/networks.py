@@ -29,18 +29,15 @@ class EvmNetworks:
     def named(self, chain_name: str) -> EvmNode:
         return self.node(self.chain(chain_name))
 
-    def private_node(self, chain: Chain) -> EvmNode | None:
-        return self._private.get(chain.name)
-
     def simulator(self, chain: Chain) -> Simulator:
         return self._simulators[chain.name]
 
     def lane(self, chain_name: str, wallet: Address) -> EvmLane:
         """For one of the signer's wallets."""
-        key = self.chain(chain_name).name, wallet
-        if key not in self._lanes:
-            self._lanes[key] = EvmLane(self._nodes[key[0]], wallet)
-        return self._lanes[key]
+        name = self.chain(chain_name).name
+        if (name, wallet) not in self._lanes:
+            self._lanes[name, wallet] = EvmLane(self._nodes[name], wallet, self._private.get(name))
+        return self._lanes[name, wallet]
 
     def lane_to_read(self, chain: Chain, owner: Address) -> EvmLane:
         """For any address. A stranger's lane is not kept."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import block_tag, call_object, quantity
 from swapgate.nodes.jsonrpc import NodeError
-from swapgate.protocols.abi import Call
 from swapgate.protocols.permit2 import Permit, PermitDetails
 from swapgate.protocols.universal_router import UsePermit, with_permit
 from swapgate_router.evm import allowances
@@ -49,17 +48,18 @@ async def add_next_step(
     others = _drawn_by_others(operation, lane, funds)
     step = await _allowance_step(operation, lane, funds, others, block, is_exact) or signature
     if step is None:
-        planned = plan.calls[operation.calls_done]
-        step = _with_permit(operation, planned, funds, others)
-        gas = evidence.gas if evidence and not step.permit else None
+        planned, permit = plan.calls[operation.calls_done], None
+        if not _covers(operation, funds, others) and (use := _usable_permit(operation, funds)):
+            call = replace(planned.call, data=with_permit(planned.call.data, use))
+            planned, permit = replace(planned, call=call), use.permit
+        gas = evidence.gas if evidence and not permit else None
         try:
-            step.gas_limit = (
-                with_buffer(gas) if gas else await _gas_limit(operation, lane, planned, step.call, block)
-            )
+            gas_limit = with_buffer(gas) if gas else await _gas_limit(operation, lane, planned, block)
         except SwapgateError:
             if (await read_funds(lane.node, lane.wallet, plan.spend)).allowances == funds.allowances:
                 raise
             return None  # the allowance has changed since it was read, so choose again
+        step = Step(planned.name, planned=True, call=planned.call, gas_limit=gas_limit, permit=permit)
 
     # Nothing is awaited between this test and the append, so two operations cannot both pass it.
     now_drawn = _drawn_by_others(operation, lane, funds)
@@ -78,7 +78,8 @@ def _is_blocked(operation: Operation, lane: EvmLane, since: float | None) -> boo
 
 
 def _drawn_by_others(operation: Operation, lane: EvmLane, funds: Funds) -> int:
-    return allowances.amount_drawn(allowances.rivals(operation, lane.operations(funds.read_at)))
+    rivals = allowances.rivals(operation, lane.operations(funds.read_at))
+    return sum(rival.plan.spend.amount for rival in rivals if rival.plan.spend)
 
 
 def _covers(operation: Operation, funds: Funds, others: int) -> bool:
@@ -108,7 +109,7 @@ async def _allowance_step(
             iter(await allowances.missing_approvals(lane.node, lane.wallet, spend, funds, others)), None
         )
     if call:
-        gas_limit = await _gas_limit(operation, lane, call, call.call, block)
+        gas_limit = await _gas_limit(operation, lane, call, block)
         return Step(call.name, planned=False, call=call.call, gas_limit=gas_limit)
     if is_exact or _covers(operation, funds, others) or _usable_permit(operation, funds):
         return None
@@ -144,23 +145,12 @@ def _usable_permit(operation: Operation, funds: Funds) -> UsePermit | None:
     return None
 
 
-def _with_permit(operation: Operation, planned: PlannedCall, funds: Funds, others: int) -> Step:
-    use = None if _covers(operation, funds, others) else _usable_permit(operation, funds)
-    call = replace(planned.call, data=with_permit(planned.call.data, use)) if use else planned.call
-    return Step(planned.name, planned=True, call=call, permit=use.permit if use else None)
-
-
-async def _gas_limit(
-    operation: Operation, lane: EvmLane, planned: PlannedCall, call: Call | None, block: int | None
-) -> int:
-    assert call is not None
+async def _gas_limit(operation: Operation, lane: EvmLane, planned: PlannedCall, block: int | None) -> int:
     if planned.name == GAP_FILL:
         return await empty_send_gas(lane)
-    pinned = (block_tag(block),) if block else ()
+    request, pinned = call_object(lane.wallet, planned.call), (block_tag(block),) if block else ()
     try:
-        return with_buffer(
-            await lane.node.ask(quantity, "eth_estimateGas", call_object(lane.wallet, call), *pinned)
-        )
+        return with_buffer(await lane.node.ask(quantity, "eth_estimateGas", request, *pinned))
     except NodeError as error:
         if not error.reverted and not _CANNOT_RUN.search(error.reason):
             raise

@@ -61,13 +61,10 @@ def _later_gas(operation: Operation, step: Step) -> int:
 class TxSender:
     """Sends the pending step of one operation. Nothing is signed or sent before it is in the journal."""
 
-    def __init__(
-        self, running: RunningOperation, lane: EvmLane, signer: SignerClient, private: EvmNode | None
-    ) -> None:
+    def __init__(self, running: RunningOperation, lane: EvmLane, signer: SignerClient) -> None:
         self.running = running
         self.lane = lane
         self._signer = signer
-        self._private = private
 
     async def start(self, step: Step, funds: Funds | None) -> SendResult:
         """Take a nonce, sign and send. A step that is refused, or no longer wanted, is dropped."""
@@ -120,9 +117,9 @@ class TxSender:
 
     async def broadcast(self, step: Step) -> SendResult:
         """Send the latest signed transaction. Sending it twice is harmless."""
-        if self._private is None:
+        if self.lane.private is None:
             return await self._send(self.lane.node, step)
-        delivery = await self._send(self._private, step)
+        delivery = await self._send(self.lane.private, step)
         falls_back = delivery is SendResult.UNKNOWN and self.lane.chain.private_fallback
         if falls_back or self._is_ignored_empty_send(step):
             return await self._send(self.lane.node, step)

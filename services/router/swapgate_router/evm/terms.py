@@ -23,4 +23,4 @@ class GapTerms(PlanTerms):
     """An unused nonce, to be filled with an empty transaction."""
 
     nonce: int
-    kind: str = "gap_fill"
+    kind: str = GAP_FILL

@@ -51,9 +51,8 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         self._signer, self._venues = signer, venues
 
     async def approval_of(self, operation: Operation, lane: HederaLane) -> OperatorApproval | None:
-        return (
-            await self._ask_signer(operation, lane, [main_transaction(operation.plan)], on_record=True)
-        ).approval
+        plan = operation.plan
+        return (await self._ask_signer(plan, lane, [main_transaction(plan)], operation.id)).approval
 
     async def renew(self, operation: Operation, lane: HederaLane, approval: OperatorApproval) -> Plan:
         return await self._venues[operation.plan.terms.kind].renew(operation, lane.chain, approval)
@@ -63,7 +62,7 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
         state = await account_for(self._signer, lane, plan)
         wanted = required_transactions(lane.chain, plan, state)
         judgement, simulation = await asyncio.gather(
-            self._ask_signer(operation, lane, wanted, on_record=False),
+            self._ask_signer(plan, lane, wanted),
             self._venues[plan.terms.kind].simulate(lane, plan, state),
         )
         return HederaEvidence(judgement, state.read_at, state, wanted, simulation)
@@ -71,21 +70,18 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
     async def _put_on_record(
         self, operation: Operation, lane: HederaLane, evidence: HederaEvidence
     ) -> Judgement:
-        return await self._ask_signer(operation, lane, evidence.required, on_record=True)
+        return await self._ask_signer(operation.plan, lane, evidence.required, operation.id)
 
     async def _ask_signer(
-        self, operation: Operation, lane: HederaLane, wanted: Sequence[RequiredTransaction], on_record: bool
+        self, plan: Plan, lane: HederaLane, wanted: Sequence[RequiredTransaction], record_as: str = ""
     ) -> Judgement:
-        network, deadline = lane.network, operation.plan.deadline
-        wallet, fees = await accounts.wallet(self._signer, lane.chain, lane.wallet), await network.fees()
+        wallet, fees = await accounts.wallet(self._signer, lane.chain, lane.wallet), await lane.network.fees()
         *preceding, last = [
-            signing_request(lane.chain, await build(network, wallet.id, required, fees, deadline))
+            signing_request(lane.chain, await build(lane.network, wallet.id, required, fees, plan.deadline))
             for required in wanted
         ]
         request = signer_pb2.CheckPolicyRequest(
-            operation_id=operation.id if on_record else "",
-            preceding_hedera=preceding,
-            hedera_transaction=last,
+            operation_id=record_as, preceding_hedera=preceding, hedera_transaction=last
         )
         return await self._signer.check_policy(request)
 

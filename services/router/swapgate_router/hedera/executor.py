@@ -29,12 +29,13 @@ class HederaExecutor(Executor[HederaLane, HederaEvidence]):
             raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, f"{operation.chain} is no longer configured.")
         return self._networks[operation.chain_id].lane(operation.wallet)
 
-    def recall(self, operation: Operation, lane: HederaLane) -> None:
+    def recall(self, operation: Operation) -> None:
+        network = self.lane(operation).network
         for step in operation.steps:
-            lane.network.note_own(consensus_ns(step))
+            network.note_own(consensus_ns(step))
 
     def witness(self, operation: Operation) -> None:
-        self.recall(operation, self.lane(operation))
+        self.recall(operation)
 
     async def drive(
         self, running: RunningOperation, lane: HederaLane, evidence: HederaEvidence | None, begin: Begin

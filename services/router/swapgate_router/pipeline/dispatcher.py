@@ -80,8 +80,7 @@ class Dispatcher:
     async def _recall(self, only: JournalFilter) -> None:
         for operation in (await self.journal.page(only, _RECENT_OPERATIONS, 0))[0]:
             with suppress(SwapgateError):  # its chain is no longer configured
-                executor = self.executor(operation)
-                executor.recall(operation, executor.lane(operation))
+                self.executor(operation).recall(operation)
 
     def _take_up(self, operation: Operation, writer: JournalWriter) -> None:
         try:

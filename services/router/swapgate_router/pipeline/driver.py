@@ -75,7 +75,7 @@ class Driver(ABC, Generic[L, E]):
         operation = self._operation
         if step := operation.pending_step:
             await self._carry_out(step)
-        elif operation.state is State.AWAITING_APPROVAL:
+        elif operation.state is State.AWAITING_APPROVAL and not operation.cancel_requested:
             await self._await_operator()
         elif operation.must_stop:
             self._end(*operation.why_stopped())
@@ -99,10 +99,6 @@ class Driver(ABC, Generic[L, E]):
 
     async def _await_operator(self) -> None:
         operation = self._operation
-        if operation.cancel_requested:
-            self._end(*operation.why_stopped())
-            await self.running.save()
-            return
         approval = await self.checks.approval_of(operation, self.lane)
         if approval and not operation.approval_id:
             operation.approval_id = approval.id

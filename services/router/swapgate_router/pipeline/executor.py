@@ -24,7 +24,7 @@ class Executor(ABC, Generic[L, E]):
         """Raises CHAIN_NOT_SUPPORTED where the operation's chain is no longer configured."""
 
     @abstractmethod
-    def recall(self, operation: Operation, lane: L) -> None:
+    def recall(self, operation: Operation) -> None:
         """After a restart: what a recent operation did, and a lagging node may not show."""
 
     @abstractmethod
