@@ -33,9 +33,6 @@ class BridgeRoute:
     sold: Token
     bought: Token
 
-    def at_par(self, amount: int) -> int:
-        return int(amount * 10**self.bought.decimals // 10**self.sold.decimals)
-
 
 @dataclass(frozen=True, slots=True)
 class BridgeQuote:
@@ -109,6 +106,11 @@ class AcrossClient(JsonService):
         return {"rows": reply} if isinstance(reply, list) else super()._as_object(reply)
 
 
+def at_par(amount: int, sold: Token, bought: Token) -> int:
+    """What a bridge with no fee would pay out."""
+    return int(amount * 10**bought.decimals // 10**sold.decimals)
+
+
 def _read_quote(route: BridgeRoute, amount: int, reply: Mapping[str, Any]) -> BridgeQuote:
     for key, wanted in (
         ("spokePoolAddress", route.source.spoke_pool),
@@ -130,10 +132,10 @@ def _read_quote(route: BridgeRoute, amount: int, reply: Mapping[str, Any]) -> Br
         raise _too_small(route, amount, least)
     if amount > read_number(limits.get("maxDeposit", amount), "maxDeposit"):
         raise _too_large(route, amount)
-    net = route.at_par(amount - fee)
+    net = at_par(amount - fee, route.sold, route.bought)
     output = read_number(reply.get("outputAmount", net), "outputAmount")
-    rounding = route.at_par(1) + 1
-    _require(0 < output <= route.at_par(amount), "its output amount is out of range")
+    rounding = at_par(1, route.sold, route.bought) + 1
+    _require(0 < output <= at_par(amount, route.sold, route.bought), "its output amount is out of range")
     _require(abs(output - net) <= rounding, "its output amount is not the input less its fee")
     timestamp = read_number(reply.get("timestamp"), "timestamp")
     if not -_CLOCK_SLACK_SECONDS <= time.time() - timestamp <= QUOTE_SECONDS - _QUOTE_LIFE_SECONDS:

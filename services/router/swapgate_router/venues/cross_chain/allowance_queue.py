@@ -26,12 +26,8 @@ def _allowance(operation: Operation) -> tuple[Address, bool] | None:
     if not isinstance(operation, IntentOperation) or operation.state is not State.SUBMITTED:
         return None
     plan, intent = operation.plan, operation.intent
-    if (
-        intent.is_in_bridge
-        or plan.cross_order
-        or intent.held.token.is_native
-        or not (plan.calls or intent.grants)
-    ):
+    is_planned = plan.calls or intent.grants
+    if intent.is_in_bridge or plan.cross_order or intent.held.token.is_native or not is_planned:
         return None
     is_exact = intent.move.is_bridge or intent.api_plan
     return (intent.held.token.address, intent.move.is_bridge) if is_exact else None

@@ -81,10 +81,8 @@ def read_plan(
     reply: Mapping[str, Any], wallet: Address, recipient: Address
 ) -> tuple[str, list[Mapping[str, Any]]]:
     """Its id, and its steps from the current one on."""
-    require(read_address(reply.get("swapper"), "swapper") == wallet, "its plan names another swapper")
-    require(
-        read_address(reply.get("recipient"), "recipient") == recipient, "its plan names another recipient"
-    )
+    for key, wanted in (("swapper", wallet), ("recipient", recipient)):
+        require(read_address(reply.get(key), key) == wanted, f"its plan names another {key}")
     if not _PLAN_ID.fullmatch(plan_id := str(reply.get("planId") or "")):
         raise MalformedData("planId is no id")
     current = read_number(reply.get("currentStepIndex"), "currentStepIndex")
@@ -104,10 +102,8 @@ def require_own_grant(chain: Chain, intent: Intent, wallet: Address, step: Mappi
     if step["stepType"] == "APPROVAL_PERMIT":
         values = table(table(step.get("payload"), "payload").get("values"), "values")
         token = read_address(table(values.get("details"), "details").get("token"), "token")
-        spender, wanted = (
-            read_address(values.get("spender"), "spender"),
-            chain.contracts.routers.get(API_ROUTER),
-        )
+        spender = read_address(values.get("spender"), "spender")
+        wanted = chain.contracts.routers.get(API_ROUTER)
     else:
         call = read_call(chain, wallet, step, "payload")
         token, spender = call.to, erc20.APPROVE.arguments(call.data)[0]
@@ -126,7 +122,7 @@ def read_deposit(source: Chain, destination: Chain, intent: Intent, wallet: Addr
     held, now = intent.held, int(time.time())
     for found, wanted, what in (
         (deposit.depositor, wallet, "depositor"),
-        (deposit.recipient, intent.payee(intent.moves_done, wallet), "recipient"),
+        (deposit.recipient, intent.payee(wallet), "recipient"),
         (deposit.destination_chain_id, destination.chain_id, "destination chain"),
         (deposit.input_token, wrapped(source, held.token).address, "input token"),
         (deposit.output_token, wrapped(destination, intent.move.bought.token).address, "output token"),

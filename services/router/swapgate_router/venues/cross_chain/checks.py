@@ -131,11 +131,9 @@ class IntentChecks(EvmChecks):
     ) -> SimulatedCalls | SwapgateError | None:
         """A deposit buys nothing on this chain, so `_rehearse` runs it."""
         assert isinstance(operation.plan, StagePlan)
-        return (
-            None
-            if stages.planned_deposit(operation.plan)
-            else await super()._simulate(operation, lane, calls)
-        )
+        if stages.planned_deposit(operation.plan):
+            return None
+        return await super()._simulate(operation, lane, calls)
 
     async def _rehearse(
         self,

@@ -1,18 +1,27 @@
 """Takes an intent from chain to chain: stages on the first, the bridge, and stages on the second."""
 
+from dataclasses import dataclass
 from functools import partial
 
+from swapgate.core.addresses import checksummed
+from swapgate.core.amounts import format_amount
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.protocols import erc7683
+from swapgate.protocols.across import Fill
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.executor import EvmExecutor
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.model.operation import Mined, State, Step, StepState
 from swapgate_router.pipeline.driver import keep_moving
 from swapgate_router.pipeline.executor import Begin
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.signer_client import SignerClient
-from swapgate_router.venues.cross_chain.bridge import BridgeFollower
+from swapgate_router.venues.cross_chain import progress
 from swapgate_router.venues.cross_chain.checks import IntentChecks
-from swapgate_router.venues.cross_chain.records import FILL, IntentOperation
+from swapgate_router.venues.cross_chain.logs import FoundLog
+from swapgate_router.venues.cross_chain.outcome import FillWatch, OpeningWatch, relay_now
+from swapgate_router.venues.cross_chain.records import FILL, BridgeDeposit, IntentOperation
 from swapgate_router.venues.cross_chain.stage_driver import StageDriver
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 
@@ -44,3 +53,95 @@ class IntentExecutor(EvmExecutor):
 
         await keep_moving(running, move)
         await self._venue.api.keep_posted(operation.intent)
+
+
+@dataclass
+class BridgeFollower:
+    """Waits for what others do with an intent's deposit or signed order. Only the chains can end either.
+
+    `lane` is that of the source chain.
+    """
+
+    running: RunningOperation
+    operation: IntentOperation
+    lane: EvmLane
+    networks: EvmNetworks
+    venue: IntentVenue
+    _fill_watch: FillWatch | None = None
+    _order_watch: OpeningWatch | None = None
+
+    async def outlast_order(self, state: str, code: str, message: str) -> None:
+        operation, intent = self.operation, self.operation.intent
+        order = erc7683.decode_order(operation.plan.cross_order)
+        self._order_watch = self._order_watch or OpeningWatch(
+            self.lane.node, order, intent.blocks[operation.chain]
+        )
+        outcome = await self._order_watch.look()
+        if outcome is True:
+            await self.running.changed.wait(self.lane.chain.poll_seconds)
+            return
+        intent.signature, intent.ending = b"", None
+        if outcome is False:
+            progress.end(operation, State(state), SwapgateError(Code[code], message))
+        else:
+            progress.deposited(operation, self.lane, outcome)
+        await self.running.save()
+
+    async def await_fill(self, step: Step) -> None:
+        intent, crossing = self.operation.intent, self.operation.intent.crossing
+        assert crossing is not None
+        far = self.networks.named(intent.wanted.chain)
+        watch = self._fill_watch = self._fill_watch or FillWatch(far, crossing)
+        try:
+            outcome = await watch.look()
+        except SwapgateError as error:
+            self.running.note_fault(error)
+            outcome = True
+        if outcome is True:
+            await self.venue.api.keep_posted(intent)
+            await self.running.changed.wait(watch.pause)
+            return
+        if outcome is False:
+            await self._unfilled(step, crossing)
+        else:
+            # A fill with no log is dated at the head, but it cannot have come after the deadline.
+            block = await far.header(outcome.block_number)
+            self._filled(step, crossing, outcome, min(block.timestamp, crossing.relay.deposit.fill_deadline))
+        await self.running.save()
+
+    async def _unfilled(self, step: Step, crossing: BridgeDeposit) -> None:
+        """A reorganisation of the source chain may have given the deposit another id, or undone it."""
+        operation, intent, paid = self.operation, self.operation.intent, crossing.paid
+        found = await relay_now(self.lane.node, crossing)
+        if found and found.value != crossing.relay:
+            crossing.relay, crossing.block_number = found.value, found.block_number
+            crossing.unfilled_at, self._fill_watch = intent.blocks[intent.wanted.chain], None
+            return
+        if found:
+            crossing.expired = True
+            message = (
+                "Nobody filled it by its deadline. "
+                f"Across will refund {format_amount(paid.amount, paid.token)} "
+                f"to {checksummed(operation.wallet)} on {paid.chain}, usually within hours."
+            )
+        else:
+            intent.untraced = True
+            message = (
+                f"No fill was seen, and {paid.chain} no longer shows the deposit {crossing.tx_hash}. "
+                "Look it up, and the balances on both chains, before you try again."
+            )
+        step.state = StepState.DROPPED
+        progress.end(operation, State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+
+    def _filled(self, step: Step, crossing: BridgeDeposit, found: FoundLog[Fill], mined_at: int) -> None:
+        operation, far = self.operation, self.networks.chain(self.operation.intent.wanted.chain)
+        self.venue.saw_block(far, found.block_number)
+        step.state, step.mined = StepState.DONE, Mined(found.tx_hash, found.block_number, 0, 0, 0)
+        crossing.fill_tx_hash = found.tx_hash
+        progress.moved(operation, self.lane, found.value.amount, mined_at)
+        if operation.is_open:
+            for earlier in operation.steps:
+                earlier.chain = "" if earlier is step else operation.chain
+            self.lane.remove(self.running)
+            self.networks.lane(far.name, operation.wallet).add(self.running)
+            operation.chain, operation.chain_id, operation.native = far.name, far.chain_id, far.native

@@ -110,6 +110,5 @@ async def relay_now(node: EvmNode, crossing: BridgeDeposit) -> FoundLog[Relay] |
     ]
     if not alike:
         return None
-    return FoundLog(
-        crossing.relay if crossing.relay in alike else alike[0], receipt.tx_hash, receipt.block_number
-    )
+    relay = crossing.relay if crossing.relay in alike else alike[0]
+    return FoundLog(relay, receipt.tx_hash, receipt.block_number)

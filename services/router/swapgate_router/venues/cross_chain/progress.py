@@ -36,7 +36,7 @@ def moved(operation: IntentOperation, lane: EvmLane, received: int, mined_at: in
     intent.held = replace(intent.move.bought, amount=received)
     intent.moves_done += 1
     rest(operation, lane, mined_at)
-    if intent.moves_done == len(intent.moves):
+    if intent.has_arrived:
         operation.moved = intent.paid.amount, received
         operation.move_to(State.SUCCESS)
 

@@ -1,7 +1,7 @@
 """A cross-chain swap as the journal holds it: one operation, whose plan is that of its present stage."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from typing import Any, Self
@@ -127,16 +127,25 @@ class Intent:
         return self.api_plan.granted.count(self.moves_done) if self.api_plan else 0
 
     @property
+    def has_arrived(self) -> bool:
+        return self.moves_done == len(self.moves)
+
+    @property
     def is_in_bridge(self) -> bool:
-        return self.crossing is not None and self.moves_done < len(self.moves) and self.move.is_bridge
+        return self.crossing is not None and not self.has_arrived and self.move.is_bridge
 
     @property
     def is_half_way(self) -> bool:
         """Whether the wallet holds what an earlier move bought."""
         return self.moves_done > 0 and not self.is_in_bridge
 
-    def payee(self, index: int, wallet: Address) -> Address:
-        return self.recipient if index == len(self.moves) - 1 else wallet
+    def payee(self, wallet: Address) -> Address:
+        """Who receives what the present move buys."""
+        return self.recipient if self.moves_done == len(self.moves) - 1 else wallet
+
+    def after_move(self, bought: int) -> Self:
+        """A copy, as it would stand once the present move has bought this much."""
+        return replace(self, moves_done=self.moves_done + 1, held=replace(self.move.bought, amount=bought))
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ _LAG_SECONDS = 30
 """The newest blocks are searched again, since a node's logs may lag its head."""
 _PAGE = 200
 _MAX_SUMS = 4096
+"""Enough for every sum of twelve awaited refunds. Beyond that, one may be credited to the wrong deposit."""
 
 
 def covers(transfer: int, amount: int, awaited: Iterable[int]) -> bool:

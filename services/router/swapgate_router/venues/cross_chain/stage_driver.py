@@ -82,9 +82,8 @@ class StageDriver(EvmDriver):
         if deposit and intent.grants and len(operation.plan.calls) == 1 and not operation.stage_steps:
             approvals = await stages.pool_approvals(self.lane.node, intent, deposit)
             operation.plan = replace(operation.plan, calls=(*approvals, *operation.plan.calls))
-        unsigned = (
-            Step(CROSS_ORDER, planned=False) if operation.plan.cross_order and not intent.signature else None
-        )
+        needs_signature = operation.plan.cross_order and not intent.signature
+        unsigned = Step(CROSS_ORDER, planned=False) if needs_signature else None
         # The Trading API takes only its own calldata as proof, so no permit may be put into that. And the
         # allowance that such a plan's checks saw may have been that of the intent before it.
         is_exact = intent.api_plan is not None

@@ -15,10 +15,10 @@ from swapgate.protocols import across, erc20, erc7683
 from swapgate.protocols.abi import Call
 from swapgate.protocols.across import Deposit
 from swapgate_router.evm import allowances
-from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, PlannedCall, Spend, StepName, SwapTerms
+from swapgate_router.model.plan import DEFAULT_SECONDS, PlannedCall, Spend, StepName, SwapTerms
 from swapgate_router.routing.route import RouteType, Source
 from swapgate_router.signer_client import OperatorApproval
-from swapgate_router.venues.cross_chain.records import DEPOSIT, Intent, IntentPath, LaterStage, StagePlan
+from swapgate_router.venues.cross_chain.records import DEPOSIT, Intent, IntentPath, StagePlan
 
 _DEPOSIT_GAS = 130_000
 _OPEN_GAS = 260_000
@@ -77,12 +77,6 @@ def resting(intent: Intent, deadline: int) -> StagePlan:
         deadline=deadline,
         usd_prices=intent.usd_prices.get(paid.chain, {}),
     )
-
-
-def staged(intent: Intent, plan: Plan, ahead: list[LaterStage]) -> StagePlan:
-    """An ordinary plan as the intent's next stage."""
-    whole = resting(intent, 0)
-    return StagePlan.extending(plan, identity=whole.identity, summary=whole.summary, ahead=tuple(ahead))
 
 
 def as_approved(output: int, at_par: int, approval: OperatorApproval | None) -> int:
@@ -152,8 +146,8 @@ def planned_deposit(plan: StagePlan) -> Deposit | None:
     return across.decode_deposit(plan.calls[-1].call.data) if is_deposit else None
 
 
-def require_floor(intent: Intent, index: int, amount: int) -> None:
-    move = intent.moves[index]
+def require_floor(intent: Intent, amount: int) -> None:
+    move = intent.move
     if amount < move.floor:
         token = move.bought.token
         raise SwapgateError(

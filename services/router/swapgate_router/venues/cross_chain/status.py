@@ -28,7 +28,7 @@ def whereabouts(operation: IntentOperation) -> tuple[ChainAmount, str, Address |
         if crossing.refund_tx_hash:
             return crossing.paid, "WALLET", operation.wallet
         return crossing.paid, "BRIDGE", crossing.spoke_pool
-    if intent.moves_done == len(intent.moves):
+    if intent.has_arrived:
         return intent.held, "RECIPIENT", intent.recipient
     return intent.held, "WALLET", operation.wallet
 
@@ -44,9 +44,8 @@ def describe(operation: IntentOperation) -> str:
     if status == "REFUNDED":
         return f"Nobody filled it. {money} has been refunded to {where}."
     if operation.failure:
-        return operation.failure.message + (
-            f" The wallet holds {money}, at {where}." * operation.intent.is_half_way
-        )
+        holding = f" The wallet holds {money}, at {where}." if operation.intent.is_half_way else ""
+        return operation.failure.message + holding
     if place == "BRIDGE":
         late = " A deposit cannot be cancelled." * operation.cancel_requested
         return f"{money} is deposited on {held.chain}, and waits for a filler.{late}"
@@ -62,11 +61,8 @@ def order_type(intent: Intent) -> str:
 
 def fill_deadline(operation: IntentOperation) -> int:
     """0 until the deposit is planned."""
-    deposit = (
-        operation.intent.crossing.relay.deposit
-        if operation.intent.crossing
-        else stages.planned_deposit(operation.plan)
-    )
+    crossing = operation.intent.crossing
+    deposit = crossing.relay.deposit if crossing else stages.planned_deposit(operation.plan)
     return deposit.fill_deadline if deposit else 0
 
 

@@ -21,7 +21,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Trade
 from swapgate_router.signer_client import OperatorApproval, SignerClient
 from swapgate_router.venues.cross_chain import answers, stages
-from swapgate_router.venues.cross_chain.across_api import BridgeRoute
+from swapgate_router.venues.cross_chain.across_api import at_par
 from swapgate_router.venues.cross_chain.records import ApiPlan, ChainAmount, Intent, IntentPath, Move
 from swapgate_router.venues.cross_chain.request import IntentRequest, as_delivered, new_intent
 from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
@@ -87,7 +87,7 @@ class CrossChainApi:
                 raise unusable("its routing is no longer BRIDGE")
             reply = await self._ask(intent.paid, "/swap", body={"quote": quote, "simulateTransaction": False})
             call = read_swap(chain, wallet, reply)
-            return await self._deposit(chain, intent, wallet, call, output, approval)
+            return await self._deposit(intent, wallet, call, output, approval)
 
     async def keep_posted(self, intent: Intent) -> None:
         """Tell the service of the last transaction, if it listens. The chains decide what became of it."""
@@ -99,10 +99,8 @@ class CrossChainApi:
         """A refusal may be that of a repeat, or of a transaction that the service's node has not seen yet."""
         if not plan.proof:
             return
-        path, body = (
-            f"/plan/{plan.id}",
-            {"steps": [{"stepIndex": plan.step, "proof": {"txHash": plan.proof}}]},
-        )
+        path = f"/plan/{plan.id}"
+        body = {"steps": [{"stepIndex": plan.step, "proof": {"txHash": plan.proof}}]}
         try:
             await self._ask(intent.paid, path, body=body, method="PATCH")
         except ServiceError as error:
@@ -135,11 +133,7 @@ class CrossChainApi:
         self, request: IntentRequest, held: ChainAmount, steps: Sequence[Mapping[str, Any]], output: int
     ) -> list[Move]:
         trades, moves = [step for step in steps if step["stepType"] in answers.TRADES], list[Move]()
-        if (
-            not trades
-            or len(trades) > _MAX_MOVES
-            or sum(step["stepType"] == "BRIDGE" for step in trades) != 1
-        ):
+        if len(trades) > _MAX_MOVES or sum(step["stepType"] == "BRIDGE" for step in trades) != 1:
             raise unusable("its plan is not one bridge with a few swaps")
         for step in trades:
             chain = request.destination if step["stepType"] == "BRIDGE" else self._networks.chain(held.chain)
@@ -158,10 +152,8 @@ class CrossChainApi:
         """With the token that the SpokePool will really pay out."""
         index = next(i for i, move in enumerate(moves) if move.is_bridge)
         sold, bought, is_last = moves[index].sold, moves[index].bought, index == len(moves) - 1
-        at_par = BridgeRoute(request.source, request.destination, sold.token, bought.token).at_par(
-            sold.amount
-        )
-        require(bought.amount <= at_par, "its bridge pays out more than it takes")
+        most = at_par(sold.amount, sold.token, bought.token)
+        require(bought.amount <= most, "its bridge pays out more than it takes")
         node = self._networks.node(request.destination)
         token = await as_delivered(node, bought.token, request.recipient if is_last else request.wallet)
         if not is_last and token.address != bought.token.address:
@@ -176,13 +168,10 @@ class CrossChainApi:
             require(named == chain.chain_id, "a step of its plan names another chain")
             coin = {chain.native.address, chain.wrapped_native.address}
             tokens = {read_address(step.get(side), side), held.token.address}
-            require(
-                len(tokens) == 1 or (move.is_bridge and tokens == coin),
-                "a step of its plan names another token",
-            )
-        require(
-            read_address(step.get("recipient", payee), "recipient") == payee, "a step names another recipient"
-        )
+            is_same = len(tokens) == 1 or (move.is_bridge and tokens == coin)
+            require(is_same, "a step of its plan names another token")
+        paid_to = read_address(step.get("recipient", payee), "recipient")
+        require(paid_to == payee, "a step names another recipient")
 
     async def _step(self, chain: Chain, intent: Intent, plan: ApiPlan, wallet: Address) -> Plan:
         """The step must be the intent's own next move, so one that the service repeats is not made."""
@@ -198,11 +187,11 @@ class CrossChainApi:
             if intent.grants >= _MAX_GRANTS or (intent.grants and await self._stands(chain, intent, wallet)):
                 raise unusable("its plan insists on an approval or a permit of its own")
             return await self._grant(chain, intent, wallet)
-        self._require_move(intent.move, step, intent.payee(intent.moves_done, wallet))
+        self._require_move(intent.move, step, intent.payee(wallet))
         call, output = read_call(chain, wallet, step, "payload"), answers.read_amount(step, "tokenOutAmount")
-        return await (self._deposit if intent.move.is_bridge else self._swap)(
-            chain, intent, wallet, call, output
-        )
+        if intent.move.is_bridge:
+            return await self._deposit(intent, wallet, call, output, approval=None)
+        return await self._swap(chain, intent, wallet, call, output)
 
     async def _stands(self, chain: Chain, intent: Intent, wallet: Address) -> bool:
         """A granted allowance can lapse, or go to another operation."""
@@ -234,31 +223,23 @@ class CrossChainApi:
         return replace(rest, terms=terms, seconds=seconds, calls=tuple(calls), spend=spend)
 
     async def _deposit(
-        self,
-        chain: Chain,
-        intent: Intent,
-        wallet: Address,
-        call: Call,
-        output: int,
-        approval: OperatorApproval | None = None,
+        self, intent: Intent, wallet: Address, call: Call, output: int, approval: OperatorApproval | None
     ) -> Plan:
-        far = self._networks.chain(intent.wanted.chain)
+        chain, far = self._networks.chain(intent.held.chain), self._networks.chain(intent.wanted.chain)
         deposit = answers.read_deposit(chain, far, intent, wallet, call)
-        at_par = BridgeRoute(chain, far, intent.held.token, intent.move.bought.token).at_par(
-            deposit.input_amount
-        )
-        require(deposit.output_amount <= at_par, "its deposit pays out more than it takes")
+        most = at_par(deposit.input_amount, intent.held.token, intent.move.bought.token)
+        require(deposit.output_amount <= most, "its deposit pays out more than it takes")
         require(deposit.output_amount >= output, "its deposit pays out less than it quotes")
-        require_floor(intent, intent.moves_done, deposit.output_amount)
+        require_floor(intent, deposit.output_amount)
         if intent.fill_seconds_asked or not intent.api_plan:  # a plan takes only its own calldata as proof
-            output = stages.as_approved(deposit.output_amount, at_par, approval)
+            output = stages.as_approved(deposit.output_amount, most, approval)
             deposit = replace(deposit, output_amount=output, fill_deadline=stages.fill_deadline(intent))
             call = across.deposit_call(call.to, deposit, native=bool(call.value))
         return await stages.deposit_stage(self._networks.node(chain), intent, call, deposit)
 
     async def _swap(self, chain: Chain, intent: Intent, wallet: Address, call: Call, output: int) -> Plan:
         """Prices and impact come from our own view of the market."""
-        held, payee, now = intent.held, intent.payee(intent.moves_done, wallet), int(time.time())
+        held, payee, now = intent.held, intent.payee(wallet), int(time.time())
         trade = Trade(chain, held.token, intent.move.bought.token, held.amount, True, intent.slippage_bps)
         spec = SwapSpec(trade, wallet, payee, stages.stage_seconds(intent))
         quote = await self._quoter.quote(trade, urgent=True)
@@ -270,7 +251,7 @@ class CrossChainApi:
             quote = replace(quote, amount_out=output, limit=stated)
             require_router_call(chain, call, now + await self._longest(chain, wallet) + _CLOCK_SLACK_SECONDS)
             limit = await enforced_limit(self._signer, quote, wallet, payee, call)
-        require_floor(intent, intent.moves_done, limit)
+        require_floor(intent, limit)
         return swap_plan(spec, quote, limit, now + spec.seconds, call)
 
     async def _longest(self, chain: Chain, wallet: Address) -> int:

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
@@ -18,7 +17,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Trade
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.cross_chain import stages
-from swapgate_router.venues.cross_chain.across_api import AcrossClient, BridgeRoute
+from swapgate_router.venues.cross_chain.across_api import AcrossClient, BridgeRoute, at_par
 from swapgate_router.venues.cross_chain.records import (
     ChainAmount,
     Intent,
@@ -49,9 +48,8 @@ class IntentVenue(EvmVenue):
     async def begin(self, request: IntentRequest) -> IntentOperation:
         """Its plan is the first stage, with a rehearsal of the others."""
         intent = await self._intent(request)
-        return IntentOperation.of(
-            request.source, request.wallet, await self.stage(intent, request.wallet), intent=intent
-        )
+        plan = await self.stage(intent, request.wallet)
+        return IntentOperation.of(request.source, request.wallet, plan, intent=intent)
 
     async def _intent(self, request: IntentRequest) -> Intent:
         path = request.path or (IntentPath.ERC7683 if await self._settles(request) else IntentPath.ACROSS)
@@ -77,27 +75,15 @@ class IntentVenue(EvmVenue):
         self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None
     ) -> StagePlan:
         """Raises SAFETY_SIMULATION_DIVERGED where this move or a later one puts the minimum out of reach."""
-        index, held = intent.moves_done, intent.held
-        node = self._networks.named(held.chain)
         if intent.path is IntentPath.TRADING_API:
             plan = await self.api.stage(intent, wallet, approval)
-        elif not intent.move.is_bridge:
-            plan = await self._swap(intent, index, held, wallet, approval)
+        elif intent.move.is_bridge:
+            plan = await self._bridge(intent, await self._deposit(intent, wallet, approval))
         else:
-            deposit = await self._deposit(intent, index, held, wallet, approval)
-            if intent.path is IntentPath.ERC7683 and (settler := node.chain.origin_settler):
-                plan = stages.order_stage(settler, node.chain.chain_id, intent, deposit)
-            else:
-                call = across.deposit_call(
-                    spoke_pool(node.chain),
-                    deposit,
-                    native=held.token.is_native,
-                    integrator_id=self._across.integrator_id,
-                )
-                plan = await stages.deposit_stage(node, intent, call, deposit)
-        if isinstance(plan.terms, SwapTerms):
-            index, held = index + 1, replace(intent.move.bought, amount=plan.terms.amount_out)
-        return stages.staged(intent, plan, await self._rehearse(intent, index, held, wallet))
+            plan = await self._swap(intent, wallet, approval)
+        after = intent.after_move(plan.terms.amount_out) if isinstance(plan.terms, SwapTerms) else intent
+        whole, ahead = stages.resting(intent, 0), await self._rehearse(after, wallet)
+        return StagePlan.extending(plan, identity=whole.identity, summary=whole.summary, ahead=ahead)
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         assert isinstance(operation, IntentOperation)
@@ -125,36 +111,26 @@ class IntentVenue(EvmVenue):
 
     async def _own_moves(self, request: IntentRequest, path: IntentPath) -> list[Move]:
         source, destination = request.source, request.destination
-        route, held, moves = (
-            await self._route(request),
-            ChainAmount(source.name, request.token_in, request.amount),
-            [],
-        )
+        route = await self._route(request)
+        held, moves = ChainAmount(source.name, request.token_in, request.amount), []
         # Permit2 moves no native coin, so an order needs it wrapped.
         payable = request.token_in if path is IntentPath.ERC7683 else wrapped(source, request.token_in)
         if payable.address != route.sold.address:
             trade = Trade(source, request.token_in, route.sold, request.amount, True, request.slippage_bps)
-            bought = ChainAmount(
-                source.name, route.sold, (await self._quoter.quote(trade, urgent=True)).amount_out
-            )
-            moves.append(Move(held, bought))
-            held = bought
+            quote = await self._quoter.quote(trade, urgent=True)
+            moves.append(Move(held, ChainAmount(source.name, route.sold, quote.amount_out)))
+            held = moves[-1].bought
         bridge_quote = await self._across.bridge_quote(route, held.amount, request.recipient)
         arriving = await as_delivered(self._networks.node(destination), route.bought, request.recipient)
         return [*moves, Move(held, ChainAmount(destination.name, arriving, bridge_quote.output))]
 
     async def _route(self, request: IntentRequest) -> BridgeRoute:
         source, destination = request.source, request.destination
-        routes, bought = (
-            await self._across.routes(source, destination),
-            wrapped(destination, request.token_out),
-        )
-        origins = [sold for sold, far in routes if far == bought.address]
-        if origins:
-            liked = [
-                wrapped(source, request.token_in).address,
-                *(base.address for base in source.base_tokens),
-            ]
+        routes = await self._across.routes(source, destination)
+        bought = wrapped(destination, request.token_out)
+        if origins := [sold for sold, far in routes if far == bought.address]:
+            own = wrapped(source, request.token_in).address
+            liked = [own, *(base.address for base in source.base_tokens)]
             sold = next((address for address in liked if address in origins), origins[0])
             return BridgeRoute(source, destination, await self._quoter.resolve(source, sold), bought)
         tokens: list[Token] = []
@@ -170,51 +146,46 @@ class IntentVenue(EvmVenue):
             suggestions=tokens,
         )
 
-    async def _swap(
-        self,
-        intent: Intent,
-        index: int,
-        held: ChainAmount,
-        wallet: Address,
-        approval: OperatorApproval | None = None,
-    ) -> Plan:
-        move = intent.moves[index]
+    async def _swap(self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None) -> Plan:
+        move, held = intent.move, intent.held
         chain, bought = self._networks.chain(held.chain), move.bought.token
         trade = Trade(chain, held.token, bought, held.amount, True, intent.slippage_bps)
         quote = await self._quoter.quote(trade, urgent=True)
-        require_floor(intent, index, quote.amount_out)
+        require_floor(intent, quote.amount_out)
         approved = approval.min_in.get(bought.address, 0) if approval else 0
         limit = max(move.floor, approved if approved <= quote.amount_out else 0)
-        spec = SwapSpec(trade, wallet, intent.payee(index, wallet), stages.stage_seconds(intent), limit=limit)
+        spec = SwapSpec(trade, wallet, intent.payee(wallet), stages.stage_seconds(intent), limit=limit)
         return self.pools.plan_of(spec, quote)
 
+    async def _bridge(self, intent: Intent, deposit: Deposit) -> Plan:
+        node, native = self._networks.named(intent.held.chain), intent.held.token.is_native
+        if intent.path is IntentPath.ERC7683 and (settler := node.chain.origin_settler):
+            return stages.order_stage(settler, node.chain.chain_id, intent, deposit)
+        pool = spoke_pool(node.chain)
+        call = across.deposit_call(pool, deposit, native=native, integrator_id=self._across.integrator_id)
+        return await stages.deposit_stage(node, intent, call, deposit)
+
     async def _deposit(
-        self,
-        intent: Intent,
-        index: int,
-        held: ChainAmount,
-        wallet: Address,
-        approval: OperatorApproval | None = None,
+        self, intent: Intent, wallet: Address, approval: OperatorApproval | None = None
     ) -> Deposit:
         """The Trading API's is not known yet, so it is taken to cost what was quoted."""
-        move, payee = intent.moves[index], intent.payee(index, wallet)
+        move, held, payee = intent.move, intent.held, intent.payee(wallet)
         source, destination = self._networks.chain(held.chain), self._networks.chain(move.bought.chain)
-        route = BridgeRoute(
-            source, destination, wrapped(source, held.token), wrapped(destination, move.bought.token)
-        )
+        sold, bought = wrapped(source, held.token), wrapped(destination, move.bought.token)
+        route = BridgeRoute(source, destination, sold, bought)
         if intent.path is IntentPath.TRADING_API:
             output = move.bought.amount * held.amount // move.sold.amount
             timestamp = min(int(time.time()), (await self._networks.node(source).header()).timestamp)
         else:
             bridge_quote = await self._across.bridge_quote(route, held.amount, payee)
             output, timestamp = bridge_quote.output, bridge_quote.timestamp
-        require_floor(intent, index, output)
-        output = stages.as_approved(output, route.at_par(held.amount), approval)
+        require_floor(intent, output)
+        output = stages.as_approved(output, at_par(held.amount, sold, bought), approval)
         return Deposit(
             wallet,
             payee,
-            route.sold.address,
-            route.bought.address,
+            sold.address,
+            bought.address,
             held.amount,
             output,
             destination.chain_id,
@@ -223,21 +194,20 @@ class IntentVenue(EvmVenue):
             stages.fill_deadline(intent),
         )
 
-    async def _rehearse(
-        self, intent: Intent, first: int, held: ChainAmount, wallet: Address
-    ) -> list[LaterStage]:
+    async def _rehearse(self, intent: Intent, wallet: Address) -> tuple[LaterStage, ...]:
         ahead = []
-        for index, move in enumerate(intent.moves[first:], first):
-            if move.is_bridge:
-                deposit = await self._deposit(intent, index, held, wallet)
+        while not intent.has_arrived:
+            held = intent.held
+            if intent.move.is_bridge:
+                deposit = await self._deposit(intent, wallet)
                 pool = spoke_pool(self._networks.chain(held.chain))
                 call = across.deposit_call(pool, deposit, native=held.token.is_native)
                 calls = stages.deposit_calls(call, deposit, for_order=intent.path is IntentPath.ERC7683)
                 amount = deposit.output_amount
             else:
-                plan = await self._swap(intent, index, held, wallet)
+                plan = await self._swap(intent, wallet)
                 assert isinstance(plan.terms, SwapTerms)
                 calls, amount = plan.calls, plan.terms.amount_out
             ahead.append(LaterStage(held.chain, calls))
-            held = replace(move.bought, amount=amount)
-        return ahead
+            intent = intent.after_move(amount)
+        return tuple(ahead)
