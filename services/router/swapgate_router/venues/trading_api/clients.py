@@ -1,6 +1,7 @@
 """The requests of the Uniswap Trading API, and of a UniswapX order service."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -50,8 +51,44 @@ class ListedOrder:
     tx_hash: str
 
 
-class TradingApiClient:
+class OrderBook(ABC):
+    """A service that takes signed orders and lists them, at `_orders_path`, by the field `_id_key`."""
+
+    http: JsonService
+    _orders_path: str
+    _id_key: str
+
+    @abstractmethod
+    async def post(self, chain: Chain, order: Order, signature: bytes, quote: str) -> None: ...
+
+    @abstractmethod
+    def _url(self, chain: Chain) -> SecretStr: ...
+
+    async def find(self, chain: Chain, order_id: str) -> ListedOrder | None:
+        url, query = self._url(chain), {self._id_key: order_id}
+        async with self.http.in_time():
+            for _ in range(_MAX_PAGES):
+                try:
+                    page = await self.http.ask(url, self._orders_path, query=query)
+                except ServiceError as error:
+                    if error.status == 404 and error.is_final:
+                        return None
+                    raise
+                if not isinstance(rows := page.get("orders"), list):
+                    raise self.http.malformed("it has no list of orders")
+                for row in rows:
+                    if isinstance(row, dict) and str(row.get(self._id_key)).lower() == order_id:
+                        return _listing(self.http, row, order_id)
+                if not page.get("cursor"):
+                    return None
+                query["cursor"] = str(page["cursor"])
+        raise self.http.malformed(f"it has more than {_MAX_PAGES} pages for one order")
+
+
+class TradingApiClient(OrderBook):
     """The client of Uniswap's Trading API."""
+
+    _orders_path, _id_key = "/orders", "orderId"
 
     def __init__(self, settings: RouterSettings) -> None:
         self.has_key = settings.trading_api_key is not None
@@ -80,6 +117,8 @@ class TradingApiClient:
             orders = [_PROTOCOLS[str(chain.trading_api_order_type)]] if ask.orders else []
             body["protocols"] = ["V2", "V3", "V4"] * ask.pools + orders
             if ask.pools:
+                # The signer refuses a hook that the policy does not list, so ask for pools with hooks
+                # only if it lists some.
                 body["hooksOptions"] = "V4_HOOKS_INCLUSIVE" if ask.hooks else "V4_NO_HOOKS"
         url = self._url(chain)
         return await self.http.ask(url, "/quote", body=body, headers=_VERSION_HEADER, urgent=urgent)
@@ -93,17 +132,16 @@ class TradingApiClient:
         body = {"signature": to_hex(signature), "quote": json.loads(quote), "routing": order.type.upper()}
         _require_id(self.http, await self.http.send(self._url(chain), "/order", body=body), "orderId", order)
 
-    async def find(self, chain: Chain, order_id: str) -> ListedOrder | None:
-        return await _find(self.http, self._url(chain), "/orders", "orderId", order_id)
-
     def _url(self, chain: Chain) -> SecretStr:
         if not self.has_key:
             raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "router.trading_api_key is no longer set.")
         return chain.trading_api_url
 
 
-class OrderServiceClient:
+class OrderServiceClient(OrderBook):
     """The client of a UniswapX order service, for orders that were built here."""
+
+    _orders_path, _id_key = "/dutch-auction/orders", "orderHash"
 
     def __init__(self, settings: RouterSettings) -> None:
         self.http = JsonService("order service", _ORDER_SERVICE_PER_SECOND, settings.hosted_timeout_seconds)
@@ -117,9 +155,6 @@ class OrderServiceClient:
         }
         reply = await self.http.send(self._url(chain), "/dutch-auction/order", body=body)
         _require_id(self.http, reply, "hash", order)
-
-    async def find(self, chain: Chain, order_id: str) -> ListedOrder | None:
-        return await _find(self.http, self._url(chain), "/dutch-auction/orders", "orderHash", order_id)
 
     def _url(self, chain: Chain) -> SecretStr:
         if chain.order_service_url is None:
@@ -153,33 +188,6 @@ def quote_request(
 def _require_id(http: JsonService, reply: Mapping[str, Any], key: str, order: Order) -> None:
     if str(reply.get(key)).lower() != to_hex(order_hash(order)):
         raise http.malformed("it names another order")
-
-
-async def _find(http: JsonService, url: SecretStr, path: str, key: str, order_id: str) -> ListedOrder | None:
-    async with http.in_time():
-        return await _page_through(http, url, path, key, order_id)
-
-
-async def _page_through(
-    http: JsonService, url: SecretStr, path: str, key: str, order_id: str
-) -> ListedOrder | None:
-    query = {key: order_id}
-    for _ in range(_MAX_PAGES):
-        try:
-            page = await http.ask(url, path, query=query)
-        except ServiceError as error:
-            if error.status == 404 and error.is_final:
-                return None
-            raise
-        if not isinstance(rows := page.get("orders"), list):
-            raise http.malformed("it has no list of orders")
-        for row in rows:
-            if isinstance(row, dict) and str(row.get(key)).lower() == order_id:
-                return _listing(http, row, order_id)
-        if not page.get("cursor"):
-            return None
-        query["cursor"] = str(page["cursor"])
-    raise http.malformed(f"it has more than {_MAX_PAGES} pages for one order")
 
 
 def _listing(http: JsonService, row: Mapping[str, Any], order_id: str) -> ListedOrder:

@@ -147,9 +147,8 @@ class QuoteComparer:
     async def _ask(
         self, trade: Trade, wallet: Address, recipient: Address, pools: bool, orders: bool, urgent: bool
     ) -> Quote:
-        ask = ApiTrade(
-            trade, wallet, recipient, pools, orders, *await self._policy(wallet, trade.chain.chain_id)
-        )
+        hooks, fee_recipients = await self._policy(wallet, trade.chain.chain_id)
+        ask = ApiTrade(trade, wallet, recipient, pools, orders, hooks, fee_recipients)
         return read_quote(ask, await self.api.quote(ask, urgent))
 
     async def _policy(self, wallet: Address, chain_id: int) -> tuple[frozenset[Address], frozenset[Address]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import checksummed
 from swapgate.core.amounts import MAX_AMOUNT
 from swapgate.protocols.abi import MalformedData, to_hex
 from swapgate.protocols.uniswapx import decode_order, order_hash
@@ -172,17 +172,11 @@ def require_limit(quote: Quote, most_in: int, least_out: int, what: str) -> None
 
 def _stated_output(ask: ApiTrade, body: Mapping[str, Any]) -> int:
     """With a fee on the key, `output.amount` is before the fee."""
-    shares = [
-        table(each, "aggregatedOutputs[]")
-        for each in items(body.get("aggregatedOutputs") or [], "aggregatedOutputs", _MAX_OUTPUTS)
-    ]
-    own = [each for each in shares if _recipient(each) == ask.recipient]
+    listed = items(body.get("aggregatedOutputs") or [], "aggregatedOutputs", _MAX_OUTPUTS)
+    shares, field = [table(each, "aggregatedOutputs[]") for each in listed], "aggregatedOutputs[].recipient"
+    own = [each for each in shares if read_address(each.get("recipient"), field) == ask.recipient]
     require(own or not shares, "it pays another recipient")
     return sum(read_number(each.get("amount", 0), "amount") for each in own or [body.get("output") or {}])
-
-
-def _recipient(share: Mapping[str, Any]) -> Address:
-    return read_address(share.get("recipient"), "aggregatedOutputs[].recipient")
 
 
 def _quote(
