@@ -43,9 +43,12 @@ def own_plan(
     encode: Callable[[SwapSpec[ChainT], Quote[ChainT], int, int], Call],
 ) -> Plan:
     """For a route that was found here. `encode` makes its call, from the limit and the deadline."""
-    if spec.advice and quote.routing is RouteType.CLASSIC:
-        spec = tightened(spec, quote, spec.advice.slippage_bps)
-    limit, deadline = stricter_limit(quote, spec.limit), int(time.time()) + spec.seconds
+    trade, limit = spec.trade, stricter_limit(spec.trade, quote.limit, spec.limit)
+    if spec.advice and quote.routing is RouteType.CLASSIC and spec.advice.slippage_bps < trade.slippage_bps:
+        # Less slippage, never more. The quote is made already, and its route stays.
+        spec = replace(spec, trade=replace(trade, slippage_bps=spec.advice.slippage_bps))
+        limit = stricter_limit(trade, limit, spec.trade.limit(quote.amount_in, quote.amount_out))
+    deadline = int(time.time()) + spec.seconds
     return swap_plan(spec, quote, limit, deadline, encode(spec, quote, limit, deadline))
 
 
@@ -89,16 +92,6 @@ def swap_plan(
     )
 
 
-def tightened(spec: SwapSpec[ChainT], quote: Quote[ChainT], slippage_bps: int) -> SwapSpec[ChainT]:
-    """The swap with less slippage, never more. The quote is made already, and its route stays."""
-    if slippage_bps >= spec.trade.slippage_bps:
-        return spec
-    trade = replace(spec.trade, slippage_bps=slippage_bps)
-    limit = trade.limit(quote.amount_in, quote.amount_out)
-    held = spec.limit if spec.limit is not None and trade.meets(spec.limit, limit) else limit
-    return replace(spec, trade=trade, limit=held)
-
-
 def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorApproval) -> SwapSpec[Any]:
     """The operation's swap, held to what the operator approved."""
     plan, terms = operation.plan, operation.plan.terms
@@ -118,11 +111,9 @@ def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorAppro
     return replace(spec, advice=plan.advice)
 
 
-def stricter_limit(quote: Quote[AnyChain], held: int | None) -> int:
-    """The stricter of the quote's own limit and the one that the swap is held to."""
-    if held is None:
-        return quote.limit
-    return max(quote.limit, held) if quote.trade.exact_in else min(quote.limit, held)
+def stricter_limit(trade: Trade[AnyChain], limit: int, held: int | None) -> int:
+    """The stricter of a limit and the one that the swap is held to, if any."""
+    return limit if held is None or trade.meets(limit, held) else held
 
 
 def _summary(terms: SwapTerms) -> str:

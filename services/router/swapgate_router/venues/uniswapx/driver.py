@@ -21,7 +21,8 @@ from swapgate_router.evm.funds import read_funds
 from swapgate_router.evm.history import confirmed_head
 from swapgate_router.evm.next_step import add_next_step
 from swapgate_router.model.operation import Mined, State, Step, StepState
-from swapgate_router.model.plan import StepName, SwapTerms
+from swapgate_router.model.plan import StepName
+from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.http import ServiceError
 from swapgate_router.venues.uniswapx.outcome import OrderOutcome, OrderWatch
@@ -39,12 +40,14 @@ _POSTS_BEFORE_TELLING = 3
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 15
 _MAX_INVALIDATIONS = 5
+_NO_APPROVAL = OperatorApproval("", "", {}, {})
 
 
 @dataclass
 class OrderDriver(EvmDriver):
     """Drives an order: its approval, its signature, its posting, and its fill or cancellation."""
 
+    venue: OrderVenue
     api: TradingApiClient
     order_service: OrderServiceClient
 
@@ -80,9 +83,9 @@ class OrderDriver(EvmDriver):
     async def _plan_again(self) -> None:
         """The order has been decaying while its approval was mined. If no new one passes, it still stands."""
         operation, first = self._operation, self._operation.plan
-        assert isinstance(self.venue, OrderVenue)
+        renewal = self.venue.renew(operation, self.lane.chain, _NO_APPROVAL)  # held to the same limit
         try:
-            operation.plan = await self._unless_cancelled(self.venue.plan_again(operation, self.lane.chain))
+            operation.plan = await self._unless_cancelled(renewal)
             await self.checks.clear(operation, self.lane, time.monotonic())
         except SwapgateError as error:
             operation.plan = first
@@ -117,7 +120,7 @@ class OrderDriver(EvmDriver):
         if invalidation and invalidation.signed:
             await self._transact(invalidation)
         elif not invalidation and not operation.must_stop:
-            await self._deal_with_service(step, placement)
+            await self._deal_with_service(step)
         self._watch = self._watch or OrderWatch(self.lane.node, planned.decoded(), placement.unused_at)
         outcome = await self._watch.look()
         placement.unused_at = self._watch.unused_at
@@ -128,18 +131,18 @@ class OrderDriver(EvmDriver):
                 return
             invalidation.state = StepState.DROPPED
         if isinstance(outcome, Receipt):
-            await self._filled(step, placement, outcome)
+            await self._filled(step, outcome)
         elif outcome is not OrderOutcome.OPEN:
-            self._unfilled(step, placement, outcome)
+            self._unfilled(step, outcome)
         elif operation.cancel_requested and await self._add_invalidation():
             await self._follow(step)
             return
         if not operation.is_open:
             await self.running.save()
 
-    async def _deal_with_service(self, step: Step, placement: Placement) -> None:
+    async def _deal_with_service(self, step: OrderStep) -> None:
         """Post the order until the service has it or refuses it, and learn the cosigner's times."""
-        planned, chain = self._operation.plan.order, self.lane.chain
+        planned, placement, chain = self._operation.plan.order, step.placement, self.lane.chain
         if (placement.accepted and placement.auction) or time.monotonic() < self._next_service_call:
             return
         service, order = self.api if planned.api_quote else self.order_service, planned.decoded()
@@ -186,25 +189,18 @@ class OrderDriver(EvmDriver):
         operation.steps.append(Step(INVALIDATION, False, call, with_buffer(gas)))
         return True
 
-    async def _filled(self, step: Step, placement: Placement, receipt: Receipt) -> None:
-        operation, terms = self._operation, self._operation.plan.terms
-        assert isinstance(terms, SwapTerms) and self._watch is not None
-        settled = await read_settlement(
-            self.lane.node,
-            self._watch.order,
-            terms.token_out.address,
-            terms.recipient,
-            receipt,
-            placement.auction,
-        )
+    async def _filled(self, step: OrderStep, receipt: Receipt) -> None:
+        operation, plan, placement = self._operation, self._operation.plan, step.placement
+        order = plan.order.decoded()
+        settled = await read_settlement(self.lane.node, order, plan.output, receipt, placement.auction)
         self.venue.saw_block(self.lane.chain, receipt.block_number)
         placement.filler, placement.filled_at = settled.filler, settled.filled_at
         step.state, step.mined = StepState.DONE, Mined(receipt.tx_hash, receipt.block_number, 0, 0, 0)
         operation.moved = settled.paid, settled.received
         operation.move_to(State.SUCCESS)
 
-    def _unfilled(self, step: Step, placement: Placement, outcome: OrderOutcome) -> None:
-        operation = self._operation
+    def _unfilled(self, step: OrderStep, outcome: OrderOutcome) -> None:
+        operation, placement = self._operation, step.placement
         if outcome is OrderOutcome.CANCELLED:
             step.state = StepState.CANCELLED
             how = "It was cancelled" if operation.cancel_requested else "Another user of the key cancelled it"

@@ -58,8 +58,9 @@ class OrderWatch:
         _, last = await blocks_around(self.node, self.order.info.deadline, self.unused_at, block)
         if found := await self._search(first, last, block):
             return found
-        if block.timestamp > self.order.info.deadline and last < block.number:
-            return OrderOutcome.EXPIRED if await self._is_spent_later(last, block) else self._unexplained()
+        is_over = block.timestamp > self.order.info.deadline and last < block.number
+        if is_over and await self._search(last + 1, min(block.number, last + WIDEST_SPAN), block):
+            return OrderOutcome.EXPIRED  # its nonce was spent only later
         return self._unexplained()
 
     async def is_only_fill(self, block: int) -> bool:
@@ -78,20 +79,18 @@ class OrderWatch:
             return OrderOutcome.UNEXPLAINED
         raise NotShownYet
 
-    async def _is_spent_later(self, last: int, block: Header) -> bool:
-        return await self._search(last + 1, min(block.number, last + WIDEST_SPAN), block) is not None
-
     async def _search(self, first: int, last: int, head: Header) -> OrderOutcome | Receipt | None:
         while first <= last:
             logs, first = await self._logs.stretch(first, last)
             if fill := next((log for log in logs if is_fill_of(self.order, log)), None):
                 if receipt := await self.node.receipt(fill.tx_hash):
                     return receipt
+                # The node has the Fill log but not yet its receipt. Ask again, since only the receipt may
+                # end the order.
                 raise NotShownYet
             if other := next(filter(self._names_the_nonce, logs), None):
-                return (
-                    OrderOutcome.CANCELLED if await self._was_free_until(other.block_number, head) else None
-                )
+                was_free = await self._was_free_until(other.block_number, head)
+                return OrderOutcome.CANCELLED if was_free else None
         return None
 
     def _names_the_nonce(self, log: Log) -> bool:

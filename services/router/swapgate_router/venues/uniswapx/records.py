@@ -11,7 +11,7 @@ from swapgate.protocols.uniswapx import decode_order, encode_order, order_hash
 from swapgate.protocols.uniswapx_orders import Order
 from swapgate.v1 import order_pb2, signer_pb2
 from swapgate_router.model.operation import Operation, State, Step, StepState
-from swapgate_router.model.plan import Plan
+from swapgate_router.model.plan import Plan, SwapTerms
 
 ORDERS = "orders"
 ORDER, INVALIDATION = "order", "invalidation"
@@ -93,6 +93,12 @@ class OrderPlan(Plan):
     executor: str = ORDERS
     order: PlannedOrder = field(kw_only=True)
 
+    @property
+    def output(self) -> tuple[Address, Address]:
+        """The token that is bought, and its recipient."""
+        assert isinstance(self.terms, SwapTerms)
+        return self.terms.token_out.address, self.terms.recipient
+
 
 @dataclass
 class OrderStep(Step):
@@ -151,9 +157,8 @@ class OrderOperation(Operation):
 
 
 def placement_of(operation: Operation) -> Placement | None:
-    return (
-        step.placement if isinstance(operation, OrderOperation) and (step := operation.order_step) else None
-    )
+    step = operation.order_step if isinstance(operation, OrderOperation) else None
+    return step.placement if step else None
 
 
 def holds_nonce(operation: Operation, nonce: int) -> bool:

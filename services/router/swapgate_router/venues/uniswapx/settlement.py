@@ -27,15 +27,13 @@ class Settlement:
 
 
 async def read_settlement(
-    node: EvmNode,
-    order: Order,
-    token_out: Address,
-    recipient: Address,
-    receipt: Receipt,
-    auction: Auction | None,
+    node: EvmNode, order: Order, output: tuple[Address, Address], receipt: Receipt, auction: Auction | None
 ) -> Settlement:
-    """One transaction may fill several orders. A reactor takes every input, then pays and logs each order."""
-    info, logs = order.info, receipt.logs
+    """`output` is the token and the recipient that count.
+
+    One transaction may fill several orders. A reactor takes every input, then pays and logs each order.
+    """
+    info, logs, (token_out, recipient) = order.info, receipt.logs, output
     fills = {
         i: fill for i, log in enumerate(logs) if log.address == info.reactor and (fill := read_fill(log))
     }

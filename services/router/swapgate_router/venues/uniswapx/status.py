@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import stamina
 
 from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode, Receipt
 from swapgate.protocols import erc20
 from swapgate.protocols.uniswapx_orders import Order, worst_case
 from swapgate_router.evm.history import confirmed_head
 from swapgate_router.model.operation import State, StepState
-from swapgate_router.model.plan import SwapTerms
-from swapgate_router.venues.trading_api.clients import ListedOrder, OrderServiceClient, TradingApiClient
+from swapgate_router.venues.trading_api.clients import ListedOrder, OrderBook
 from swapgate_router.venues.uniswapx.outcome import NotShownYet, OrderOutcome, OrderWatch, is_fill_of, is_used
 from swapgate_router.venues.uniswapx.records import Auction, OrderOperation
 from swapgate_router.venues.uniswapx.settlement import Settlement, read_settlement
@@ -34,9 +34,9 @@ class OrderReport:
 
 
 async def own_report(node: EvmNode, operation: OrderOperation) -> OrderReport:
-    planned, step, terms = operation.plan.order, operation.order_step, operation.plan.terms
-    assert step and isinstance(terms, SwapTerms)
-    order, placement = planned.decoded(), step.placement
+    plan, step = operation.plan, operation.order_step
+    assert step is not None
+    order, placement = plan.order.decoded(), step.placement
     if step.mined and placement.filler:
         settled = Settlement(step.mined.tx_hash, placement.filler, placement.filled_at, *operation.moved)
         return OrderReport(order, "FILLED", placement.auction, settled)
@@ -47,22 +47,17 @@ async def own_report(node: EvmNode, operation: OrderOperation) -> OrderReport:
         return OrderReport(order, operation.state if is_clear else "ERROR", placement.auction)
     outcome = await _look(OrderWatch(node, order, placement.unused_at))
     if isinstance(outcome, Receipt):
-        settled = await read_settlement(
-            node, order, terms.token_out.address, terms.recipient, outcome, placement.auction
-        )
+        settled = await read_settlement(node, order, plan.output, outcome, placement.auction)
         return OrderReport(order, "FILLED", placement.auction, settled)
     if outcome is not OrderOutcome.OPEN:
-        return OrderReport(
-            order, "ERROR" if outcome is OrderOutcome.UNEXPLAINED else outcome.name, placement.auction
-        )
+        status = "ERROR" if outcome is OrderOutcome.UNEXPLAINED else outcome.name
+        return OrderReport(order, status, placement.auction)
     return OrderReport(order, "ERROR" if placement.refused else await _open(node, order), placement.auction)
 
 
-async def listed_report(
-    node: EvmNode, services: Sequence[TradingApiClient | OrderServiceClient], order_id: str
-) -> OrderReport:
+async def listed_report(node: EvmNode, services: Sequence[OrderBook], order_id: str) -> OrderReport:
     """For an order that this router did not make."""
-    listing = await _find(node, services, order_id)
+    listing = await _find(node.chain, services, order_id)
     order, block = listing.order, await confirmed_head(node)
     auction = auction_of(order, node.chain, block)
     if not await is_used(node, order, block):
@@ -70,12 +65,8 @@ async def listed_report(
         return OrderReport(order, "EXPIRED" if expired else await _open(node, order), auction)
     receipt = await node.receipt(listing.tx_hash) if listing.tx_hash else None
     if receipt and any(is_fill_of(order, log) for log in receipt.logs):
-        return OrderReport(
-            order,
-            "FILLED",
-            auction,
-            await read_settlement(node, order, *main_output(order), receipt, auction),
-        )
+        settled = await read_settlement(node, order, main_output(order), receipt, auction)
+        return OrderReport(order, "FILLED", auction, settled)
     if listing.status in ("cancelled", "expired"):
         return OrderReport(order, listing.status.upper(), auction)
     message = "The order's nonce is used, and the service does not yet show by what. Ask again."
@@ -94,10 +85,8 @@ async def _look(watch: OrderWatch) -> OrderOutcome | Receipt:
     return await watch.look()
 
 
-async def _find(
-    node: EvmNode, services: Sequence[TradingApiClient | OrderServiceClient], order_id: str
-) -> ListedOrder:
-    chain, failure = node.chain, None
+async def _find(chain: Chain, services: Sequence[OrderBook], order_id: str) -> ListedOrder:
+    failure = None
     for service in services:
         try:
             found = await service.find(chain, order_id)
@@ -112,10 +101,6 @@ async def _find(
 
 async def _open(node: EvmNode, order: Order) -> str:
     token, swapper = order.input.token, order.info.swapper
-    funds = await node.read_many(
-        [
-            erc20.BALANCE_OF.read(token, swapper),
-            erc20.ALLOWANCE.read(token, swapper, node.chain.contracts.permit2),
-        ]
-    )
+    allowance = erc20.ALLOWANCE.read(token, swapper, node.chain.contracts.permit2)
+    funds = await node.read_many([erc20.BALANCE_OF.read(token, swapper), allowance])
     return "OPEN" if all((each or 0) >= order.input.start_amount for each in funds) else "INSUFFICIENT_FUNDS"

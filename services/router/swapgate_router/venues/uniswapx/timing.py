@@ -21,9 +21,8 @@ def auction_of(order: Order, chain: Chain, head: Header | None) -> Auction | Non
     if len(overrides := order.cosigner_data.output_overrides) == len(starts):
         starts = tuple(map(max, starts, overrides))
     if isinstance(order, V2DutchOrder):
-        return _auction(
-            order, order.cosigner_data.decay_start_time, order.cosigner_data.decay_end_time, starts
-        )
+        cosigned = order.cosigner_data
+        return _auction(order, cosigned.decay_start_time, cosigned.decay_end_time, starts)
     curves = (order.input.curve, *(output.curve for output in order.outputs))
     length = max((block for curve in curves for block in curve.blocks), default=0)
     ahead = min(order.cosigner_data.decay_start_block - head.number, 2**32)

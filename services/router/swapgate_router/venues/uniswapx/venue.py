@@ -24,10 +24,8 @@ from swapgate_router.venues.trading_api.http import ServiceError
 from swapgate_router.venues.uniswapx.building import dutch_order, priority_order
 from swapgate_router.venues.uniswapx.records import OrderOperation, OrderOptions, OrderPlan, PlannedOrder
 
-_SWAP_DECAY_SECONDS = 60
 _DEFAULT_MOST_SECONDS = 600
 _MOST_GRACE_SECONDS = 30
-_NO_APPROVAL = OperatorApproval("", "", {}, {})
 _ANY = OrderOptions()
 _NAMES = {"dutch": "exclusive Dutch", "dutch_v2": "Dutch V2", "dutch_v3": "Dutch V3", "priority": "Priority"}
 
@@ -54,18 +52,20 @@ class OrderVenue(EvmVenue):
         if quote.offer:
             chain, too_long = spec.trade.chain, _too_long(spec, quote)
             if not too_long:
-                return await self.plan_of_offer(
-                    spec, await self._comparer.held_to(quote, spec.limit), options
-                )
+                quote = await self._comparer.held_to(quote, spec.limit)
+                return await self.plan_of_offer(spec, quote, options)
             if not (own_type := _own_type(chain, options)):
                 ways = ["a longer deadline_seconds in ExecuteSwap"]
                 if _buildable(chain, options):
                     ways.append(f"an order built here{_once_named(chain)}")
                 raise _with_ways(too_long, ways)
             quote = await self._own_quote(spec.trade, own_type, too_long.message, urgent=True)
-        quote = replace(quote, limit=stricter_limit(quote, spec.limit))
+        quote = replace(quote, limit=stricter_limit(spec.trade, quote.limit, spec.limit))
         check_limit_in_reach(swap_plan(spec, quote, quote.limit, 0, None))
-        return _plan(spec, quote, await self._build(spec, quote, options), options)
+        if quote.routing is RouteType.PRIORITY:
+            node = self._node(spec.trade.chain)
+            return _plan(spec, quote, await priority_order(spec, quote, node), options)
+        return _plan(spec, quote, dutch_order(spec, quote, options), options)
 
     async def plan_of_offer(self, spec: SwapSpec, quote: Quote, options: OrderOptions = _ANY) -> OrderPlan:
         assert quote.offer is not None and quote.offer.order is not None
@@ -79,10 +79,6 @@ class OrderVenue(EvmVenue):
         spec, planned = approved_spec(operation, chain, approval), operation.plan.order
         spec = replace(spec, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
         return await self.plan(spec, planned.wish)
-
-    async def plan_again(self, operation: Operation, chain: Chain) -> OrderPlan:
-        """The operation's order with its clock started now, held to the same limit."""
-        return await self.renew(operation, chain, _NO_APPROVAL)
 
     def saw_block(self, chain: Chain, number: int) -> None:
         self._quoter.require_block(chain, number)
@@ -120,17 +116,6 @@ class OrderVenue(EvmVenue):
         if not self._comparer.api.has_key or options.decay or made is None:
             return False
         return made in chain.reactors and _suits(made, options)
-
-    async def _build(self, spec: SwapSpec, quote: Quote, options: OrderOptions) -> Order:
-        parties, now = (spec.wallet, spec.recipient), int(time.time())
-        if quote.routing is RouteType.PRIORITY:
-            head = await self._node(spec.trade.chain).header()
-            return priority_order(quote, *parties, head.number, now + spec.seconds)
-        if options.type:
-            start, end = options.decay or (0, spec.seconds)
-            return dutch_order(quote, *parties, now + start, now + end)
-        end = now + min(_SWAP_DECAY_SECONDS, (spec.seconds + 1) // 2)
-        return dutch_order(quote, *parties, now, end, now + spec.seconds)
 
     def _no_way(self, chain: Chain, options: OrderOptions) -> SwapgateError:
         """Says what is lacking, and what would work."""
