@@ -62,9 +62,9 @@ class LpFeeVenue(EvmVenue):
     ) -> list[LpPosition]:
         """The position asked for or, with no id, the first of the wallet's V3 positions that have fees."""
         if token_id is not None:
-            if (await node.read_many([positions.OWNER_OF.read(_manager(node.chain, version), token_id)])) != [
-                wallet
-            ]:
+            manager = _manager(node.chain, version)
+            (owner,) = await node.read_many([positions.OWNER_OF.read(manager, token_id)])
+            if owner != wallet:
                 raise SwapgateError(Code.NOT_FOUND, f"The wallet has no V{version} position {token_id}.")
             return [await (self._v3 if version == 3 else self._v4)(node, wallet, token_id)]
         if version == 4:

@@ -52,10 +52,8 @@ async def build_unsigned(
         if signed:
             _require_covering(signed.permit, plan, funds)
             await _require_signature(lane, signed, plan)
-            calls = [
-                *approvals,
-                replace(swap, call=replace(swap.call, data=with_permit(swap.call.data, signed))),
-            ]
+            permitted = replace(swap.call, data=with_permit(swap.call.data, signed))
+            calls = [*approvals, replace(swap, call=permitted)]
         else:
             permit = _permit_to_sign(plan, funds)
 
@@ -104,11 +102,8 @@ async def _require_signature(lane: EvmLane, signed: UsePermit, plan: Plan) -> No
 def _require_covering(permit: Permit, plan: Plan, funds: Funds) -> None:
     spend, (entry,) = plan.spend, permit.details
     assert spend is not None and funds.permit is not None
-    same = (entry.token, permit.spender, entry.nonce) == (
-        spend.token.address,
-        spend.spender,
-        funds.permit.nonce,
-    )
+    wanted = spend.token.address, spend.spender, funds.permit.nonce
+    same = (entry.token, permit.spender, entry.nonce) == wanted
     if not same or entry.amount < spend.amount or min(entry.expiration, permit.sig_deadline) < plan.deadline:
         message = (
             "permit_data: it is used up, ends too soon, or does not cover this swap. Build again without it."

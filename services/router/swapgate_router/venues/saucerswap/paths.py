@@ -58,6 +58,5 @@ def _pooled(chain: HederaChain, token: Token) -> Address:
 def _hop(chain: HederaChain, message: pb.PathHop) -> RouteHop:
     sold, bought = read_token(message.token_in), read_token(message.token_out)
     token0, token1 = sorted((_pooled(chain, sold), _pooled(chain, bought)))
-    return RouteHop(
-        Pool(message.pool_address.lower(), SAUCERSWAP_VERSION, token0, token1, message.fee), sold, bought
-    )
+    pool = Pool(message.pool_address.lower(), SAUCERSWAP_VERSION, token0, token1, message.fee)
+    return RouteHop(pool, sold, bought)
