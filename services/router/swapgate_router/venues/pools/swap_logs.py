@@ -6,14 +6,13 @@ from itertools import pairwise
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain
 from swapgate.protocols import erc20
-from swapgate.protocols.abi import Call, Event, Log, to_hex
+from swapgate.protocols.abi import Call, Log, to_hex
 from swapgate.protocols.pool_ids import v4_pool
 from swapgate.protocols.universal_router import V4Swap, decode_execute
 from swapgate.protocols.v4_actions import PoolKey, SwapPath, SwapSingle
+from swapgate.protocols.v4_pool import SWAPPED
 from swapgate_router.evm.history import token_gain, transfers
 from swapgate_router.model.plan import SwapTerms
-
-_V4_SWAP = Event("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)", indexed=(0, 1))
 
 
 def swapped_amounts(
@@ -33,8 +32,8 @@ def _native_gain(chain: Chain, call: Call, logs: Sequence[Log]) -> int:
     router, native_pools = call.to, _native_pools(chain, call) if uses_v4 else set()
     gain, wrapped, wraps = 0, chain.wrapped_native.address, []
     for log in logs:
-        if log.address == chain.contracts.v4_pool_manager and _V4_SWAP.matches(log):
-            pool_id, sender, amount0, *_ = _V4_SWAP.values(log)
+        if log.address == chain.contracts.v4_pool_manager and SWAPPED.matches(log):
+            pool_id, sender, amount0, *_ = SWAPPED.values(log)
             gain += amount0 if sender == router and to_hex(pool_id) in native_pools else 0
         for event, sign in ((erc20.DEPOSITED, -1), (erc20.WITHDRAWN, 1)):
             if log.address == wrapped and event.matches(log):

@@ -20,6 +20,7 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate.protocols import saucerswap, v3_pool
 from swapgate.protocols.abi import Function
+from swapgate.protocols.swap_math import PIPS
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.network import HederaClient
 from swapgate_router.hedera.token_rules import token_fault
@@ -32,7 +33,6 @@ from swapgate_router.venues.saucerswap.paths import (
     in_calldata,
 )
 
-_FEE_UNIT = 1_000_000
 _NOTHING_TO_SWAP = Function("Error(string)").encode("AS")
 
 # The mirror node throttles by the gas that calls ask for, and its default is 15 million.
@@ -108,7 +108,7 @@ class SaucerSwapQuoter:
         hops, prices = zip(*await all_of(*(self._look_at(mirror, hop) for hop in best.leg.hops)), strict=True)
 
         leg, mid_price = replace(best.leg, hops=hops), prod(prices, start=Fraction(1))
-        after_fees = mid_price * prod(1 - Fraction(hop.pool.fee, _FEE_UNIT) for hop in hops)
+        after_fees = mid_price * prod(1 - Fraction(hop.pool.fee, PIPS) for hop in hops)
         return Quote(
             trade=trade,
             routing=RouteType.CLASSIC,
@@ -151,9 +151,8 @@ class SaucerSwapQuoter:
         if not quoted.amount:
             return Code.AMOUNT_TOO_SMALL
         amounts = (trade.amount, quoted.amount) if trade.exact_in else (quoted.amount, trade.amount)
-        return _Priced(
-            RouteLeg(hops, *amounts), costs.swap_gas(len(hops), trade.token_out.is_native, quoted.gas)
-        )
+        gas = costs.swap_gas(len(hops), trade.token_out.is_native, quoted.gas)
+        return _Priced(RouteLeg(hops, *amounts), gas)
 
     async def _look_at(self, mirror: MirrorNode, hop: RouteHop) -> tuple[RouteHop, Fraction]:
         """The hop with the address that the factory gives its pool, and that pool's price along it."""
