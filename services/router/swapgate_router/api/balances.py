@@ -10,7 +10,7 @@ from swapgate.core.substring_match import warnings_of
 from swapgate.core.tokens import Token
 from swapgate.runtime.messages import amount_message, read_token
 from swapgate.v1 import wallet_pb2 as pb
-from swapgate_router.api.records import usd_text
+from swapgate_router.api.quotes import usd_text
 from swapgate_router.chains.adapter import ChainAdapter
 from swapgate_router.router import Router
 from swapgate_router.routing.route import AnyChain

@@ -39,9 +39,8 @@ async def claim_lp_rewards(
         return claim_plan(router.settings.chain(request.chain), wallet, await accrued(wallet))
 
     if request.dry_run:
-        found = await accrued(
-            (await router.chain(request.chain).owner(router.signer, request.wallet)).address
-        )
+        owner = await router.chain(request.chain).owner(router.signer, request.wallet)
+        found = await accrued(owner.address)
         return pb.ClaimLpRewardsResponse(positions=[_fees(position, position.accrued) for position in found])
     operation = await submit_on_chain(router, request, call, make_plan)
     terms, moved = operation.plan.terms, operation.moved

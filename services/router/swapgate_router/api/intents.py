@@ -15,8 +15,8 @@ from swapgate.v1 import intent_pb2 as pb
 from swapgate_router.api.bounds import may_see
 from swapgate_router.api.records import (
     checks_message,
+    explorer_url,
     funds_message,
-    holding_message,
     operation_message,
     outcome_fields,
 )
@@ -63,7 +63,7 @@ async def submit_intent(
         **outcome_fields(operation),
         **fields,
         token_out=amount_message(last.token, last.amount),
-        tracking_url=_page(router, intent.paid.chain, fields["origin_tx_hash"]),
+        tracking_url=explorer_url(router.settings, intent.paid.chain, fields["origin_tx_hash"]),
         routing=operation_message(operation).swap.routing,
         safety_checks=checks_message(replace(operation, checks_passed=intent.checks_passed)),
         approval_id=operation.approval_id,
@@ -81,9 +81,8 @@ async def get_intent_status(
     if status.status_of(operation) == "EXPIRED":
         try:
             operation, is_current = await router.refunds.look(operation)
-            note = (
-                "" if is_current else " The search for the refund has not reached the last block: ask again."
-            )
+            if not is_current:
+                note = " The search for the refund has not reached the last block: ask again."
         except SwapgateError as error:
             note = f" The refund could not be looked for. {error.message}"
     elif running := router.dispatcher.in_flight.get(operation.id):
@@ -102,9 +101,9 @@ async def get_intent_status(
     if crossing := intent.crossing:
         reply.deposit_id, reply.refund_tx_hash = str(crossing.relay.deposit_id), crossing.refund_tx_hash
         reply.fill_tx_hash = crossing.fill_tx_hash
-        reply.explorer_url = _page(router, intent.wanted.chain, crossing.fill_tx_hash)
+        reply.explorer_url = explorer_url(router.settings, intent.wanted.chain, crossing.fill_tx_hash)
         if crossing.expired:
-            reply.refund.CopyFrom(holding_message(crossing.paid, "WALLET", operation.wallet))
+            reply.refund.CopyFrom(funds_message(crossing.paid, "WALLET", operation.wallet))
     if not operation.is_open:
         await router.dispatcher.waits.note_seen(operation, asker)
     return reply
@@ -124,10 +123,8 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
     if seconds is not None and not 0 < seconds <= FILL_SECONDS:
         message = f"fill_deadline_seconds: give a number of seconds from now, between 1 and {FILL_SECONDS}."
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(FILL_SECONDS)})
-    slippage_bps, recipient = (
-        read_slippage(request),
-        read_recipient(destination, request.recipient, destination.spoke_pool),
-    )
+    slippage_bps = read_slippage(request)
+    recipient = read_recipient(destination, request.recipient, destination.spoke_pool)
     if not is_max(request.amount):
         parse_number(request.amount)
     sold, bought = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
@@ -160,11 +157,6 @@ def _chain(router: Router, text: str, field: str) -> Chain:
     raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message, {"chains": served})
 
 
-def _page(router: Router, chain_name: str, tx_hash: str) -> str:
-    chain = router.settings.chains.get(chain_name)
-    return chain.transaction_url(tx_hash) if chain else ""
-
-
 def _shared_fields(operation: IntentOperation) -> dict[str, Any]:
     intent = operation.intent
     return {
@@ -178,6 +170,6 @@ def _shared_fields(operation: IntentOperation) -> dict[str, Any]:
         "origin_tx_hash": intent.crossing.tx_hash if intent.crossing else "",
         "path": f"INTENT_PATH_{intent.path}",
         "recipient": checksummed(intent.recipient),
-        "funds": funds_message(operation),
+        "funds": funds_message(*status.whereabouts(operation)),
         "message": status.describe(operation),
     }

@@ -1,6 +1,6 @@
 """GetOperation, WatchOperation, ListOperations, CancelOperation and AcknowledgeAnswer."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
@@ -27,7 +27,7 @@ async def get_operation(
 
 async def watch_operation(
     router: Router, request: pb.WatchOperationRequest, asker: str
-) -> AsyncIterator[pb.WatchOperationResponse]:
+) -> AsyncGenerator[pb.WatchOperationResponse, None]:
     found = await _find(router, request)
     last = None
     async with aclosing(router.pipeline.watch(found.id)) as changes:

@@ -1,11 +1,10 @@
 """SubmitUniswapXOrder and GetUniswapXOrderStatus."""
 
 import re
-from fractions import Fraction
 from typing import Any, cast
 
 from swapgate.core.addresses import Address, checksummed
-from swapgate.core.amounts import format_price, format_units
+from swapgate.core.amounts import format_units
 from swapgate.core.chains import OrderType, registry
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.protocols.abi import to_hex
@@ -13,7 +12,7 @@ from swapgate.runtime.messages import amount_message
 from swapgate.v1 import order_pb2 as pb
 from swapgate.v1 import trade_pb2
 from swapgate_router.api.bounds import may_see
-from swapgate_router.api.records import checks_message, outcome_fields
+from swapgate_router.api.records import checks_message, outcome_fields, price_text
 from swapgate_router.api.trades import read_enum, read_trade
 from swapgate_router.api.writes import read_seconds, require_placed, submit
 from swapgate_router.model.operation import Operation
@@ -98,10 +97,7 @@ async def get_order_status(
             sold, bought = [await router.quoter.resolve(chain, address) for address in addresses]
         reply.amount_in.CopyFrom(amount_message(sold, settled.paid))
         reply.amount_out.CopyFrom(amount_message(bought, settled.received))
-        if settled.paid:
-            reply.fill_price = format_price(
-                Fraction(reply.amount_out.amount) / Fraction(reply.amount_in.amount)
-            )
+        reply.fill_price = price_text(reply.amount_in, reply.amount_out)
         reply.fill_tx_hash, reply.filler_address = settled.tx_hash, checksummed(settled.filler)
         reply.filled_at, reply.explorer_url = settled.filled_at, chain.transaction_url(settled.tx_hash)
     if operation and (settled or not operation.is_open):

@@ -1,4 +1,4 @@
-"""A quote as the messages of trade.proto."""
+"""A quote as the messages of trade.proto and memory.proto."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -9,36 +9,46 @@ from swapgate.core.amounts import BPS, format_fixed, format_price, format_units
 from swapgate.core.substring_match import warnings_of
 from swapgate.protocols.pools import NO_HOOKS
 from swapgate.runtime.messages import amount_message, token_message
-from swapgate.v1 import trade_pb2
+from swapgate.v1 import memory_pb2, trade_pb2
 from swapgate_router.api.trades import VERSIONS
+from swapgate_router.memory.memory import Hints
+from swapgate_router.model.plan import Insight
 from swapgate_router.routing.messages import apportion
 from swapgate_router.routing.route import AnyChain, Quote, RouteHop, RouteLeg
 
 _PREFERENCES = {versions: number for number, versions in VERSIONS.items()}
+_USD_PLACES = 6
+_PERCENT_PLACES = 4
+
+
+def usd_text(value: Fraction | None) -> str:
+    return "" if value is None else format_fixed(value, _USD_PLACES)
+
+
+def percent_text(share: Fraction) -> str:
+    return format_fixed(share * 100, _PERCENT_PLACES)
 
 
 def quote_message(quote: Quote[AnyChain], has_permits: bool) -> trade_pb2.GetQuoteResponse:
     trade = quote.trade
     unit_in, unit_out = 10**trade.token_in.decimals, 10**trade.token_out.decimals
-    native, native_usd = trade.chain.native, quote.usd_prices.get(NATIVE)
+    native_usd = quote.usd_prices.get(NATIVE)
+    gas_usd = native_usd * Fraction(quote.gas_cost, 10**trade.chain.native.decimals) if native_usd else None
+    preference = trade_pb2.ROUTING_PREFERENCE_UNISWAPX if trade.gasless else _PREFERENCES[trade.versions]
     return trade_pb2.GetQuoteResponse(
         quote_id=quote.id,
         token_in=amount_message(trade.token_in, quote.amount_in),
         token_out=amount_message(trade.token_out, quote.amount_out),
         execution_price=format_price(Fraction(quote.amount_out * unit_in, quote.amount_in * unit_out)),
         mid_price=format_price(quote.mid_price * Fraction(unit_in, unit_out)),
-        price_impact=format_fixed(quote.price_impact * 100, 4),
+        price_impact=percent_text(quote.price_impact),
         route=route_messages(quote.legs, trade.exact_in),
         estimated_gas=quote.gas,
-        estimated_gas_usd=format_fixed(native_usd * Fraction(quote.gas_cost, 10**native.decimals), 6)
-        if native_usd
-        else "",
+        estimated_gas_usd=usd_text(gas_usd),
         minimum_received=format_units(quote.limit, trade.token_out.decimals) if trade.exact_in else "",
         maximum_sold="" if trade.exact_in else format_units(quote.limit, trade.token_in.decimals),
         slippage_bps=trade.slippage_bps,
-        routing_preference=trade_pb2.ROUTING_PREFERENCE_UNISWAPX
-        if trade.gasless
-        else trade_pb2.RoutingPreference.ValueType(_PREFERENCES[trade.versions]),
+        routing_preference=trade_pb2.RoutingPreference.ValueType(preference),
         routing=trade_pb2.Routing.Value(f"ROUTING_{quote.routing}"),
         permit_required=has_permits and not quote.routing.is_wrap and not trade.token_in.is_native,
         block_number=quote.block_number,
@@ -49,6 +59,21 @@ def quote_message(quote: Quote[AnyChain], has_permits: bool) -> trade_pb2.GetQuo
         source_note=quote.note,
         warnings=warnings_of(*trade.substring_matches),
     )
+
+
+def hints_message(hints: Hints, vpin: float | None, vpin_threshold: float) -> memory_pb2.MemoryHints:
+    return memory_pb2.MemoryHints(
+        similar_episodes=hints.episodes,
+        insights=map(insight_message, hints.insights),
+        suggested_slippage_bps=hints.slippage_bps,
+        vpin="" if vpin is None else f"{vpin:.2f}",
+        wait_advised=vpin is not None and vpin >= vpin_threshold,
+    )
+
+
+def insight_message(insight: Insight) -> memory_pb2.Insight:
+    confidence = f"{insight.confidence:.2f}"
+    return memory_pb2.Insight(kind=insight.kind, summary=insight.summary, confidence=confidence)
 
 
 def route_messages(legs: Sequence[RouteLeg], exact_in: bool) -> list[trade_pb2.RouteLeg]:

@@ -5,23 +5,17 @@ from math import prod
 from typing import Any
 
 from swapgate.core.addresses import Address, checksummed
-from swapgate.core.amounts import format_fixed, format_price
+from swapgate.core.amounts import format_price
 from swapgate.core.settings import Settings
+from swapgate.protocols.swap_math import PIPS
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
-from swapgate_router.api.quotes import route_messages
+from swapgate.v1.common_pb2 import TokenAmount
+from swapgate_router.api.quotes import percent_text, route_messages, usd_text
 from swapgate_router.model.operation import Operation, Step
 from swapgate_router.model.plan import PlanTerms, SwapTerms
 from swapgate_router.venues.cross_chain.records import ChainAmount, IntentOperation
 from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash, whereabouts
-
-_USD_PLACES = 6
-_PERCENT_PLACES = 4
-_FEE_UNIT = 1_000_000
-
-
-def usd_text(value: Fraction | None) -> str:
-    return "" if value is None else format_fixed(value, _USD_PLACES)
 
 
 def outcome_fields(operation: Operation) -> dict[str, Any]:
@@ -29,18 +23,26 @@ def outcome_fields(operation: Operation) -> dict[str, Any]:
 
 
 def transaction_fields(operation: Operation, settings: Settings) -> dict[str, Any]:
-    tx_hash, chain = _tx_hash(operation), settings.all_chains.get(operation.chain)
-    native_id = _transaction_id(operation)
-    url = chain.transaction_url(native_id or tx_hash) if chain else ""
+    tx_hash, native_id = _tx_hash(operation), _transaction_id(operation)
+    url = explorer_url(settings, operation.chain, native_id or tx_hash)
     fields = outcome_fields(operation) | {"tx_hash": tx_hash, "explorer_url": url}
     return fields | {"transaction_id": native_id} if native_id else fields
+
+
+def explorer_url(settings: Settings, chain_name: str, transaction: str) -> str:
+    chain = settings.all_chains.get(chain_name)
+    return chain.transaction_url(transaction) if chain else ""
+
+
+def price_text(paid: TokenAmount, received: TokenAmount) -> str:
+    spent = Fraction(paid.amount)
+    return format_price(Fraction(received.amount) / spent) if spent else ""
 
 
 def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwapResponse:
     terms, step = operation.plan.terms, operation.main_step
     assert isinstance(terms, SwapTerms)
     record, mined = _swap_record(operation, terms), step.mined if step else None
-    paid, received = Fraction(record.token_in.amount), Fraction(record.token_out.amount)
     return swap_pb2.ExecuteSwapResponse(
         **transaction_fields(operation, settings),
         **_gas_fields(operation),
@@ -49,7 +51,7 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
         gas_price=mined.gas_price if mined else 0,
         token_in=record.token_in,
         token_out=record.token_out,
-        execution_price=format_price(received / paid) if paid else "",
+        execution_price=price_text(record.token_in, record.token_out),
         price_impact=record.price_impact,
         slippage=record.slippage,
         route=record.route,
@@ -74,7 +76,7 @@ def operation_message(operation: Operation) -> operation_pb2.Operation:
     message.kind, message.tx_hash = operation_pb2.OPERATION_KIND_INTENT, main_tx_hash(operation)
     message.gas_cost_usd = usd_text(gas_usd(operation))
     message.intent.destination_chain = operation.intent.wanted.chain
-    message.intent.funds.CopyFrom(funds_message(operation))
+    message.intent.funds.CopyFrom(funds_message(*whereabouts(operation)))
     del message.steps[:]
     message.steps.extend(_step_message(operation, step) for step in operation.steps)
     return message
@@ -148,7 +150,7 @@ def _swap_record(operation: Operation, terms: SwapTerms) -> operation_pb2.SwapRe
         token_out=amount_message(terms.token_out, received),
         value_usd=usd_text(value),
         pool_fees_usd=usd_text(None if value is None else value * _fee_share(terms)),
-        price_impact=format_fixed(terms.price_impact * 100, _PERCENT_PLACES),
+        price_impact=percent_text(terms.price_impact),
         route=route_messages(terms.legs, terms.exact_in),
         recipient=checksummed(terms.recipient),
         routing=trade_pb2.Routing.Value(f"ROUTING_{terms.routing}"),
@@ -156,7 +158,7 @@ def _swap_record(operation: Operation, terms: SwapTerms) -> operation_pb2.SwapRe
     )
     if operation.moved:
         slippage = terms.worse_by(received if terms.exact_in else paid)
-        record.slippage = format_fixed(slippage * 100, _PERCENT_PLACES)
+        record.slippage = percent_text(slippage)
         record.slippage_usd = usd_text(None if value is None else value * slippage)
     return record
 
@@ -165,16 +167,12 @@ def _fee_share(terms: SwapTerms) -> Fraction:
     """A V4 pool whose hook sets the fee has a flag in its place, and counts as none."""
     share = Fraction()
     for leg in terms.legs:
-        kept = prod(1 - Fraction(hop.pool.fee, _FEE_UNIT) for hop in leg.hops if hop.pool.fee <= _FEE_UNIT)
+        kept = prod(1 - Fraction(hop.pool.fee, PIPS) for hop in leg.hops if hop.pool.fee <= PIPS)
         share += (1 - kept) * Fraction(leg.amount_in, terms.amount_in)
     return share
 
 
-def funds_message(operation: IntentOperation) -> operation_pb2.IntentFunds:
-    return holding_message(*whereabouts(operation))
-
-
-def holding_message(held: ChainAmount, place: str, holder: Address | None) -> operation_pb2.IntentFunds:
+def funds_message(held: ChainAmount, place: str, holder: Address | None) -> operation_pb2.IntentFunds:
     return operation_pb2.IntentFunds(
         chain=held.chain,
         token=amount_message(held.token, held.amount),

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Any, cast
+from typing import Any
 
 from swapgate.core.errors import SwapgateError
 from swapgate.core.request_ids import BESIDE_KEY, PROGRAM_KEY
@@ -36,11 +36,10 @@ def _look_up(handler: Callable[[Router, Any, str], Awaitable[Any]]) -> Callable[
     return method
 
 
-def _stream(handler: Callable[..., AsyncIterator[Any]], looks_up: bool = False) -> Callable[..., Any]:
+def _stream(handler: Callable[..., AsyncGenerator[Any, None]], looks_up: bool = False) -> Callable[..., Any]:
     async def method(self: "RouterService", request: Any, context: Context) -> AsyncIterator[Any]:
         asker = [_asker(context)] if looks_up else []
-        replies = handler(await bounded(self.router, request), request, *asker)
-        async with aclosing(cast("AsyncGenerator[Any, None]", replies)):
+        async with aclosing(handler(await bounded(self.router, request), request, *asker)) as replies:
             async for reply in replies:
                 yield reply
 
@@ -49,11 +48,9 @@ def _stream(handler: Callable[..., AsyncIterator[Any]], looks_up: bool = False) 
 
 def _write(handler: Callable[[Router, Any, WriteCall], Awaitable[Any]]) -> Callable[..., Any]:
     async def method(self: "RouterService", request: Any, context: Context) -> Any:
+        router = await bounded(self.router, request)
         beside = frozenset(_header(context, BESIDE_KEY).split(","))
-        router, call = (
-            await bounded(self.router, request),
-            WriteCall(current_cause().agent, _asker(context), beside),
-        )
+        call = WriteCall(current_cause().agent, _asker(context), beside)
         return await answer(router, call, handler(router, request, call))
 
     return method

@@ -1,6 +1,6 @@
 """GetQuote, WatchQuote, ExecuteSwap and BuildSwap."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,7 @@ from swapgate.protocols.abi import to_hex
 from swapgate.runtime.guard import current_caller
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import swap_pb2, trade_pb2
-from swapgate_router.api.memory import context_message, hints_message
-from swapgate_router.api.quotes import quote_message
+from swapgate_router.api.quotes import hints_message, insight_message, quote_message
 from swapgate_router.api.records import swap_reply
 from swapgate_router.api.trades import read_trade
 from swapgate_router.api.typed_data import read_signed_permit, typed_data_message
@@ -49,7 +48,7 @@ async def get_quote(router: Router, request: trade_pb2.GetQuoteRequest) -> trade
 
 async def watch_quote(
     router: Router, request: swap_pb2.WatchQuoteRequest
-) -> AsyncIterator[swap_pb2.WatchQuoteResponse]:
+) -> AsyncGenerator[swap_pb2.WatchQuoteResponse, None]:
     trade = await read_trade(router, request, to_quote=True)
     async for quote in router.chains[trade.chain.name].watch(_by_pools(trade, "WatchQuote")):
         message = _hinted(router, quote, request.wallet)
@@ -72,9 +71,13 @@ async def execute_swap(
     operation = await submit(router, request, call, prepare, is_refused)
     require_placed(operation)
     reply = swap_reply(operation, router.settings)
-    if operation.plan.advice:
-        stored = router.memory is not None and await router.memory.has_stored(operation)
-        reply.memory_context.CopyFrom(context_message(operation.plan, stored))
+    if advice := operation.plan.advice:
+        context = reply.memory_context
+        context.episodes_retrieved = advice.episodes
+        context.episode_stored = router.memory is not None and await router.memory.has_stored(operation)
+        if operation.plan.is_tightened:
+            context.insights_applied.extend(map(insight_message, advice.grounds))
+            context.adjustments.add(field="slippage_bps", before=advice.asked_bps, after=advice.slippage_bps)
     return reply
 
 
@@ -148,9 +151,8 @@ async def _read_spec(router: Router, request: SwapRequest, sender: Address | Non
     if sender:
         payer, payee = sender, read_recipient(trade.chain, request.recipient) or sender
     else:
-        payer, payee = await router.chains[trade.chain.name].parties(
-            router.signer, request.wallet, request.recipient
-        )
+        adapter = router.chains[trade.chain.name]
+        payer, payee = await adapter.parties(router.signer, request.wallet, request.recipient)
     deadline_given = request.HasField("deadline_seconds")
     return SwapSpec(trade, payer, payee, seconds, request.skip_simulation, limit, quote, deadline_given)
 

@@ -56,9 +56,8 @@ class EvmAdapter(ChainAdapter[Chain]):
 
     async def swap(self, spec: SwapSpec) -> Operation:
         plan = await self.selector.choose(spec)
-        return (OrderOperation if isinstance(plan, OrderPlan) else Operation).of(
-            self.chain, spec.wallet, plan
-        )
+        kind = OrderOperation if isinstance(plan, OrderPlan) else Operation
+        return kind.of(self.chain, spec.wallet, plan)
 
     async def _usd_price(self, token: Token) -> Fraction | None:
         return await self.quoter.usd_price(self.chain, token)
