@@ -5,6 +5,7 @@ An exact output runs against the flow of tokens, with negative amounts, so that 
 
 import math
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
@@ -79,8 +80,7 @@ class Graph:
         self._connect([asset for asset in market.bases.tokens if asset not in self.assets])
         self._rank()
         self.edges = [edge for edges in (*self.finishing, *self.onward) for edge in edges]
-        firsts = [edges[0].bound for edges in (self.finishing[HEAD], self.onward[HEAD]) if edges]
-        self.best_rate = (max if self.exact_in else min)(firsts, default=0.0)
+        self.best_rate = self._best_bound(HEAD)
         values = market.values({self.assets[TAIL]: 1.0}, self.assets)
         self.values = [values.get(asset, 0.0) for asset in self.assets]
         self.wei = values.get(market.wrapped, 0.0)
@@ -175,19 +175,22 @@ class Graph:
     def _rank(self) -> None:
         """Bound and sort each node's edges, and drop those that lead nowhere."""
         for edges in self.finishing:
-            edges.sort(key=_bound, reverse=self.exact_in)
+            edges.sort(key=attrgetter("bound"), reverse=self.exact_in)
         best = [edges[0].bound if edges else 0.0 for edges in self.finishing]
         for node in range(2, len(self.assets)):
             self.onward[node] = self._leading_on(self.onward[node], best)
         for node in range(2, len(self.assets)):
-            bounds = [edges[0].bound for edges in (self.finishing[node], self.onward[node]) if edges]
-            best[node] = (max if self.exact_in else min)(bounds, default=0.0)
+            best[node] = self._best_bound(node)
         self.onward[HEAD] = self._leading_on(self.onward[HEAD], best)
+
+    def _best_bound(self, node: int) -> float:
+        bounds = [edges[0].bound for edges in (self.finishing[node], self.onward[node]) if edges]
+        return (max if self.exact_in else min)(bounds, default=0.0)
 
     def _leading_on(self, edges: list[Edge], best: list[float]) -> list[Edge]:
         for edge in edges:
             edge.bound = edge.rate * best[edge.far]
-        return sorted((edge for edge in edges if edge.bound), key=_bound, reverse=self.exact_in)
+        return sorted((edge for edge in edges if edge.bound), key=attrgetter("bound"), reverse=self.exact_in)
 
     def _open_ended(self) -> Iterator[tuple[float, Edge]]:
         """The edges with unknown ticks, each with the share of value that it keeps at its window's end."""
@@ -195,7 +198,3 @@ class Graph:
             if edge.curve.last_rate:
                 paid, received = self.values[edge.source], self.values[edge.target]
                 yield (edge.curve.last_rate * received / paid if paid and received else math.inf), edge
-
-
-def _bound(edge: Edge) -> float:
-    return edge.bound

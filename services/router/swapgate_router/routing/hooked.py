@@ -40,7 +40,7 @@ def _paths(graph: Graph, request: RouteQuery) -> Iterator[list[GraphSwap]]:
 def _complete(
     choice: tuple[PoolCurve | None, ...], links: list[PoolGroup], request: RouteQuery
 ) -> list[PoolCurve]:
-    amount = float(request.amount if request.exact_in else -request.amount)
+    amount = request.signed(request.amount)
     fill = PoolCurve.sell if request.exact_in else PoolCurve.buy
     curves = []
     for hooked, link in zip(choice, links, strict=True):

@@ -82,6 +82,10 @@ class RouteQuery(NamedTuple):
     data_fee_per_byte: int
     hook_answers: HookAnswers
 
+    def signed(self, amount: float) -> float:
+        """The amount as the search counts it: negative for an exact output, so that more is always better."""
+        return float(amount if self.exact_in else -amount)
+
 
 class PricedRoute(NamedTuple):
     """A route, priced exactly. `steps` are executed in order; `paths` tell the same flow end to end."""

@@ -55,9 +55,7 @@ class PoolMirror:
     `failure` is set once the stream has ended. `revision` counts the changes that could move a quote.
     """
 
-    def __init__(
-        self, chain: Chain, channel: grpc.aio.Channel, order_flow: bool = False, has_spare: bool = False
-    ) -> None:
+    def __init__(self, chain: Chain, channel: grpc.aio.Channel, order_flow: bool, has_spare: bool) -> None:
         self.chain = chain
         self._order_flow, self._has_spare = order_flow, has_spare
         self.flows: defaultdict[str, OrderFlow] = defaultdict(OrderFlow)

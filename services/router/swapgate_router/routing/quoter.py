@@ -5,7 +5,6 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from fractions import Fraction
-from functools import partial
 from typing import Any, NamedTuple
 
 import structlog
@@ -103,9 +102,9 @@ class Quoter:
                     while True:
                         revision = mirror.revision
                         quote = await self._quote(mirror, trade, urgent=False)
-                        if last != (
-                            last := (quote.amount_in, quote.amount_out, [leg.hops for leg in quote.legs])
-                        ):
+                        terms = quote.amount_in, quote.amount_out, [leg.hops for leg in quote.legs]
+                        if terms != last:
+                            last = terms
                             yield self.keep(quote)
                         while True:
                             give_up_at = time.monotonic() + _RESYNC_SECONDS
@@ -155,7 +154,7 @@ class Quoter:
             with mirror.watching(token.address, stables[0]) as loaded:
                 await outcome(loaded)
                 await self.discovery.make_current(mirror)
-                price, _ = await self.searcher.ask(partial(_job, mirror, token.address), urgent=True)
+                price, _ = await self._ask(mirror, token.address, urgent=True)
         except SwapgateError:
             return None
         return None if price is None else Fraction(price * 10**token.decimals)
@@ -165,7 +164,7 @@ class Quoter:
             skipped_hooks = (await outcome(loaded)).skipped_hooks
             await self.discovery.make_current(mirror)
             if trade.is_wrap:
-                price, head = await self.searcher.ask(partial(_job, mirror, NATIVE), urgent)
+                price, head = await self._ask(mirror, NATIVE, urgent)
                 return _wrap_quote(trade, mirror, price, head)
             found, head = await self._search(mirror, trade, urgent)
             if found.plan is None:
@@ -177,8 +176,7 @@ class Quoter:
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: list[int] = []
         for _ in range(_MAX_ROUNDS):
-            request = _request(trade, mirror, answers)
-            found, head = await self.searcher.ask(partial(_job, mirror, request), urgent)
+            found, head = await self._ask(mirror, _request(trade, mirror, answers), urgent)
             for reply in [mirror.widen(swap) for swap in found.widen]:
                 await outcome(reply)
             if found.ask:
@@ -191,6 +189,17 @@ class Quoter:
                 message = f"The {trade.chain.name} pools kept changing while they were priced. Try again."
                 raise SwapgateError(Code.ROUTING_ERROR, message)
         return found, head._replace(block_number=min(asked_at)) if asked_at else head
+
+    async def _ask(
+        self, mirror: PoolMirror, question: RouteQuery | Address, urgent: bool
+    ) -> tuple[Any, _Seen]:
+        def prepare(process: object) -> tuple[Job, _Seen]:
+            # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
+            mirror.require_fresh()
+            job = Job(mirror.chain.name, mirror.changes_for(process), question)
+            return job, _Seen(mirror.block_number, mirror.revision)
+
+        return await self.searcher.ask(prepare, urgent)
 
     async def _ask_hooks(self, trade: Trade, found: SearchResult, block: int) -> HookAnswers:
         chain, quoter = trade.chain, trade.chain.contracts.v4_quoter
@@ -224,14 +233,6 @@ def _request(trade: Trade, mirror: PoolMirror, answers: HookAnswers) -> RouteQue
         gas_price=mirror.gas_price,
         data_fee_per_byte=mirror.data_fee_per_byte,
         hook_answers=answers,
-    )
-
-
-def _job(mirror: PoolMirror, question: RouteQuery | Address, process: object) -> tuple[Job, _Seen]:
-    # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
-    mirror.require_fresh()
-    return Job(mirror.chain.name, mirror.changes_for(process), question), _Seen(
-        mirror.block_number, mirror.revision
     )
 
 

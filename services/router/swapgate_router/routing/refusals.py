@@ -10,7 +10,7 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.messages import SearchResult
 from swapgate_router.routing.mirror import PoolMirror
-from swapgate_router.routing.route import Trade
+from swapgate_router.routing.route import ALL_VERSIONS, Trade
 
 _MAX_NAMED = 5
 
@@ -20,11 +20,8 @@ def no_route(
 ) -> SwapgateError:
     sold, bought = trade.token_in, trade.token_out
     amount = format_amount(trade.amount, sold if trade.exact_in else bought)
-    pools = (
-        "pools"
-        if len(trade.versions) == 3
-        else " or ".join(f"V{v}" for v in sorted(trade.versions)) + " pools"
-    )
+    versions = " or ".join(f"V{v}" for v in sorted(trade.versions))
+    pools = "pools" if trade.versions == ALL_VERSIONS else f"{versions} pools"
     if found.too_small:
         return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.symbol} at all. Trade more.")
     if found.connected:

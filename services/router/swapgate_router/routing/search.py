@@ -34,7 +34,7 @@ class Search:
 
     def find(self, request: RouteQuery) -> SearchResult:
         graph = self._graph(request)
-        amount = float(request.amount if request.exact_in else -request.amount)
+        amount = request.signed(request.amount)
         wei = _wei_value(graph, request)
         rates = GasRates(wei * request.gas_price, wei * request.data_fee_per_byte)
         path = best_path(graph, amount, rates)
@@ -102,16 +102,10 @@ def _worth_widening(graph: Graph, request: RouteQuery, plan: PricedRoute | None)
         # On a constant product, the last unit keeps the square of what the whole trade keeps.
         if kept_at_end < min(kept, 1.0) ** 2:
             break
-        if (
-            not graph.values[edge.near]
-            or edge.fill(_signed(worth / graph.values[edge.near], request))[0] == -math.inf
-        ):
+        value = graph.values[edge.near]
+        if not value or edge.fill(request.signed(worth / value))[0] == -math.inf:
             swaps.append(edge.curve.swap)
     return swaps
-
-
-def _signed(amount: float, request: RouteQuery) -> float:
-    return amount if request.exact_in else -amount
 
 
 def _capacity(edge: Edge, exact_in: bool) -> float:

@@ -109,7 +109,7 @@ class _Improver:
         self._wholes = {
             node: max(whole / price, passing[node], key=abs) for node, price in split.prices.items()
         }
-        self._depths = _node_depths(split, _edge_depths(split))
+        self._depths = _node_depths(split)
 
     def _detours(
         self, share: float, gas_weight: float, credit: float = 0.0
@@ -241,20 +241,14 @@ class _Improver:
         return used * self._rates.gas + size * self._rates.byte + len(edges) * self._least_gain
 
 
-def _edge_depths(split: Split) -> dict[Edge, float]:
-    """The reserves, by value, of a constant product that would have the edge's price impact."""
-    depths = {}
+def _node_depths(split: Split) -> dict[int, float]:
+    """An edge's depth is the reserves, by value, of a constant product that would have its price impact."""
+    depths = dict.fromkeys(split.prices, 0.0)
     for edge, part in split.parts.items():
         local = edge.curve.depth_at(part.given) * math.sqrt(split.prices[edge.near] * split.prices[edge.far])
         near_value = part.given * split.prices[edge.near]
         surplus = part.got * split.prices[edge.far] - near_value
-        depths[edge] = max(local, near_value * near_value / surplus if surplus > 0 else 0.0, abs(near_value))
-    return depths
-
-
-def _node_depths(split: Split, edge_depths: Mapping[Edge, float]) -> dict[int, float]:
-    depths = dict.fromkeys(split.prices, 0.0)
-    for edge, depth in edge_depths.items():
+        depth = max(local, near_value * near_value / surplus if surplus > 0 else 0.0, abs(near_value))
         depths[edge.near] += depth
         depths[edge.far] += depth
     return depths
