@@ -125,12 +125,22 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             )
         for name, each in hedera.items():
             chains[name] = HederaAdapter(each.chain, quoter, HederaAllowances(each, quoter), each, saucerswap)
+
         memory = None
         if "learning" in settings.profiles:
             memory = closed_later(TradeMemory(settings.path(FOLDER), settings.learning))
-        dispatcher = await stack.enter_async_context(
-            _dispatching(settings, journal, executors, signer, memory)
-        )
+        if journal.database.is_shared:
+            dispatcher: Dispatcher = closed_later(FleetDispatcher(journal, executors, settings))
+        else:
+            dispatcher = closed_later(Dispatcher(journal, executors))
+        # The observers come first, since an operation may end as soon as it is resumed.
+        dispatcher.observers.append(partial(_drop_approvals, dispatcher, signer))
+        if memory:
+            dispatcher.observers.append(memory.reflect)
+        await dispatcher.resume()
+        if url := settings.router.webhook_url:
+            alerts = send_alerts(url, settings.router.stuck_after_seconds, dispatcher.in_flight)
+            stack.callback(asyncio.create_task(alerts).cancel)
         yield Router(
             settings,
             chains,
@@ -149,29 +159,6 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             intents,
             Refunds(networks, journal),
         )
-
-
-@asynccontextmanager
-async def _dispatching(
-    settings: Settings,
-    journal: Journal,
-    executors: Mapping[str, Executor[Any, Any]],
-    signer: SignerClient,
-    memory: TradeMemory | None,
-) -> AsyncIterator[Dispatcher]:
-    """The observers come first, since an operation may end as soon as it is resumed."""
-    is_fleet = journal.database.is_shared
-    dispatcher = FleetDispatcher(journal, executors, settings) if is_fleet else Dispatcher(journal, executors)
-    dispatcher.observers.append(partial(_drop_approvals, dispatcher, signer))
-    if memory:
-        dispatcher.observers.append(memory.reflect)
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(dispatcher.close)
-        await dispatcher.resume()
-        if url := settings.router.webhook_url:
-            alerts = send_alerts(url, settings.router.stuck_after_seconds, dispatcher.in_flight)
-            stack.callback(asyncio.create_task(alerts).cancel)
-        yield dispatcher
 
 
 def _drop_approvals(dispatcher: Dispatcher, signer: SignerClient, operation: Operation) -> None:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
@@ -23,8 +22,6 @@ from swapgate_router.venues.trading_api.venue import api_plan
 from swapgate_router.venues.uniswapx.outcome import is_used
 from swapgate_router.venues.uniswapx.records import OrderPlan, holds_nonce
 from swapgate_router.venues.uniswapx.venue import OrderVenue, api_makes_orders
-
-T = TypeVar("T")
 
 _ADMISSION_SECONDS = 10
 """From the choice of an order until its operation is in the lane, with room to spare."""

@@ -88,9 +88,8 @@ class SignerClient:
 
     async def wallets(self) -> Sequence[signer_pb2.Wallet]:
         if time.monotonic() > self._wallets_until:
-            self._wallets = (
-                await self._call(self._stub.ListWallets, signer_pb2.ListWalletsRequest())
-            ).wallets
+            reply = await self._call(self._stub.ListWallets, signer_pb2.ListWalletsRequest())
+            self._wallets = reply.wallets
             self._wallets_until = time.monotonic() + _WALLETS_SECONDS * bool(self._wallets)
         if not self._wallets:
             message = "The signer has no key. Make one with `swapgate keys create`, then restart it."
@@ -175,19 +174,17 @@ class SignerClient:
 
     async def judge_at_nonce(self, wallet: Address, tx: Transaction) -> Judgement:
         """Off the record. What its nonce has been charged already is not charged again."""
-        return await self.check_policy(
-            signer_pb2.CheckPolicyRequest(transaction=_transaction_request("", wallet, tx))
-        )
+        request = signer_pb2.CheckPolicyRequest(transaction=_transaction_request("", wallet, tx))
+        return await self.check_policy(request)
 
     async def check_policy(self, request: signer_pb2.CheckPolicyRequest) -> Judgement:
         return _judgement(await self._call(self._stub.CheckPolicy, request))
 
     async def drop_approvals(self, operation_id: str) -> None:
         """Spare the operator a question that no longer matters. If this fails, the approval lapses."""
+        request = signer_pb2.DropApprovalsRequest(operation_id=operation_id)
         with suppress(SwapgateError):
-            await self._call(
-                self._stub.DropApprovals, signer_pb2.DropApprovalsRequest(operation_id=operation_id)
-            )
+            await self._call(self._stub.DropApprovals, request)
 
     async def sign_hedera(
         self, request: signer_pb2.SignHederaTransactionRequest
