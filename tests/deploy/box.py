@@ -91,7 +91,7 @@ def make_root(root, devnet, hosts=()):
 
 
 def chain_text(devnet):
-    """What the operator adds to swapgate.toml."""
+    """What the owner adds to swapgate.toml."""
     return tomlkit.dumps({"chains": {"devnet": devnet.settings_table() | {"token_lists": ["/tokens.json"]}}})
 
 

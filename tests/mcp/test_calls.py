@@ -64,11 +64,9 @@ async def test_a_reply_stands_if_it_cannot_be_acknowledged():
     ("tools", "tool", "follow"),
     [
         (DEFAULT, "execute_swap", "get_operation"),
-        (SAUCERSWAP, "swap_v2_tool", "the operator's `swapgate ops watch`"),
+        (SAUCERSWAP, "swap_v2_tool", "the owner's `swapgate ops watch`"),
     ],
 )
 async def test_advice_names_only_what_can_be_called(tools, tool, follow):
     error = await Script(SIGNED, "SUBMITTED", tools=tools).ask(tool, **TRADE)
-    assert (
-        error["message"] == f"Follow it with {follow}, or end it with the operator's `swapgate ops cancel`."
-    )
+    assert error["message"] == f"Follow it with {follow}, or end it with the owner's `swapgate ops cancel`."

@@ -1,4 +1,4 @@
-# Copy this into the operator's home as kustomization.yaml. It makes the Secrets from the files there.
+# Copy this into the owner's home as kustomization.yaml. It makes the Secrets from the files there.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: swapgate

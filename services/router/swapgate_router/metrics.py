@@ -41,7 +41,7 @@ class OperationMetrics:
             self._gauge("open", "Operations that this router drives.", lambda each: each.is_open),
             self._gauge(
                 "waiting",
-                "Those that wait for the operator's approval.",
+                "Those that wait for the owner's approval.",
                 lambda each: each.state is State.AWAITING_APPROVAL,
             ),
             self._gauge(

@@ -45,7 +45,7 @@ class Party:
 
 @dataclass(frozen=True, slots=True)
 class OperatorApproval:
-    """The operator's decision on a payload that the policy holds back.
+    """The owner's decision on a payload that the policy holds back.
 
     `state` is PENDING, APPROVED, REJECTED, EXPIRED or USED. The amounts are by token.
     """
@@ -60,7 +60,7 @@ class OperatorApproval:
 class Judgement:
     """The signer's view of a payload. `refusals` are in the order of its rules.
 
-    `waived` names the rules that it breaks with the operator's approval.
+    `waived` names the rules that it breaks with the owner's approval.
     """
 
     refusals: tuple[SwapgateError, ...]
@@ -181,7 +181,7 @@ class SignerClient:
         return _judgement(await self._call(self._stub.CheckPolicy, request))
 
     async def drop_approvals(self, operation_id: str) -> None:
-        """Spare the operator a question that no longer matters. If this fails, the approval lapses."""
+        """Spare the owner a question that no longer matters. If this fails, the approval lapses."""
         request = signer_pb2.DropApprovalsRequest(operation_id=operation_id)
         with suppress(SwapgateError):
             await self._call(self._stub.DropApprovals, request)

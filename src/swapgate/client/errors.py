@@ -180,7 +180,7 @@ class SafetyPriceUnavailableError(CallError):
 
 
 class SafetyApprovalRequiredError(CallError):
-    """The operator must approve first. Only the router sees this code."""
+    """The owner must approve first. Only the router sees this code."""
 
     code = Code.SAFETY_APPROVAL_REQUIRED
 
@@ -210,7 +210,7 @@ class TokenNotAssociatedError(CallError):
 
 
 class OperationCancelledError(CallError):
-    """CancelOperation stopped the operation, or the operator rejected it."""
+    """CancelOperation stopped the operation, or the owner rejected it."""
 
     code = Code.OPERATION_CANCELLED
 

@@ -1,4 +1,4 @@
-"""A chain: the registry's facts, with the operator's settings laid over them."""
+"""A chain: the registry's facts, with the owner's settings laid over them."""
 
 import tomllib
 from collections.abc import Iterable, Mapping

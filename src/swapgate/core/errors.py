@@ -50,13 +50,13 @@ class Code(Enum):
     SAFETY_RECIPIENT_NOT_ALLOWED = _DENIED, "Funds would go to an address that the policy does not list."
     SAFETY_LOSS_LIMIT_EXCEEDED = _SPENT, "At the signer's prices the worst case loses more than allowed."
     SAFETY_PRICE_UNAVAILABLE = _STATE, "The signer has no fresh price for a token."
-    SAFETY_APPROVAL_REQUIRED = _STATE, "The operator must approve first. Only the router sees this code."
+    SAFETY_APPROVAL_REQUIRED = _STATE, "The owner must approve first. Only the router sees this code."
     SAFETY_PAUSED = _STATE, "The signer is paused."
 
     TX_REVERTED = "ABORTED", "The transaction was mined and reverted. The message has the reason."
     TX_TIMEOUT = "DEADLINE_EXCEEDED", "The operation did not complete by its deadline."
     TOKEN_NOT_ASSOCIATED = _STATE, "A Hedera account must associate the token before it can receive it."
-    OPERATION_CANCELLED = "ABORTED", "CancelOperation stopped the operation, or the operator rejected it."
+    OPERATION_CANCELLED = "ABORTED", "CancelOperation stopped the operation, or the owner rejected it."
 
     UNAUTHENTICATED = (
         "UNAUTHENTICATED",

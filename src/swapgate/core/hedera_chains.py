@@ -1,4 +1,4 @@
-"""A Hedera network: the registry's facts, with the operator's settings laid over them."""
+"""A Hedera network: the registry's facts, with the owner's settings laid over them."""
 
 import re
 import tomllib

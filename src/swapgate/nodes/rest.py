@@ -192,5 +192,5 @@ def _with_query(url: str, query: Mapping[str, str]) -> str:
 
 @cache
 def _system_trust() -> ssl.SSLContext:
-    """httpx would trust certifi's list alone, and so no CA that an operator has installed."""
+    """httpx would trust certifi's list alone, and so no CA that an owner has installed."""
     return ssl.create_default_context()

@@ -64,7 +64,7 @@ class _IntentStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IntentSt
     INTENT_STATUS_UNSPECIFIED: _IntentStatus.ValueType  # 0
     """Never sent."""
     INTENT_STATUS_PENDING: _IntentStatus.ValueType  # 1
-    """It waits for the operator, a transaction or a filler."""
+    """It waits for the owner, a transaction or a filler."""
     INTENT_STATUS_FILLED: _IntentStatus.ValueType  # 2
     """The recipient has the output."""
     INTENT_STATUS_EXPIRED: _IntentStatus.ValueType  # 3
@@ -79,7 +79,7 @@ class IntentStatus(_IntentStatus, metaclass=_IntentStatusEnumTypeWrapper): ...
 INTENT_STATUS_UNSPECIFIED: IntentStatus.ValueType  # 0
 """Never sent."""
 INTENT_STATUS_PENDING: IntentStatus.ValueType  # 1
-"""It waits for the operator, a transaction or a filler."""
+"""It waits for the owner, a transaction or a filler."""
 INTENT_STATUS_FILLED: IntentStatus.ValueType  # 2
 """The recipient has the output."""
 INTENT_STATUS_EXPIRED: IntentStatus.ValueType  # 3

@@ -183,7 +183,7 @@ class WatchPoolsResponse(_message.Message):
 
     @_builtins.property
     def skipped_hooks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """For `watch`: hooks of the pair's V4 pools that were skipped because the operator does not list them."""
+        """For `watch`: hooks of the pair's V4 pools that were skipped because the owner does not list them."""
 
     @_builtins.property
     def flows(self) -> _containers.RepeatedCompositeFieldContainer[Global___PoolFlow]:

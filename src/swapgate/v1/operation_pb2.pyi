@@ -30,7 +30,7 @@ class _OperationStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Opera
     OPERATION_STATUS_UNSPECIFIED: _OperationStatus.ValueType  # 0
     """No operation was made, as in a dry run."""
     OPERATION_STATUS_AWAITING_APPROVAL: _OperationStatus.ValueType  # 1
-    """The operator must approve. Nothing is pending on the chain."""
+    """The owner must approve. Nothing is pending on the chain."""
     OPERATION_STATUS_SUBMITTED: _OperationStatus.ValueType  # 2
     """Checked and journalled; its steps are being signed, sent and confirmed."""
     OPERATION_STATUS_SUCCESS: _OperationStatus.ValueType  # 3
@@ -51,7 +51,7 @@ class OperationStatus(_OperationStatus, metaclass=_OperationStatusEnumTypeWrappe
 OPERATION_STATUS_UNSPECIFIED: OperationStatus.ValueType  # 0
 """No operation was made, as in a dry run."""
 OPERATION_STATUS_AWAITING_APPROVAL: OperationStatus.ValueType  # 1
-"""The operator must approve. Nothing is pending on the chain."""
+"""The owner must approve. Nothing is pending on the chain."""
 OPERATION_STATUS_SUBMITTED: OperationStatus.ValueType  # 2
 """Checked and journalled; its steps are being signed, sent and confirmed."""
 OPERATION_STATUS_SUCCESS: OperationStatus.ValueType  # 3

@@ -29,11 +29,11 @@ class _ApprovalStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Approva
     APPROVAL_STATE_UNSPECIFIED: _ApprovalState.ValueType  # 0
     """Never sent."""
     APPROVAL_STATE_PENDING: _ApprovalState.ValueType  # 1
-    """The operator has not decided."""
+    """The owner has not decided."""
     APPROVAL_STATE_APPROVED: _ApprovalState.ValueType  # 2
     """One trade within its effects may be signed."""
     APPROVAL_STATE_REJECTED: _ApprovalState.ValueType  # 3
-    """The operator said no."""
+    """The owner said no."""
     APPROVAL_STATE_EXPIRED: _ApprovalState.ValueType  # 4
     """It lapsed unused, or its operation ended."""
     APPROVAL_STATE_USED: _ApprovalState.ValueType  # 5
@@ -44,11 +44,11 @@ class ApprovalState(_ApprovalState, metaclass=_ApprovalStateEnumTypeWrapper): ..
 APPROVAL_STATE_UNSPECIFIED: ApprovalState.ValueType  # 0
 """Never sent."""
 APPROVAL_STATE_PENDING: ApprovalState.ValueType  # 1
-"""The operator has not decided."""
+"""The owner has not decided."""
 APPROVAL_STATE_APPROVED: ApprovalState.ValueType  # 2
 """One trade within its effects may be signed."""
 APPROVAL_STATE_REJECTED: ApprovalState.ValueType  # 3
-"""The operator said no."""
+"""The owner said no."""
 APPROVAL_STATE_EXPIRED: ApprovalState.ValueType  # 4
 """It lapsed unused, or its operation ended."""
 APPROVAL_STATE_USED: ApprovalState.ValueType  # 5
@@ -216,7 +216,7 @@ class Limits(_message.Message):
     allow_skip_simulation: _builtins.bool
     """Whether a caller may skip simulation."""
     approval_above_usd: _builtins.str
-    """Above this a trade waits for the operator; empty if none does."""
+    """Above this a trade waits for the owner; empty if none does."""
     def __init__(
         self,
         *,
@@ -281,7 +281,7 @@ Global___Budget: _TypeAlias = Budget  # noqa: Y015
 
 @_typing.final
 class Approval(_message.Message):
-    """A trade that waits for the operator, or that a limit refused and the operator may let through."""
+    """A trade that waits for the owner, or that a limit refused and the owner may let through."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

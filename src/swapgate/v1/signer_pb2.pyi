@@ -443,7 +443,7 @@ class CheckPolicyRequest(_message.Message):
     OPERATION_ID_FIELD_NUMBER: _builtins.int
     PRECEDING_HEDERA_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
-    """Names the operation that asks. A refusal is then audited, and a trade that the operator could
+    """Names the operation that asks. A refusal is then audited, and a trade that the owner could
     let through is filed for approval, unless a live one of the operation's covers its amounts or
     a preceding transaction is refused.
     """
@@ -586,7 +586,7 @@ class Verdict(_message.Message):
     message: _builtins.str
     """If not, what is wrong and what to do."""
     waived: _builtins.bool
-    """Whether an operator's approval lifts a limit of this rule that the payload is past."""
+    """Whether an owner's approval lifts a limit of this rule that the payload is past."""
     @_builtins.property
     def facts(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """If not, such as `limit` and `remaining`."""

@@ -81,7 +81,7 @@ class SignerServiceServicer:
     def SignTransaction(self, request, context):
         """Signs an EIP-1559 transaction, once its charge and audit entry are on disk. A repeated request
         returns the same signature. Fails with the SAFETY_ code of the first rule that refuses, and with
-        SAFETY_NONCE_CONFLICT when the request id has signed other content, or the operator has the nonce.
+        SAFETY_NONCE_CONFLICT when the request id has signed other content, or the owner has the nonce.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,7 +38,7 @@ class SignerServiceStub:
     SignTransaction: _grpc.UnaryUnaryMultiCallable[_signer_pb2.SignTransactionRequest, _signer_pb2.SignTransactionResponse]
     """Signs an EIP-1559 transaction, once its charge and audit entry are on disk. A repeated request
     returns the same signature. Fails with the SAFETY_ code of the first rule that refuses, and with
-    SAFETY_NONCE_CONFLICT when the request id has signed other content, or the operator has the nonce.
+    SAFETY_NONCE_CONFLICT when the request id has signed other content, or the owner has the nonce.
     """
     SignTypedData: _grpc.UnaryUnaryMultiCallable[_signer_pb2.SignTypedDataRequest, _signer_pb2.SignTypedDataResponse]
     """Signs a typed message, supplying the EIP-712 domain and types itself. Fails as SignTransaction does."""
@@ -67,7 +67,7 @@ class SignerServiceAsyncStub(SignerServiceStub):
     SignTransaction: _aio.UnaryUnaryMultiCallable[_signer_pb2.SignTransactionRequest, _signer_pb2.SignTransactionResponse]  # type: ignore[assignment]
     """Signs an EIP-1559 transaction, once its charge and audit entry are on disk. A repeated request
     returns the same signature. Fails with the SAFETY_ code of the first rule that refuses, and with
-    SAFETY_NONCE_CONFLICT when the request id has signed other content, or the operator has the nonce.
+    SAFETY_NONCE_CONFLICT when the request id has signed other content, or the owner has the nonce.
     """
     SignTypedData: _aio.UnaryUnaryMultiCallable[_signer_pb2.SignTypedDataRequest, _signer_pb2.SignTypedDataResponse]  # type: ignore[assignment]
     """Signs a typed message, supplying the EIP-712 domain and types itself. Fails as SignTransaction does."""
@@ -99,7 +99,7 @@ class SignerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_signer_pb2.SignTransactionResponse, _abc.Awaitable[_signer_pb2.SignTransactionResponse]]:
         """Signs an EIP-1559 transaction, once its charge and audit entry are on disk. A repeated request
         returns the same signature. Fails with the SAFETY_ code of the first rule that refuses, and with
-        SAFETY_NONCE_CONFLICT when the request id has signed other content, or the operator has the nonce.
+        SAFETY_NONCE_CONFLICT when the request id has signed other content, or the owner has the nonce.
         """
 
     @_abc_1.abstractmethod

@@ -232,7 +232,7 @@ Global___ExecuteSwapResponse: _TypeAlias = ExecuteSwapResponse  # noqa: Y015
 
 @_typing.final
 class SafetyChecks(_message.Message):
-    """A check that was skipped, or that the operator's approval lifted, is false."""
+    """A check that was skipped, or that the owner's approval lifted, is false."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

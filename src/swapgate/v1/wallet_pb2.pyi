@@ -828,7 +828,7 @@ class GetLimitsResponse(_message.Message):
     wallet: _builtins.str
     """The wallet's address."""
     paused: _builtins.bool
-    """Whether the operator has paused the signer."""
+    """Whether the owner has paused the signer."""
     @_builtins.property
     def limits(self) -> _policy_pb2.Limits:
         """Its limits per trade."""

@@ -44,8 +44,8 @@ class Tool:
 def in_tool_names(text: str, offered: Sequence[Tool]) -> str:
     """The services' words name RPCs, and a model can call only tools."""
     tools = {tool.rpc: tool.name for tool in offered}
-    tools["WatchOperation"] = tools.get("GetOperation", "the operator's `swapgate ops watch`")
-    tools["CancelOperation"] = "the operator's `swapgate ops cancel`"
+    tools["WatchOperation"] = tools.get("GetOperation", "the owner's `swapgate ops watch`")
+    tools["CancelOperation"] = "the owner's `swapgate ops cancel`"
     return re.sub(r"\w+", lambda word: tools.get(word[0], word[0]), text)
 
 

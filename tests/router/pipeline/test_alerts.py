@@ -1,4 +1,4 @@
-"""The operator's webhook."""
+"""The owner's webhook."""
 
 import json
 import threading

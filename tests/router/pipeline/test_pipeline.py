@@ -1,4 +1,4 @@
-"""Operations that wait for the operator, and a journal or a ledger that cannot be written."""
+"""Operations that wait for the owner, and a journal or a ledger that cannot be written."""
 
 import resource
 import sqlite3

@@ -57,5 +57,5 @@ def is_usual(chain: Chain, pool: Pool) -> bool:
 
 
 def is_tradable(chain: Chain, pool: Pool) -> bool:
-    """A hook runs a stranger's code inside the swap, so the operator must list it."""
+    """A hook runs a stranger's code inside the swap, so the owner must list it."""
     return pool.fee < _WHOLE_INPUT if pool.hooks == NO_HOOKS else pool.hooks in chain.hooks

@@ -80,7 +80,7 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         return await self._venues[operation.plan.terms.kind].renew(operation, lane.chain, approval)
 
     async def approval_of(self, operation: Operation, lane: EvmLane) -> OperatorApproval | None:
-        """Where the operator's decision stands. Asking costs the node nothing once the approval is filed."""
+        """Where the owner's decision stands. Asking costs the node nothing once the approval is filed."""
         calls, fees = operation.plan.calls, GasFees(0, 0, 0)
         if not operation.approval_id:
             fees = (await self._probe(operation, lane, calls, await lane.read_funds()))[1].fees

@@ -11,7 +11,7 @@ class EvmVenue:
     """A venue's hooks on EVM chains. The defaults suit a plan that holds no price and moves no tokens."""
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
-        """The same plan for the present moment, within what the operator approved."""
+        """The same plan for the present moment, within what the owner approved."""
         return operation.plan.restarted()
 
     async def moved(self, operation: Operation, node: EvmNode, receipt: Receipt) -> tuple[int, ...]:

@@ -35,7 +35,7 @@ class HederaVenue:
     """The hooks of a venue on Hedera. The defaults suit a plan that calls no contract."""
 
     async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
-        """The same plan for the present moment, within what the operator approved."""
+        """The same plan for the present moment, within what the owner approved."""
         return operation.plan.restarted()
 
     async def simulate(self, lane: HederaLane, plan: Plan, state: AccountState) -> Simulation:

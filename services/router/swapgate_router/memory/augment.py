@@ -8,7 +8,7 @@ _SAME_SIZE = 0.01  # in octaves
 
 
 def covers(recall: Recall, size: float) -> bool:
-    """A swap beyond the record may be the first to need the operator, and a tight limit would not last."""
+    """A swap beyond the record may be the first to need the owner, and a tight limit would not last."""
     return recall.largest is not None and size <= recall.largest + _SAME_SIZE
 
 

@@ -1,4 +1,4 @@
-"""The folder that holds both stores, and the lock that lets the operator clear it under a running router."""
+"""The folder that holds both stores, and the lock that lets the owner clear it under a running router."""
 
 import fcntl
 import shutil

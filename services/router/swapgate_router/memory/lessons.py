@@ -70,7 +70,7 @@ def cheapest_slippage(episodes: Sequence[Episode], now: float, half_life_days: f
     A percentile of past slippage would not do: a sandwich takes whatever room there is, so the record
     would always seem to need the slippage that it was given.
     """
-    # An operator takes minutes, and the limit that they approve cannot be widened afterwards.
+    # An owner takes minutes, and the limit that they approve cannot be widened afterwards.
     if any(episode.waited for episode in episodes):
         return None
     record = [(e, weight(e.at, now, half_life_days)) for e in episodes if e.outcome != "other"]

@@ -76,7 +76,7 @@ class Episode(MemoryRecord):
 
     `size` is log2 of the exact side, in display units. `room_bps` lay between the quote and the limit, and
     `slippage_bps` between the quote and the result. A swap that `missed` failed by its limit, or may have.
-    `gas_bps` is the gas as a share of the trade's value. One that `waited` needed the operator.
+    `gas_bps` is the gas as a share of the trade's value. One that `waited` needed the owner.
     """
 
     id: Name

@@ -43,7 +43,7 @@ _WAITING = "FROM episodes INDEXED BY episodes_waiting WHERE waiting IS NOT NULL"
 
 
 class CellNotes(MemoryRecord):
-    """One cell's beliefs, with its names for the operator."""
+    """One cell's beliefs, with its names for the owner."""
 
     cell: Cell
     chain: Name

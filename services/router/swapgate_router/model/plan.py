@@ -39,6 +39,7 @@ class PlannedCall:
 class Spend:
     """The most that the plan takes of one token. A `spender` pulls it, through Permit2 where that exists.
 
+    On EVM chains the permit is written into the call, which must then be the Universal Router's.
     `needs_allowance` is False where the plan's own signature is the spender's permit.
     """
 

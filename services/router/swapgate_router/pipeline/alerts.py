@@ -1,4 +1,4 @@
-"""Tells the operator's webhook of operations that are stuck, or that wait for approval."""
+"""Tells the owner's webhook of operations that are stuck, or that wait for approval."""
 
 import asyncio
 import time

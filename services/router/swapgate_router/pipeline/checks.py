@@ -68,7 +68,7 @@ class Checks(ABC, Generic[L, E]):
             evidence = await self._gather(operation, lane)
         async with self._explaining(operation, lane):
             if _is_for_the_signer(operation, lane, evidence, began):
-                # Only now is it audited and filed, so the operator never sees what our own checks refuse.
+                # Only now is it audited and filed, so the owner never sees what our own checks refuse.
                 evidence = replace(evidence, judgement=await self._put_on_record(operation, lane, evidence))
             operation.checks_passed = _judge(operation, lane, evidence, began)
         waits = bool(evidence.judgement.refusals)
@@ -81,11 +81,11 @@ class Checks(ABC, Generic[L, E]):
 
     @abstractmethod
     async def approval_of(self, operation: Operation, lane: L) -> OperatorApproval | None:
-        """Where the operator's decision stands."""
+        """Where the owner's decision stands."""
 
     @abstractmethod
     async def renew(self, operation: Operation, lane: L, approval: OperatorApproval) -> Plan:
-        """The same plan for the present moment, within what the operator approved."""
+        """The same plan for the present moment, within what the owner approved."""
 
     @abstractmethod
     async def _gather(self, operation: Operation, lane: L) -> E:
@@ -101,7 +101,7 @@ class Checks(ABC, Generic[L, E]):
 
 
 def _is_for_the_signer(operation: Operation, lane: Lane, evidence: Evidence, began: float) -> bool:
-    """Whether it is the signer that refuses, or that wants the operator's approval."""
+    """Whether it is the signer that refuses, or that wants the owner's approval."""
     if not evidence.judgement.refusals:
         return False
     try:
@@ -112,7 +112,7 @@ def _is_for_the_signer(operation: Operation, lane: Lane, evidence: Evidence, beg
 
 
 def _judge(operation: Operation, lane: Lane, evidence: Evidence, began: float) -> tuple[str, ...]:
-    """Raise the first refusal that the operator cannot lift. Return the checks that ran and passed."""
+    """Raise the first refusal that the owner cannot lift. Return the checks that ran and passed."""
     plan, limits, refusals = operation.plan, evidence.judgement.limits, evidence.judgement.refusals
     for refusal in refusals:
         if refusal.code not in _AFTER_OUR_OWN:

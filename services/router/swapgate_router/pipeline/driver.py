@@ -113,7 +113,7 @@ class Driver(ABC, Generic[L, E]):
             if operation.state is State.AWAITING_APPROVAL:
                 await asyncio.sleep(_APPROVAL_POLL_SECONDS)
         elif state == "REJECTED":
-            self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "The operator rejected it."))
+            self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, "The owner rejected it."))
         else:
             waited = round(time.time() - operation.created_at)
             message = f"Its approval lapsed after {waited} s, and it was not made."

@@ -38,7 +38,7 @@ def no_route(
         )
     if skipped_hooks and 4 in trade.versions:
         hooks = ", ".join(checksummed(Address(hook.lower())) for hook in skipped_hooks[:_MAX_NAMED])
-        sentences.append(f"V4 pools were skipped for their hook, which the operator has not listed: {hooks}.")
+        sentences.append(f"V4 pools were skipped for their hook, which the owner has not listed: {hooks}.")
     return SwapgateError(Code.POOL_NOT_FOUND, " ".join(sentences), counterparts=counterparts)
 
 

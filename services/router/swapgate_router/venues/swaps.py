@@ -93,7 +93,7 @@ def swap_plan(
 
 
 def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorApproval) -> SwapSpec[Any]:
-    """The operation's swap, held to what the operator approved."""
+    """The operation's swap, held to what the owner approved."""
     plan, terms = operation.plan, operation.plan.terms
     assert isinstance(terms, SwapTerms)
     if terms.exact_in:

@@ -6,7 +6,7 @@ from swapgate_router.venues.cross_chain.records import IntentOperation
 
 
 def goes_first(other: Operation, operation: IntentOperation) -> bool:
-    """A plan keeps its turn from its grant until its trade is mined, unless it waits for the operator."""
+    """A plan keeps its turn from its grant until its trade is mined, unless it waits for the owner."""
     if other is operation or operation.stage_steps or not (needed := _allowance(operation)):
         return False
     return (

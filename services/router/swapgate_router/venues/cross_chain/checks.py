@@ -100,7 +100,7 @@ class IntentChecks(EvmChecks):
     async def _look_ahead(
         self, operation: IntentOperation, lane: EvmLane, evidence: StageEvidence
     ) -> StageEvidence:
-        """The operator is asked about a stage when its turn comes, so that is no refusal here."""
+        """The owner is asked about a stage when its turn comes, so that is no refusal here."""
         runs: list[tuple[EvmLane, Funds, Sequence[PlannedCall]]] = []
         signed = [each for each in evidence.calls if each.name != StepName.PERMIT]
         if operation.plan.cross_order and _may_lack_gas(operation, evidence):

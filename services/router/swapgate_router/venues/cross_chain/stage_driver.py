@@ -51,7 +51,7 @@ class StageDriver(EvmDriver):
     async def _refuse(self, error: SwapgateError) -> None:
         if error.code is Code.FILLER_NETWORK_UNAVAILABLE and self._operation.state is State.AWAITING_APPROVAL:
             self._bear_with(error)
-        if self._intent.signature:  # the order would lapse while the operator decides
+        if self._intent.signature:  # the order would lapse while the owner decides
             self._end(State.REFUSED, error)
             await self.running.save()
         else:

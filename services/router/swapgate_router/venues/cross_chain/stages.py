@@ -80,7 +80,7 @@ def resting(intent: Intent, deadline: int) -> StagePlan:
 
 
 def as_approved(output: int, at_par: int, approval: OperatorApproval | None) -> int:
-    """The operator is not asked again when the fee merely drifts. A real rise would go unfilled."""
+    """The owner is not asked again when the fee merely drifts. A real rise would go unfilled."""
     approved = max(approval.min_in.values(), default=0) if approval else 0
     return approved if 0 < (approved - output) * 100 <= (at_par - output) * _FEE_DRIFT_PERCENT else output
 

@@ -49,7 +49,7 @@ def describe(operation: IntentOperation) -> str:
     if place == "BRIDGE":
         late = " A deposit cannot be cancelled." * operation.cancel_requested
         return f"{money} is deposited on {held.chain}, and waits for a filler.{late}"
-    doing = "It waits for the operator" if operation.state is State.AWAITING_APPROVAL else "It is under way"
+    doing = "It waits for the owner" if operation.state is State.AWAITING_APPROVAL else "It is under way"
     return f"{doing}. {money} is in the wallet, at {where}."
 
 

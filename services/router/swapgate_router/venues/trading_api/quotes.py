@@ -151,7 +151,7 @@ def _require_own_order(ask: ApiTrade, order: Order) -> None:
         require(output.token == trade.token_out.address, "its order buys another token")
     payees = {output.recipient for output in order.outputs}
     require(ask.recipient in payees, "its order pays another recipient")
-    # An honest service may change its cosigner, or take a fee, without the operator's knowing.
+    # An honest service may change its cosigner, or take a fee, without the owner's knowing.
     if order.cosigner not in trade.chain.cosigners:
         raise unusable(f"its cosigner {checksummed(order.cosigner)} is not among the chain's `cosigners`")
     if unlisted := payees - {ask.recipient, *ask.fee_recipients}:

@@ -1,4 +1,4 @@
-"""What the import rules cannot see: the words that a floor may use."""
+"""What the import rules cannot see: the words that a layer may use."""
 
 import ast
 import re
@@ -14,15 +14,15 @@ SQL = re.compile(r'\.order_by|"order_id"')
 
 
 @pytest.mark.parametrize(
-    ("floor", "words"),
+    ("layer", "words"),
     [
         ("pipeline", "order|intent|hedera"),
         ("model", "order|intent|hedera"),
         ("api", r"hedera|isinstance\(.*Chain\)"),
     ],
 )
-def test_a_floor_knows_nothing_of_what_it_serves(floor, words):
-    files = list((ROUTER / floor).glob("*.py"))
+def test_a_layer_knows_nothing_of_what_it_serves(layer, words):
+    files = list((ROUTER / layer).glob("*.py"))
     pattern = re.compile(words, re.IGNORECASE)
     assert files
     assert [each.name for each in files if pattern.search(SQL.sub("", each.read_text()))] == []
