@@ -13,7 +13,7 @@ from tests.harness.postgres import postgres_database, session
 _TRIGGER = """
 CREATE OR REPLACE FUNCTION postpone() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN NEW.expires_at := NEW.expires_at + 3600; RETURN NEW; END';
-CREATE TRIGGER postpone BEFORE INSERT OR UPDATE ON {table}
+CREATE TRIGGER postpone BEFORE INSERT OR UPDATE OF expires_at ON {table}
     FOR EACH ROW WHEN (NEW.expires_at > 0) EXECUTE FUNCTION postpone();
 ALTER TABLE {table} DISABLE TRIGGER postpone
 """
