@@ -278,3 +278,20 @@ def test_a_rollups_data_fee_and_a_node_with_only_a_gas_price(devnet, start, prox
     with start(fee_model=model) as stack, PoolWatcher(stack) as watcher:
         reply = watcher.catch_up()
     assert (reply.data_fee_per_byte, reply.gas_price) == (7, 10**11)
+
+
+@pytest.mark.parametrize("reason", ["out of gas", "EVM error OutOfGas", "EVM error MemoryOOG"])
+def test_a_batch_is_halved_however_the_node_says_that_gas_ran_out(watcher, proxy, reason):
+    refused = []
+
+    def starve_one_batch(request):
+        data = bytes.fromhex(request.params[0]["data"][2:])
+        if not refused and data[:4] == AGGREGATE.selector and len(AGGREGATE.arguments(data)[0]) > 1:
+            refused.append(request)
+            return RpcError(-32603, reason)
+        return None
+
+    proxy.hook = on("eth_call", starve_one_batch)
+    watcher.watch("NORET", "WBTC")
+    assert refused
+    assert watcher.states

@@ -145,7 +145,9 @@ class EvmNode:
             async with self._batches:
                 outcomes = await self.read(_outcomes(self.chain.contracts.multicall3, reads), block)
         except NodeError as error:
-            if len(reads) == 1 or not (error.reverted or _TOO_BIG.search(error.reason)):
+            if len(reads) == 1 or not (
+                error.reverted or error.ran_out_of_gas or _TOO_BIG.search(error.reason)
+            ):
                 raise
             if half >= _MIN_BATCH:
                 self._batch_size, self._shrunk_at = min(self._batch_size, half), time.monotonic()

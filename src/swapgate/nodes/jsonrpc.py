@@ -21,7 +21,7 @@ _THROTTLED = re.compile(
 )
 # Behind a load balancer, one node may not yet have the block that another has just named.
 _BEHIND = re.compile(r"header (for hash )?not found|unknown block|block not found", re.I)
-_OUT_OF_GAS = re.compile(r"out ?of ?gas", re.I)
+_OUT_OF_GAS = re.compile(r"out ?of ?gas|OOG\b", re.I)  # revm has MemoryOOG and the like
 
 
 class NodeError(SwapgateError):
@@ -32,6 +32,10 @@ class NodeError(SwapgateError):
         self.rpc_code = rpc_code
         self.reason = reason
         self.data = data
+
+    @property
+    def ran_out_of_gas(self) -> bool:
+        return bool(_OUT_OF_GAS.search(self.reason))
 
     @property
     def reverted(self) -> bool:
@@ -154,7 +158,7 @@ class JsonRpc:
         is_call = method in ("eth_call", "eth_estimateGas")
         data = bytes.fromhex(payload[1]) if payload and is_call else b""
         refusal = NodeError(self._chain, method, code, reason, data)
-        if refusal.reverted or _OUT_OF_GAS.search(reason):
+        if refusal.reverted or refusal.ran_out_of_gas:
             raise refusal
         if status == 500 or code == 429 or _THROTTLED.search(reason) or (is_call and _BEHIND.search(reason)):
             raise NoAnswer(reason)

@@ -155,7 +155,7 @@ async def _try(node: EvmNode, market: ReferencePools) -> Answers:
                     multicall.aggregate(node.chain.contracts.multicall3, reads), gas=_V4_GAS
                 )
         except NodeError as error:
-            if not error.reverted and "gas" not in error.reason.lower():
+            if not (error.reverted or error.ran_out_of_gas or "gas" in error.reason.lower()):
                 raise
             found = [None] * len(reads)
         return {(read.to, read.data): answer for read, answer in zip(reads, found, strict=True)}
