@@ -44,6 +44,7 @@ class Token(_message.Message):
     POOL_COUNT_FIELD_NUMBER: _builtins.int
     HEDERA_ID_FIELD_NUMBER: _builtins.int
     PRICE_AGE_SECONDS_FIELD_NUMBER: _builtins.int
+    TAX_BPS_FIELD_NUMBER: _builtins.int
     symbol: _builtins.str
     """Written by the token's maker: shortened, and free of control and direction characters."""
     name: _builtins.str
@@ -68,6 +69,10 @@ class Token(_message.Message):
     """On Hedera, the token's id, such as 0.0.456858. Empty for HBAR."""
     price_age_seconds: _builtins.int
     """How old the state is from which discovery took the price and the liquidity. Absent where it gave neither."""
+    tax_bps: _builtins.int
+    """The largest transfer tax, either way, that the policy accepts. Set only in a list of the policy's
+    tokens, and absent for 0.
+    """
     def __init__(
         self,
         *,
@@ -82,19 +87,24 @@ class Token(_message.Message):
         pool_count: _builtins.int | None = ...,
         hedera_id: _builtins.str = ...,
         price_age_seconds: _builtins.int | None = ...,
+        tax_bps: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_pool_count", b"_pool_count", "_price_age_seconds", b"_price_age_seconds", "pool_count", b"pool_count", "price_age_seconds", b"price_age_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pool_count", b"_pool_count", "_price_age_seconds", b"_price_age_seconds", "_tax_bps", b"_tax_bps", "pool_count", b"pool_count", "price_age_seconds", b"price_age_seconds", "tax_bps", b"tax_bps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pool_count", b"_pool_count", "_price_age_seconds", b"_price_age_seconds", "address", b"address", "decimals", b"decimals", "hedera_id", b"hedera_id", "liquidity_usd", b"liquidity_usd", "lookalike", b"lookalike", "name", b"name", "pool_count", b"pool_count", "price_age_seconds", b"price_age_seconds", "price_usd", b"price_usd", "symbol", b"symbol", "unlisted", b"unlisted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pool_count", b"_pool_count", "_price_age_seconds", b"_price_age_seconds", "_tax_bps", b"_tax_bps", "address", b"address", "decimals", b"decimals", "hedera_id", b"hedera_id", "liquidity_usd", b"liquidity_usd", "lookalike", b"lookalike", "name", b"name", "pool_count", b"pool_count", "price_age_seconds", b"price_age_seconds", "price_usd", b"price_usd", "symbol", b"symbol", "tax_bps", b"tax_bps", "unlisted", b"unlisted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__pool_count: _TypeAlias = _typing.Literal["pool_count"]  # noqa: Y015
     _WhichOneofArgType__pool_count: _TypeAlias = _typing.Literal["_pool_count", b"_pool_count"]  # noqa: Y015
     _WhichOneofReturnType__price_age_seconds: _TypeAlias = _typing.Literal["price_age_seconds"]  # noqa: Y015
     _WhichOneofArgType__price_age_seconds: _TypeAlias = _typing.Literal["_price_age_seconds", b"_price_age_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__tax_bps: _TypeAlias = _typing.Literal["tax_bps"]  # noqa: Y015
+    _WhichOneofArgType__tax_bps: _TypeAlias = _typing.Literal["_tax_bps", b"_tax_bps"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pool_count) -> _WhichOneofReturnType__pool_count | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__price_age_seconds) -> _WhichOneofReturnType__price_age_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tax_bps) -> _WhichOneofReturnType__tax_bps | None: ...
 
 Global___Token: _TypeAlias = Token  # noqa: Y015
 

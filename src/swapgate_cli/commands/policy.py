@@ -49,11 +49,12 @@ def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
                 t.get("hedera_id", t["address"]),
                 t["decimals"],
                 _cell(t["trade_loss_bps"]),
+                t["tax_bps"],
                 words(t["price"]),
             )
             for t in chain["tokens"]
         )
-        print_table(("Token", "Address", "Decimals", "Loss bps", "Price"), tokens)
+        print_table(("Token", "Address", "Decimals", "Loss bps", "Tax bps", "Price"), tokens)
 
 
 def check(
@@ -124,6 +125,7 @@ def _chain(policy: ChainPolicy) -> dict[str, Any]:
             "decimals": listing.token.decimals,
             "price": price_table(listing.source, policy.chain),
             "trade_loss_bps": listing.trade_loss_bps,
+            "tax_bps": listing.tax_bps,
         }
         for address, listing in policy.listings.items()
     ]

@@ -88,6 +88,8 @@ def test_a_file_as_people_write_it_reads_like_the_clean_one(load, old, new):
         ),
         ("trade_usd = 2500.5", "trade_loss_bps = 10001", "limits.trade_loss_bps"),
         ("trade_usd = 2500.5", "trade_loss_bps = 0.5", "limits.trade_loss_bps"),
+        *(("decimals = 6", f"decimals = 6\ntax_bps = {bad}", "tax_bps") for bad in (-1, 0.5, 10_000)),
+        ("decimals = 18", "decimals = 18\ntax_bps = 1", "tax_bps: neither the wrapped coin"),
         ("version = 1", "version = 2", "Upgrade"),
         ("wallets.main", "wallets.mian", "wallets.mian: no key has this name"),
         ("wallets.main.limits", "wallets.main", "wallets.main.day_usd: unknown key"),

@@ -163,4 +163,6 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
         for address, listing in book.policy.listings.items():
             tokens.append(token := token_message(listing.token))
             token.price_usd = format_price(usd[address]) if address in usd else ""
+            if listing.tax_bps:
+                token.tax_bps = listing.tax_bps
         return tokens

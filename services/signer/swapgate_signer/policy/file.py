@@ -170,6 +170,7 @@ class TokenTable(Section):
     decimals: Annotated[Whole, Field(le=77)]
     price: _SourceField | None = None
     trade_loss_bps: Bps | None = None
+    tax_bps: Annotated[Whole, Field(lt=BPS)] = 0
 
 
 class Recipient(Section):

@@ -43,6 +43,7 @@ class AllowedToken:
     token: Token
     source: Source
     trade_loss_bps: int | None = None
+    tax_bps: int = 0
 
     @property
     def quote(self) -> Address | None:
@@ -238,8 +239,10 @@ def _listings(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[A
             raise ValueError(f"{where}.price: this key is required")
         if known.get(address, entry.decimals) != entry.decimals:
             raise ValueError(f"{where}.decimals: this token has {known[address]}")
+        if entry.tax_bps and (entry is wrapped or isinstance(chain, HederaChain)):
+            raise ValueError(f"{where}.tax_bps: neither the wrapped coin nor a Hedera token may have a tax")
         token = Token(address, entry.symbol, entry.decimals, hedera_id=_hedera_id(chain, address))
-        listings[address] = AllowedToken(token, source, entry.trade_loss_bps)
+        listings[address] = AllowedToken(token, source, entry.trade_loss_bps, entry.tax_bps)
     return listings
 
 

@@ -39,3 +39,4 @@ class Token(TypedDict):
     pool_count: int | None
     hedera_id: str
     price_age_seconds: int | None
+    tax_bps: int | None
