@@ -18,8 +18,9 @@ from swapgate.v1 import discovery_pb2
 from swapgate_cli.token_pools import TokenPool, deepest_first, deepest_with_coin, find_pools
 from swapgate_discovery.tokens.names import look
 from swapgate_router.evm.round_trip import Sale, TrialPurchase
-from swapgate_router.evm.simulation import Simulator, transfer_tax, vault
+from swapgate_router.evm.simulation import Simulator, transfer_tax
 from swapgate_router.routing.route import RouteHop
+from swapgate_router.routing.transfers import vault
 
 _TRIAL_USD = 100
 _UNPRICED_COINS = 10**17

@@ -36,6 +36,11 @@ def print_quote(quote: GetQuoteResponse | WatchQuoteResponse) -> None:
             ("At most", quote.maximum_sold and f"{quote.maximum_sold} {paid.symbol}, {slippage}"),
             ("Price", f"{quote.execution_price} {received.symbol} per {paid.symbol}"),
             ("Price impact", quote.price_impact and f"{quote.price_impact}%"),
+            ("Sale tax", quote.sale_tax and f"{quote.sale_tax}% of the {paid.symbol}, counted above"),
+            (
+                "Purchase tax",
+                quote.purchase_tax and f"{quote.purchase_tax}% of the {received.symbol}, counted above",
+            ),
             *_route(quote.route, quote.routing),
             *source_fields(quote.source, quote.source_note),
             (

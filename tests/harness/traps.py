@@ -8,7 +8,7 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Function
 from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.compiler import compile_solidity
-from swapgate_router.evm.simulation import vault
+from swapgate_router.routing.transfers import vault
 
 _ARM = Function("arm(address,(uint256,uint256,uint256,bool,address))")
 

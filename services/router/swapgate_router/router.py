@@ -108,7 +108,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         networks = closed_later(EvmNetworks(settings))
         channel = await stack.enter_async_context(open_channel(router_endpoint(settings, "signer")))
         signer = SignerClient(channel)
-        quoter = closed_later(Quoter(settings, networks.node, signer.allowed_tokens))
+        quoter = closed_later(Quoter(settings, networks.node, signer.allowed_tokens, signer.accepted_taxes))
         journal = Journal.open(choose_place(journal_store(settings.home), settings.router.database_url))
         stack.callback(journal.close)
 

@@ -22,7 +22,7 @@ from swapgate.protocols.transactions import Transaction
 from swapgate.runtime.messages import read_token
 from swapgate.runtime.relay import UNSERVED, AsyncRelay
 from swapgate.runtime.statuses import from_rpc_error
-from swapgate.v1 import policy_pb2, signer_pb2, signer_pb2_grpc
+from swapgate.v1 import common_pb2, policy_pb2, signer_pb2, signer_pb2_grpc
 
 GAS_BUDGET = "day_gas_usd"
 
@@ -173,10 +173,18 @@ class SignerClient:
         return reply
 
     async def allowed_tokens(self, chain_id: int) -> list[Token]:
+        return list(map(read_token, await self._policy_tokens(chain_id)))
+
+    async def accepted_taxes(self, chain_id: int) -> dict[Address, int]:
+        """The `tax_bps` of the policy's tokens that have one."""
+        tokens = await self._policy_tokens(chain_id)
+        return {Address(token.address.lower()): token.tax_bps for token in tokens if token.tax_bps}
+
+    async def _policy_tokens(self, chain_id: int) -> Sequence[common_pb2.Token]:
         """The policy's tokens on a chain. All wallets have the same, so any that can sign there will do."""
         for wallet in await self.wallets():
             try:
-                return list(map(read_token, (await self.budget(wallet.name, chain_id, prices=False)).tokens))
+                return (await self.budget(wallet.name, chain_id, prices=False)).tokens
             except SwapgateError as error:
                 if error.code not in (Code.INVALID_ARGUMENT, Code.CHAIN_NOT_SUPPORTED):
                     raise

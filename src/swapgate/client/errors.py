@@ -155,6 +155,12 @@ class SafetyTokenNotSellableError(CallError):
     code = Code.SAFETY_TOKEN_NOT_SELLABLE
 
 
+class SafetyTaxTooHighError(CallError):
+    """The token to buy taxes the purchase by more than the policy accepts."""
+
+    code = Code.SAFETY_TAX_TOO_HIGH
+
+
 class SafetyNonceConflictError(CallError):
     """The request id has other content, or a twin is in flight."""
 

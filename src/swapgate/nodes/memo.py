@@ -33,6 +33,9 @@ class Memo(Generic[T]):
         if len(self._answers) > self._size:
             self._answers.popitem(last=False)
 
+    def drop(self, key: Hashable) -> None:
+        self._answers.pop(key, None)
+
     async def get(self, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
         if self._use(key):
             return self._answers[key][1]

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.abi import Call, from_hex
-from swapgate.protocols.multicall import AGGREGATE_WITH_VALUE
+from swapgate.protocols.multicall import AGGREGATE, AGGREGATE_WITH_VALUE
 from swapgate.protocols.transactions import TRANSFER_GAS
 
 STOP, CALLDATASIZE, CALLDATACOPY, RETURNDATASIZE, RETURNDATACOPY = b"\x00", b"\x36", b"\x37", b"\x3d", b"\x3e"
 JUMPI, GAS, JUMPDEST, PUSH1, PUSH20 = b"\x57", b"\x5a", b"\x5b", b"\x60", b"\x73"
 RETURN, DELEGATECALL, REVERT = b"\xf3", b"\xf4", b"\xfd"
 SUB, MSTORE = b"\x03", b"\x52"
+MUL, EQ, XOR, SHR, CALLDATALOAD, PUSH4 = b"\x02", b"\x14", b"\x18", b"\x1c", b"\x35", b"\x63"
 ZERO, ONE, WORD = PUSH1 + b"\x00", PUSH1 + b"\x01", PUSH1 + b"\x20"
 
 
@@ -24,15 +25,21 @@ class CallResult(NamedTuple):
     gas: int
 
 
-def forwarder_code(target: Address) -> bytes:
+def forwarder_code(target: Address, others: Address | None = None) -> bytes:
     """Accept a plain payment, as a wallet does, and delegate any other call to `target`.
 
-    A call of one byte is answered with the gas that is left.
+    A call of one byte is answered with the gas that is left. With `others`, only Multicall3's `aggregate3`
+    goes to `target`, and the rest go there.
     """
+    callee = PUSH20 + from_hex(target)
+    if others:
+        is_aggregate = ZERO + CALLDATALOAD + PUSH1 + b"\xe0" + SHR + PUSH4 + AGGREGATE.selector + EQ
+        difference = (int(target, 16) ^ int(others, 16)).to_bytes(20)
+        callee = is_aggregate + PUSH20 + difference + MUL + PUSH20 + from_hex(others) + XOR
     code = _unless_true(CALLDATASIZE, STOP)
     code = _unless_true(code + ONE + CALLDATASIZE + SUB, GAS + ZERO + MSTORE + WORD + ZERO + RETURN)
     code += CALLDATASIZE + ZERO + ZERO + CALLDATACOPY
-    code += ZERO + ZERO + CALLDATASIZE + ZERO + PUSH20 + from_hex(target) + GAS + DELEGATECALL
+    code += ZERO + ZERO + CALLDATASIZE + ZERO + callee + GAS + DELEGATECALL
     code += RETURNDATASIZE + ZERO + ZERO + RETURNDATACOPY
     return _unless_true(code, RETURNDATASIZE + ZERO + REVERT) + RETURNDATASIZE + ZERO + RETURN
 

@@ -7,6 +7,7 @@ from swapgate.protocols.abi import Event, Function, Log, Read
 from swapgate.protocols.pools import V2_FEE, Pool
 
 RESERVES = Function("getReserves()", "uint112,uint112")
+SYNC = Function("sync()")
 SYNCED = Event("Sync(uint112,uint112)")
 CREATED = Event("PairCreated(address,address,address,uint256)", indexed=(0, 1))
 

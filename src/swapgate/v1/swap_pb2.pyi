@@ -564,6 +564,8 @@ class WatchQuoteResponse(_message.Message):
     SOURCE_NOTE_FIELD_NUMBER: _builtins.int
     MEMORY_HINTS_FIELD_NUMBER: _builtins.int
     BLOCK_AGE_SECONDS_FIELD_NUMBER: _builtins.int
+    SALE_TAX_FIELD_NUMBER: _builtins.int
+    PURCHASE_TAX_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     quote_id: _builtins.str
     """Holds an ExecuteSwap to this quote's limit, until `expires_at`."""
@@ -604,6 +606,12 @@ class WatchQuoteResponse(_message.Message):
     block_age_seconds: _builtins.int
     """How old that block was when the quote was made, in whole seconds. Absent where only the Trading API
     had a route, since it does not tell.
+    """
+    sale_tax: _builtins.str
+    """What `token_in` keeps of the input on its way to a pool, in percent. Absent if it keeps nothing."""
+    purchase_tax: _builtins.str
+    """What `token_out` keeps of a pool's output, in percent. Absent if it keeps nothing. The amounts and the
+    minimum are net of both taxes, and `price_impact` counts neither.
     """
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
@@ -654,14 +662,25 @@ class WatchQuoteResponse(_message.Message):
         source_note: _builtins.str = ...,
         memory_hints: _memory_pb2.MemoryHints | None = ...,
         block_age_seconds: _builtins.int | None = ...,
+        sale_tax: _builtins.str | None = ...,
+        purchase_tax: _builtins.str | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "block_age_seconds", b"block_age_seconds", "memory_hints", b"memory_hints", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "memory_hints", b"memory_hints", "purchase_tax", b"purchase_tax", "sale_tax", b"sale_tax", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "purchase_tax", b"purchase_tax", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "sale_tax", b"sale_tax", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__block_age_seconds: _TypeAlias = _typing.Literal["block_age_seconds"]  # noqa: Y015
     _WhichOneofArgType__block_age_seconds: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__purchase_tax: _TypeAlias = _typing.Literal["purchase_tax"]  # noqa: Y015
+    _WhichOneofArgType__purchase_tax: _TypeAlias = _typing.Literal["_purchase_tax", b"_purchase_tax"]  # noqa: Y015
+    _WhichOneofReturnType__sale_tax: _TypeAlias = _typing.Literal["sale_tax"]  # noqa: Y015
+    _WhichOneofArgType__sale_tax: _TypeAlias = _typing.Literal["_sale_tax", b"_sale_tax"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__block_age_seconds) -> _WhichOneofReturnType__block_age_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__purchase_tax) -> _WhichOneofReturnType__purchase_tax | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sale_tax) -> _WhichOneofReturnType__sale_tax | None: ...
 
 Global___WatchQuoteResponse: _TypeAlias = WatchQuoteResponse  # noqa: Y015

@@ -46,6 +46,8 @@ def quote_message(quote: Quote[AnyChain], has_permits: bool) -> trade_pb2.GetQuo
         execution_price=format_price(Fraction(quote.amount_out * unit_in, quote.amount_in * unit_out)),
         mid_price=format_price(quote.mid_price * Fraction(unit_in, unit_out)),
         price_impact=percent_text(quote.price_impact),
+        sale_tax=percent_text(tax) if (tax := quote.sale_tax) else None,
+        purchase_tax=percent_text(tax) if (tax := quote.purchase_tax) else None,
         route=route_messages(quote.legs, trade.exact_in),
         estimated_gas=quote.gas,
         estimated_gas_usd=usd_text(gas_usd),

@@ -21,7 +21,14 @@ from swapgate_router.evm.funds import Funds
 from swapgate_router.evm.gas import as_measured, estimate
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
-from swapgate_router.evm.round_trip import Sale, SimulatedSwap, most_tax_bps, require_sellable, simulate_swap
+from swapgate_router.evm.round_trip import (
+    Sale,
+    SimulatedSwap,
+    most_tax_bps,
+    require_purchase_tax,
+    require_sellable,
+    simulate_swap,
+)
 from swapgate_router.evm.sender import new_transaction
 from swapgate_router.evm.simulation import SimulatedCalls, check_simulation, explain_by_tax
 from swapgate_router.evm.venue import EvmVenue, PermitTerms
@@ -44,6 +51,7 @@ class EvmEvidence(Evidence):
     The first step uses it too. `calls` have their measured gas. `gas` is the node's estimate for the first.
     `budgeted` are the funds with the fee cap that was judged, which is lower where the usual one did not fit.
     `sale` is the simulated sale of the token that the operation is to buy, unless that is built in.
+    `tax_bps` is the policy's for that token. It is asked for only where a tax was found.
     """
 
     funds: Funds
@@ -53,6 +61,7 @@ class EvmEvidence(Evidence):
     gas: int | None
     is_delegated: bool
     sale: Sale | SwapgateError | None
+    tax_bps: int = 0
 
     @property
     def reverted(self) -> bool:
@@ -73,19 +82,25 @@ class EvmEvidence(Evidence):
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
         check_balance(operation.plan, self.calls, operation.native, self.budgeted, in_flight)
 
+    def check_tax(self, plan: Plan) -> None:
+        require_purchase_tax(plan, self._most_tax_bps(self.tax_bps))
+
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         if isinstance(self.simulated, SwapgateError):
             raise self.simulated
         if self.simulated:
             check_simulation(plan, self.calls, self.simulated, tolerance_bps)
-        self.check_sale(self.sale)
+        self.check_sale(self.sale, self.tax_bps)
         return self.simulated is not None
 
-    def check_sale(self, sale: Sale | SwapgateError | None) -> None:
+    def check_sale(self, sale: Sale | SwapgateError | None, tax_bps: int = 0) -> None:
         if isinstance(sale, SwapgateError):
             raise sale
+        require_sellable(sale, self._most_tax_bps(tax_bps))
+
+    def _most_tax_bps(self, tax_bps: int) -> int:
         limits = self.judgement.limits
-        require_sellable(sale, most_tax_bps(limits.slippage_bps, limits.simulation_divergence_bps))
+        return max(tax_bps, most_tax_bps(limits.slippage_bps, limits.simulation_divergence_bps))
 
 
 class EvmChecks(Checks[EvmLane, EvmEvidence]):
@@ -145,11 +160,22 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         evidence = EvmEvidence(
             judgement, funds.read_at, funds, budgeted, calls, simulated, gas, delegated, _sale(simulated)
         )
+        evidence = await self._with_accepted_tax(plan, lane, evidence)
         if evidence.diverges(plan):
             newest = (await node.header(newest=True)).number  # the backend may have been behind the quote
             simulated = await self._simulate(operation, lane, calls, newest)
             evidence = replace(evidence, simulated=simulated, sale=_sale(simulated))
+            evidence = await self._with_accepted_tax(plan, lane, evidence)
         return await self._with_measured_gas(operation, lane, evidence)
+
+    async def _with_accepted_tax(self, plan: Plan, lane: EvmLane, evidence: EvmEvidence) -> EvmEvidence:
+        terms, sale = plan.terms, evidence.sale
+        if not isinstance(terms, SwapTerms) or not (
+            terms.purchase_tax or (isinstance(sale, Sale) and sale.tax)
+        ):
+            return evidence
+        accepted = await self._signer.accepted_taxes(lane.chain.chain_id)
+        return replace(evidence, tax_bps=accepted.get(terms.token_out.address, 0))
 
     async def _with_measured_gas(
         self, operation: Operation, lane: EvmLane, evidence: EvmEvidence

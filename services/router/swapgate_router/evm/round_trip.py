@@ -40,7 +40,6 @@ from swapgate_router.evm.simulation import (
     TokenOwner,
     share_lost,
     simulation_error,
-    vault,
     watched,
 )
 from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms
@@ -48,6 +47,10 @@ from swapgate_router.routing.calldata import swap_call
 from swapgate_router.routing.messages import PoolSwap, RouteStep, apportion
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Quote, RouteHop, RouteType, Trade
+from swapgate_router.routing.transfers import vault
+
+MOST_TAX_BPS = 1000
+"""The largest tax of a token that is bought where no policy applies."""
 
 _NEVER = 2**48 - 1
 _ANY_AMOUNT = 2**160 - 1
@@ -85,12 +88,28 @@ class _Part(NamedTuple):
 
 
 def most_tax_bps(slippage_bps: int, divergence_bps: int) -> int:
-    """Quotes know no tax, so a sale passes the checks only while its tax is within both of these limits."""
+    """The tax that is accepted of any token, whatever its `tax_bps` in the policy."""
     return min(slippage_bps, divergence_bps)
 
 
+def require_purchase_tax(plan: Plan, limit_bps: int) -> None:
+    terms = plan.terms
+    if isinstance(terms, SwapTerms) and not _is_within(terms.purchase_tax, limit_bps):
+        percent = format_fixed(terms.purchase_tax * 100, 2)
+        raise SwapgateError(
+            Code.SAFETY_TAX_TOO_HIGH,
+            f"{terms.token_out.symbol} taxes a purchase by {percent}%, and the limit is {limit_bps} bps.",
+            {"purchase_tax_percent": percent, "limit": str(limit_bps)},
+        )
+
+
+def _is_within(tax: Fraction, limit_bps: int) -> bool:
+    """To the nearest basis point, since the token and the pool both round."""
+    return round(tax * BPS) <= limit_bps
+
+
 def require_sellable(sale: Sale | None, limit_bps: int) -> None:
-    if sale is None or (not sale.failure and sale.tax * BPS <= limit_bps):
+    if sale is None or (not sale.failure and _is_within(sale.tax, limit_bps)):
         return
     percent = format_fixed(sale.tax * 100, 2)
     if not sale.failure:
@@ -340,7 +359,9 @@ def _read_sale(
     tax, (hop, *later) = Fraction(), part.hops
     if hop.pool.version == 2:
         tax = share_lost(part.amount - (after[2] - before[2]), part.amount)
-        if not later:  # a token may sell its own hoard in the same transfer, which hides what it kept
+        # A token may sell its own hoard in the same transfer, which hides what it kept. The proceeds show it,
+        # unless they may be taxed themselves.
+        if not later and chain.is_built_in(hop.token_out.address):
             reserves = before[3] if token.address == hop.pool.token0 else before[3][::-1]
             due = v2_output_rounded_down(part.amount, *reserves)
             tax = max(tax, share_lost(due - received, due))

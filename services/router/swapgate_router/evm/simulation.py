@@ -9,7 +9,6 @@ from typing import Any
 
 from swapgate.core.addresses import Address
 from swapgate.core.amounts import format_fixed
-from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import BlockId, call_object, quantity
@@ -17,12 +16,13 @@ from swapgate.nodes.jsonrpc import NodeError
 from swapgate.protocols import erc20, multicall
 from swapgate.protocols.abi import Call, MalformedData, Read, from_hex, to_hex
 from swapgate.protocols.forwarder import CallResult, forwarder_code, metered, metered_results
-from swapgate.protocols.pools import Pool
 from swapgate.protocols.reverts import describe_revert
 from swapgate.protocols.transactions import MAX_GAS
 from swapgate_router.evm.gas import check_gas_cap
 from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms
 from swapgate_router.pipeline.checks import check_amounts, revert_error
+from swapgate_router.routing.taxes import ROUNDING_UNITS
+from swapgate_router.routing.transfers import vault
 
 _RETRY_SIMULATE_SECONDS = 600
 _FAILURES_THAT_SHOW_A_LACK = 3
@@ -31,7 +31,6 @@ _SEQUEL_SECONDS = 120
 
 TokenOwner = tuple[Address, Address]
 """A token and its owner."""
-_ROUNDING_UNITS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,7 +225,7 @@ def check_simulation(
 
 @asynccontextmanager
 async def explain_by_tax(simulator: Simulator, wallet: Address, plan: Plan) -> AsyncIterator[None]:
-    """Put a token's transfer tax, if any, in place of a simulation's refusal. Awaits nothing otherwise."""
+    """Put a tax that the quote did not know in place of a simulation's refusal. Awaits nothing otherwise."""
     try:
         yield
     except SwapgateError as error:
@@ -241,19 +240,25 @@ async def _find_tax(simulator: Simulator, wallet: Address, terms: SwapTerms) -> 
         return None
     leg, chain = terms.legs[0], simulator.chain
     transfers = (
-        (terms.token_in, wallet, vault(chain, leg.hops[0].pool), leg.amount_in),
-        (terms.token_out, vault(chain, leg.hops[-1].pool), terms.recipient, leg.amount_out),
+        (terms.token_in, wallet, vault(chain, leg.hops[0].pool), leg.amount_in, terms.sale_tax),
+        (
+            terms.token_out,
+            vault(chain, leg.hops[-1].pool),
+            terms.recipient,
+            leg.amount_out,
+            terms.purchase_tax,
+        ),
     )
-    for token, sender, receiver, amount in transfers:
-        if token.is_native:
+    for token, sender, receiver, amount, quoted in transfers:
+        if token.is_native or quoted:
             continue
         with suppress(SwapgateError):
             if tax := await transfer_tax(simulator, token.address, sender, receiver, amount):
                 percent = format_fixed(tax * 100, 2)
                 return SwapgateError(
                     Code.SAFETY_SIMULATION_DIVERGED,
-                    f"{token.symbol} has a transfer tax of {percent}%, so the swap would not deliver what "
-                    "was quoted. Swapgate does not trade through a tax larger than the slippage.",
+                    f"{token.symbol} has a transfer tax of {percent}% that the quote does not count, so the "
+                    "swap would deliver less. To measure a tax, the node must take state overrides.",
                     {"transfer_tax_percent": percent},
                 )
     return None
@@ -269,10 +274,4 @@ async def transfer_tax(
 
 
 def share_lost(lost: int, amount: int) -> Fraction:
-    """A token that keeps its balances as shares loses a unit or two to rounding, which is no tax."""
-    return Fraction(lost, amount) if lost > _ROUNDING_UNITS else Fraction()
-
-
-def vault(chain: Chain, pool: Pool) -> Address:
-    """Who holds the pool's tokens."""
-    return chain.contracts.v4_pool_manager if pool.version == 4 else Address(pool.id)
+    return Fraction(lost, amount) if lost > ROUNDING_UNITS else Fraction()

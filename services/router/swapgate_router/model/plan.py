@@ -65,6 +65,7 @@ class SwapTerms(PlanTerms):
 
     `amount_in` and `amount_out` are as quoted; `limit` is what the calldata enforces.
     V2 rounds the input of an exact output up, so `amount_out` may hold a `surplus` over what was asked.
+    It is net of the input token's `sale_tax` and of the output token's `purchase_tax`.
     """
 
     token_in: Token
@@ -84,6 +85,8 @@ class SwapTerms(PlanTerms):
     source_note: str = ""
     impact_measured: bool = True
     fitted_gas: int = 0
+    sale_tax: Fraction = Fraction()
+    purchase_tax: Fraction = Fraction()
     kind: str = "swap"
 
     def worse_by(self, amount: int) -> Fraction:

@@ -40,6 +40,9 @@ class Evidence(ABC):
     def check_balance(self, operation: Operation, in_flight: Sequence[Operation]) -> None:
         """Raise unless the wallet can pay, beside the other operations."""
 
+    def check_tax(self, plan: Plan) -> None:  # noqa: B027
+        """Raise if the token to buy taxes more than the owner accepts."""
+
     @abstractmethod
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         """Raise what is known to go wrong. Return whether the plan's own calls were simulated."""
@@ -120,6 +123,7 @@ def _judge(operation: Operation, lane: Lane, evidence: Evidence, began: float) -
     others = [other for other in lane.operations(since=evidence.read_at) if other is not operation]
     evidence.check_balance(operation, others)
     check_slippage(plan, limits.slippage_bps, limits.price_impact_bps)
+    evidence.check_tax(plan)
     for refusal in refusals:
         if refusal.code is not Code.SAFETY_APPROVAL_REQUIRED:
             raise refusal

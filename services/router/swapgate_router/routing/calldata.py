@@ -7,6 +7,9 @@ One or two legs pay the recipient directly, each with its share of the minimum. 
 once. The legs of an exact output each get their share of the maximum. The router checks neither V2's nor V4's
 exact output, so a sweep or a take names the amount. V3 takes less than it is offered when its liquidity ends,
 so each token that the router pays to a V3 pool is swept back, for about 2,800 gas. A short V4 fill reverts.
+
+A token that taxes its sale goes straight from the wallet to the pool, which swaps what arrives. One that
+taxes its purchase goes straight from a V2 pair to the recipient, on whose balance the router checks it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -91,7 +94,8 @@ class _Program:
         apart = len(self._last) == 1 or (len(self._last) == 2 and alike and all(minimums))
         for order, least in zip(self._last, minimums, strict=True):
             order.least = least
-            if apart and order.step.token_out == self._bought and self._proves_minimum(order.step):
+            is_direct = apart and order.step.token_out == self._bought and self._proves_minimum(order.step)
+            if is_direct or order.step.on_arrival:
                 order.recipient = self._recipient
         for before, order in pairwise(self._orders):
             token = order.step.token_in
@@ -175,6 +179,8 @@ class _Program:
 
     def _command_key(self, order: _BoundStep) -> object:
         """V4 steps in a row that are paid alike share one command, and so one payment."""
+        if order.step.sale_tax:
+            return id(order)
         shares = order.step.version == 4 and (self._exact_in or order in self._first)
         return order.step.token_in if shares else id(order)
 
@@ -203,6 +209,8 @@ class _Program:
         # Naming the amount settled (exact input) or taken (exact output) makes a short fill revert.
         if last.step.rest:
             actions = [v4.Settle(token, WHOLE_BALANCE, False), *swaps]
+        elif last.step.sale_tax:
+            actions = [v4.Settle(token, spend, True), *swaps]
         elif self._exact_in:
             actions = [*swaps, v4.Settle(token, spend, last.from_wallet)]
         else:
@@ -214,7 +222,7 @@ class _Program:
 
     def _v4_swap(self, order: _BoundStep) -> v4.Action:
         step, (amount, limit) = order.step, self._terms(order)
-        if step.rest:
+        if step.rest or step.sale_tax:
             amount = v4.OPEN_DELTA
         if len(step.swaps) == 1:
             pool, zero_for_one = step.swaps[0]

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
+from swapgate.protocols.pools import Pool
 from swapgate_router.routing import gas
 from swapgate_router.routing.curves import PoolCurve
 from swapgate_router.routing.market import PoolMarket
@@ -74,6 +75,7 @@ class Graph:
         self.finishing: list[list[Edge]] = [[], []]
         self.onward: list[list[Edge]] = [[], []]
         self._versions = request.versions
+        self._taxes = request.taxes if any(request.taxes) else None
         self._scale = 1 / (1 + request.margin_bps / BPS)
         self._nodes: dict[object, int] = {}
         self._exits: list[tuple[int, Address] | None] = [None, None]
@@ -142,6 +144,11 @@ class Graph:
         for curve in link.curves:
             if curve.swap.pool.version not in self._versions:
                 continue
+            kept = self._after_tax(curve.swap.pool, near == HEAD, finishes) if self._taxes else 1.0
+            if not kept:
+                continue
+            if kept < 1:
+                curve = PoolCurve(self.market.states[curve.swap.pool.id], curve.swap.zero_for_one, kept)
             edge = Edge(curve, near, TAIL, self.exact_in)
             if self._exits[near] not in (None, edge.entry) and self._scale < 1:
                 state = self.market.states[edge.pool_id]
@@ -157,6 +164,19 @@ class Graph:
                 edge.far = self._node(far_asset, edge)
                 edge.source, edge.target = (near, edge.far) if self.exact_in else (edge.far, near)
                 self.onward[near].append(edge)
+
+    def _after_tax(self, pool: Pool, starts: bool, finishes: bool) -> float:
+        """The share that the ends' taxes leave of an exact input's swap, or 0 if they bar the pool.
+
+        A tax on the input is taken off the output too, which overstates the price impact a little.
+        """
+        taxes, kept = self._taxes, 1.0
+        assert taxes is not None
+        if starts:
+            kept *= taxes.can_sell(pool) * float(1 - taxes.on_sale(pool).rate)
+        if finishes:
+            kept *= taxes.can_buy(pool) * float(1 - taxes.on_purchase(pool).rate)
+        return kept
 
     def _node(self, asset: Address, edge: Edge) -> int:
         # An exact output pays a margin to change protocol, so there each protocol has nodes of its own.

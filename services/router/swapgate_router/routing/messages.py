@@ -1,10 +1,12 @@
 """What the router and its search process say to each other. Nothing heavy is imported here."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.pools import Pool, Version
+from swapgate_router.routing.taxes import EndTaxes
 
 
 class PoolSwap(NamedTuple):
@@ -27,12 +29,20 @@ class PoolSwap(NamedTuple):
 
 
 class RouteStep(NamedTuple):
-    """Swaps in a row on one protocol. With `rest`, they spend all that the router holds of their input."""
+    """Swaps in a row on one protocol. With `rest`, they spend all that the router holds of their input.
+
+    `amount_in` is what is sent and `amount_out` what arrives. The input token keeps `sale_tax` of the one,
+    and the output token has kept `purchase_tax` before the other. A step that is checked `on_arrival` is one
+    V2 swap, which must pay the recipient itself.
+    """
 
     swaps: tuple[PoolSwap, ...]
     amount_in: int
     amount_out: int
     rest: bool = False
+    sale_tax: Fraction = Fraction()
+    purchase_tax: Fraction = Fraction()
+    on_arrival: bool = False
 
     @property
     def version(self) -> Version:
@@ -83,6 +93,7 @@ class RouteQuery(NamedTuple):
     data_fee_per_byte: int
     hook_answers: HookAnswers
     middles: tuple[Address, ...] = ()
+    taxes: EndTaxes = EndTaxes()
 
     def signed(self, amount: float) -> float:
         """The amount as the search counts it: negative for an exact output, so that more is always better."""

@@ -22,6 +22,7 @@ from swapgate_router.routing.messages import (
     RouteStep,
     apportion,
 )
+from swapgate_router.routing.taxes import NO_TAX, EndTaxes
 
 _DUST_SHARE = 1e-9
 
@@ -36,7 +37,7 @@ class GraphSwap(NamedTuple):
 
 
 class Unfillable(Exception):
-    """A pool cannot take its whole part."""
+    """A pool cannot take its whole part, or a token's tax bars the route."""
 
 
 class BuysNothing(Exception):
@@ -76,6 +77,9 @@ def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -
             kept *= share_after_fee(state, swap.zero_for_one)
             if i and not request.exact_in and not swap.continues(path.swaps[i - 1]):
                 kept /= 1 + request.margin_bps / BPS
+        if any(taxes := request.taxes):
+            first, last = path.swaps[0].pool, path.swaps[-1].pool
+            kept *= float((1 - taxes.on_sale(first).rate) * (1 - taxes.on_purchase(last).rate))
         at_mid += path.amount_in * rate
         after_fees += path.amount_in * rate * kept
     impact = 1 - amount_out / after_fees if after_fees > amount_out else 0.0
@@ -91,19 +95,30 @@ def _price_exact_in(
     """Each pool is used once. What reaches a token by several pools is gathered, then shared out again."""
     held: dict[int, int] = defaultdict(int, {HEAD: request.amount})
     outputs: dict[PoolSwap, int] = {}
-    steps = []
-    for node, runs in _runs(flows).items():
+    steps, taxes = [], request.taxes
+    fixed_later = False
+    for node, runs in _runs(flows, taxes).items():
+        fixed_later |= node != HEAD and len(runs) > 1
         parts = apportion(held[node], [run[0].weight for run in runs])
         for run, amount_in in zip(runs, parts, strict=True):
-            amount = amount_in
-            for flow in run:
-                amount = outputs[flow.swap] = book.sell(flow.swap, amount)
+            swaps, starts, finishes = tuple(flow.swap for flow in run), node == HEAD, run[-1].far == TAIL
+            first, last = swaps[0].pool, swaps[-1].pool
+            if (starts and not taxes.can_sell(first)) or (finishes and not taxes.can_buy(last)):
+                raise Unfillable
+            sale = taxes.on_sale(first) if starts else NO_TAX
+            purchase = taxes.on_purchase(last) if finishes else NO_TAX
+            amount = sale.net(amount_in)
+            for swap in swaps:
+                amount = book.sell(swap, amount)
+            if not (amount := purchase.net(amount)):
+                raise BuysNothing
+            outputs[swaps[-1]] = amount
             held[run[-1].far] += amount
-            steps.append(
-                RouteStep(
-                    tuple(flow.swap for flow in run), amount_in, amount, node != HEAD and run is runs[-1]
-                )
-            )
+            rest, on_arrival = not starts and run is runs[-1], finishes and taxes.needs_arrival_check(last)
+            steps.append(RouteStep(swaps, amount_in, amount, rest, sale.rate, purchase.rate, on_arrival))
+    # Such steps each have a minimum of their own, which is fair only if a moved price hits all alike.
+    if fixed_later and any(step.on_arrival for step in steps):
+        raise Unfillable
     shares = _paths(flows)
     through: dict[PoolSwap, float] = defaultdict(float)
     for swaps, share in shares:
@@ -113,8 +128,11 @@ def _price_exact_in(
     return steps, [RoutePath(swaps, *amounts) for (swaps, _), *amounts in zip(shares, ins, outs, strict=True)]
 
 
-def _runs(flows: Sequence[GraphSwap]) -> dict[int, list[list[GraphSwap]]]:
-    """The flows that one command can make in a row, by the node that they leave, in execution order."""
+def _runs(flows: Sequence[GraphSwap], taxes: EndTaxes) -> dict[int, list[list[GraphSwap]]]:
+    """The flows that one command can make in a row, by the node that they leave, in execution order.
+
+    A swap that is checked on arrival stands alone, so that no middle token's code runs during that check.
+    """
     leaving: dict[int, list[GraphSwap]] = defaultdict(list)
     arriving: dict[int, int] = defaultdict(int)
     for flow in flows:
@@ -125,7 +143,8 @@ def _runs(flows: Sequence[GraphSwap]) -> dict[int, list[list[GraphSwap]]]:
         for first in leaving.get(node, ()):
             run = [first]
             while arriving[far := run[-1].far] == 1 and len(after := leaving.get(far, [])) == 1:
-                if not after[0].swap.continues(run[-1].swap):
+                stands_alone = after[0].far == TAIL and taxes.needs_arrival_check(after[0].swap.pool)
+                if stands_alone or not after[0].swap.continues(run[-1].swap):
                     break
                 run += leaving.pop(far)
             runs.setdefault(node, []).append(run)

@@ -21,11 +21,12 @@ from swapgate.protocols import v4_quoter
 from swapgate.runtime.channels import router_endpoint
 from swapgate_router.routing import gas
 from swapgate_router.routing.discovery_link import DiscoveryLink
+from swapgate_router.routing.ends import ANYONE, AcceptedTaxes, DeclaredTaxes, Ends, Traders
 from swapgate_router.routing.gas_scale import gas_scale
 from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
-from swapgate_router.routing.middles import TransferTest
 from swapgate_router.routing.mirror import HeldPair, PoolMirror, outcome
 from swapgate_router.routing.refusals import (
+    TaxRefusal,
     impeded_middle,
     no_route,
     partly_searched,
@@ -43,7 +44,9 @@ from swapgate_router.routing.route import (
     Trade,
 )
 from swapgate_router.routing.searcher import Searcher
+from swapgate_router.routing.taxes import EndTaxes
 from swapgate_router.routing.token_names import AllowedTokens, Resolved, TokenNames
+from swapgate_router.routing.transfers import TransferTest
 from swapgate_router.routing.worker import Job
 
 log = structlog.get_logger()
@@ -77,7 +80,11 @@ class Quoter:
     """Resolves tokens, quotes by Uniswap's pools, and keeps every source's quotes for their ids."""
 
     def __init__(
-        self, settings: Settings, node: Callable[[Chain], EvmNode], allowed: AllowedTokens | None = None
+        self,
+        settings: Settings,
+        node: Callable[[Chain], EvmNode],
+        allowed: AllowedTokens | None = None,
+        accepted: AcceptedTaxes | None = None,
     ) -> None:
         self.searcher = Searcher()
         self.discovery = DiscoveryLink(
@@ -87,6 +94,7 @@ class Quoter:
         self._quotes: OrderedDict[str, Quote[Any]] = OrderedDict()
         self._node = node
         self._transfers = TransferTest()
+        self._declared = DeclaredTaxes(accepted)
 
     async def close(self) -> None:
         self.searcher.close()
@@ -104,7 +112,7 @@ class Quoter:
         """The wallet's own swap is in this block, so the next quotes wait until the mirror has it."""
         self.discovery.require_block(chain, number)
 
-    async def quote(self, trade: Trade, *, urgent: bool = False) -> Quote:
+    async def quote(self, trade: Trade, *, urgent: bool = False, traders: Traders = ANYONE) -> Quote:
         """An `urgent` quote is for a swap. It is made at the newest block, and searched before all others."""
         mirror = await self.discovery.mirror(trade.chain)
         if (
@@ -112,12 +120,12 @@ class Quoter:
         ):  # a swap is seldom content with a followed head, so following would only add to its cost
             mirror.note_demand()
         try:
-            return self.keep(await self._quote(mirror, trade, urgent))
+            return self.keep(await self._quote(mirror, trade, urgent, traders))
         except SwapgateError:
             if not (mirror.failure and mirror.block.number):
                 raise
         # A stream that worked has just ended, and discovery may be back already.
-        return self.keep(await self._quote(await self.discovery.mirror(trade.chain), trade, urgent))
+        return self.keep(await self._quote(await self.discovery.mirror(trade.chain), trade, urgent, traders))
 
     async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
         """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery."""
@@ -177,15 +185,19 @@ class Quoter:
             raise SwapgateError(Code.QUOTE_EXPIRED, message)
         return quote
 
-    async def _quote(self, mirror: PoolMirror, trade: Trade, urgent: bool) -> Quote:
+    async def _quote(
+        self, mirror: PoolMirror, trade: Trade, urgent: bool, traders: Traders = ANYONE
+    ) -> Quote:
         view = self._node(trade.chain).view
+        declared = await self._declared.cover_output(trade, afresh=urgent)
+        ends = Ends(trade, self._transfers, traders, declared=declared, afresh=urgent)
         with mirror.holding(*_pair(trade)) as pair:
             least = self.discovery.least_block(trade.chain, view)
             skipped_hooks = await self.discovery.make_current(mirror, pair, view, newest=urgent)
             if trade.is_wrap:
                 price, head = await self._ask(mirror, NATIVE, urgent)
                 return _wrap_quote(trade, mirror, price, _provenance(view, head))
-            found, head = await self._route(mirror, pair, trade, urgent)
+            found, head = await self._route(mirror, pair, trade, ends, urgent)
             doubts: tuple[str, ...] = ()
             if _may_lack_pools(trade, found):
                 began, middles = time.monotonic(), pair.middles
@@ -194,31 +206,47 @@ class Quoter:
                 is_old = time.monotonic() - began > view.block_seconds
                 if is_old or (head.revision, middles) != (mirror.revision, pair.middles):
                     await self.discovery.make_current(mirror, pair, view, newest=urgent)
-                    found, head = await self._route(mirror, pair, trade, urgent)
+                    found, head = await self._route(mirror, pair, trade, ends, urgent)
                 if further.partly_searched and _may_lack_pools(trade, found):
                     doubts = (partly_searched(trade, further.partly_searched),)
             if head.block.number < least:  # a lagging backend has since answered for another quote's new pair
                 await mirror.refresh(pair, least, newest=urgent)
-                found, head = await self._route(mirror, pair, trade, urgent)
-            head = head._replace(warnings=(*head.warnings, *doubts))
+                found, head = await self._route(mirror, pair, trade, ends, urgent)
+            head = head._replace(
+                warnings=(*head.warnings, *doubts, *ends.warnings(has_route=bool(found.plan)))
+            )
             if found.plan is None:
-                raise no_route(trade, found, mirror, skipped_hooks, head.warnings)
+                error = no_route(trade, found, mirror, skipped_hooks, head.warnings)
+                raise (
+                    TaxRefusal(error.code, error.message, counterparts=error.counterparts)
+                    if ends.taxed
+                    else error
+                )
             if skipped_hooks and 4 in trade.versions:
                 head = head._replace(warnings=(*head.warnings, unlisted_hooks(skipped_hooks)))
-            return _swap_quote(trade, mirror, found, found.plan, _provenance(view, head))
+            return _swap_quote(trade, mirror, found, found.plan, ends.taxed, _provenance(view, head))
 
     async def _route(
-        self, mirror: PoolMirror, pair: HeldPair, trade: Trade, urgent: bool
+        self, mirror: PoolMirror, pair: HeldPair, trade: Trade, ends: Ends, urgent: bool
     ) -> tuple[SearchResult, _Seen]:
-        """The best route whose middle tokens move freely. An untested one is the last resort."""
+        """The best route, net of its ends' taxes, whose middle tokens move freely.
+
+        An untested middle token is the last resort.
+        """
         node, middles = self._node(trade.chain), sorted(pair.middles)
         notes: list[str] = []
         untested: tuple[SearchResult, _Seen] | None = None
         while True:
-            found, head = await self._search(mirror, trade, tuple(middles), urgent)
+            found, head = await self._search(mirror, trade, tuple(middles), ends.taxes, urgent)
             if found.plan is None:
                 return untested or (found, head._replace(warnings=(*head.warnings, *notes)))
-            verdicts = await self._transfers.of(node, found.plan, middles, afresh=urgent)
+            testing = self._transfers.of_middles(node, found.plan, middles, afresh=urgent)
+            if ends.are_built_in:
+                verdicts = await testing
+            else:
+                verdicts, found_tax = await asyncio.gather(testing, ends.learn(node, found.plan))
+                if found_tax:
+                    continue
             if all(verdicts.values()):
                 return found, head._replace(warnings=(*head.warnings, *notes))
             if impeded := [token for token, moves in verdicts.items() if moves is False]:
@@ -232,14 +260,14 @@ class Quoter:
             middles = [token for token in middles if token not in left_out]
 
     async def _search(
-        self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], urgent: bool
+        self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], taxes: EndTaxes, urgent: bool
     ) -> tuple[SearchResult, _Seen]:
         """Search again, with wider windows of ticks and the hooks' answers, until nothing is unknown."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: BlockTime | None = None
         warnings: tuple[str, ...] = ()
         for _ in range(_MAX_ROUNDS):
-            found, head = await self._ask(mirror, _request(trade, mirror, middles, answers), urgent)
+            found, head = await self._ask(mirror, _request(trade, mirror, middles, taxes, answers), urgent)
             for reply in [mirror.widen(swap) for swap in found.widen]:
                 await outcome(reply)
             if found.ask:
@@ -310,7 +338,7 @@ def _pair(trade: Trade) -> tuple[Address, Address]:
 
 
 def _request(
-    trade: Trade, mirror: PoolMirror, middles: tuple[Address, ...], answers: HookAnswers
+    trade: Trade, mirror: PoolMirror, middles: tuple[Address, ...], taxes: EndTaxes, answers: HookAnswers
 ) -> RouteQuery:
     return RouteQuery(
         token_in=trade.token_in.address,
@@ -323,11 +351,17 @@ def _request(
         data_fee_per_byte=mirror.data_fee_per_byte,
         hook_answers=answers,
         middles=middles,
+        taxes=taxes,
     )
 
 
 def _swap_quote(
-    trade: Trade, mirror: PoolMirror, found: SearchResult, plan: PricedRoute, source: _Provenance
+    trade: Trade,
+    mirror: PoolMirror,
+    found: SearchResult,
+    plan: PricedRoute,
+    taxed: Token | None,
+    source: _Provenance,
 ) -> Quote:
     ends = {trade.token_in.address: trade.token_in, trade.token_out.address: trade.token_out}
 
@@ -357,7 +391,8 @@ def _swap_quote(
         mid_price=Fraction(plan.mid_price),
         price_impact=Fraction(plan.price_impact),
         gas=gas_scale(trade.chain.name).of(plan.gas),
-        fitted_gas=plan.gas,
+        fitted_gas=0 if taxed else plan.gas,  # a tax's own gas says nothing of the chain
+        taxed=taxed,
         gas_cost=plan.gas_cost,
         usd_prices=usd_prices,
         steps=plan.steps,

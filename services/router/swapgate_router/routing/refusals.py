@@ -1,18 +1,24 @@
-"""Why a trade has no route, in the catalogue's words."""
+"""Why a trade has no route, or not the best one, in the catalogue's words."""
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
-from swapgate.core.amounts import format_amount
+from swapgate.core.amounts import format_amount, format_fixed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.messages import SearchResult
 from swapgate_router.routing.mirror import PoolMirror
 from swapgate_router.routing.route import ALL_VERSIONS, Trade
+from swapgate_router.routing.taxes import EndTaxes
 
 _MAX_NAMED = 5
+
+
+class TaxRefusal(SwapgateError):
+    """There is no route for a trade with a taxed end, and no other source's may take its place."""
 
 
 def no_route(
@@ -65,6 +71,49 @@ def untested_middle(token: Address) -> str:
         f"The node could not test whether {checksummed(token)} taxes or blocks transfers, or a swap "
         "through it has failed. A route passes through it only if there is no other."
     )
+
+
+def tax_percent(rate: Fraction) -> str:
+    return format_fixed(rate * 100, 2)
+
+
+def unfit_for_sale(token: Token, rate: Fraction) -> str:
+    return f"V3 pools were left out, because {token.symbol} taxes a sale to them by {tax_percent(rate)}%."
+
+
+def unfit_for_purchase(token: Token, rate: Fraction | None) -> str:
+    return (
+        f"{_taxing(token, 'purchase', rate)}, so V3 and V4 pools were left out. Only a V2 pair's minimum "
+        "holds for what arrives."
+    )
+
+
+def taxed_resale(token: Token, rate: Fraction) -> str:
+    return f"{_taxing(token, 'sale', rate)}, which selling it again will cost."
+
+
+def taxed_exact_output(trade: Trade, taxes: EndTaxes) -> SwapgateError:
+    token, deed = (trade.token_in, "sale") if taxes.sales else (trade.token_out, "purchase")
+    rate = max((tax.rate for _, tax in taxes.sales or taxes.purchases), default=None)
+    return TaxRefusal(
+        Code.INVALID_ARGUMENT,
+        f"trade_type: {_taxing(token, deed, rate)}, so no exact output can be assured. Give an exact input.",
+        {} if rate is None else {"transfer_tax_percent": tax_percent(rate)},
+    )
+
+
+def own_route_only(token: Token) -> SwapgateError:
+    message = (
+        f"{token.symbol} has a transfer tax, so only Swapgate's own route trades it, and neither an order "
+        "nor the Trading API's route."
+    )
+    return SwapgateError(Code.ROUTING_ERROR, message)
+
+
+def _taxing(token: Token, deed: str, rate: Fraction | None) -> str:
+    if rate is None:
+        return f"{token.symbol} has a tax_bps in the policy"
+    return f"{token.symbol} taxes a {deed} by {tax_percent(rate)}%"
 
 
 def _counterparts(token: Token, mirror: PoolMirror) -> list[Token]:

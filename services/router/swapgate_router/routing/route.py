@@ -167,6 +167,7 @@ class Quote(Generic[ChainT]):
     impact_measured: bool = True  # not where the API quoted and we have no route of our own
     block_age: float | None = None  # in seconds, at `created_at`; unknown in the same case
     warnings: tuple[str, ...] = ()
+    taxed: Token | None = None  # an end that taxes this trade in some pool, or that the policy says may
     fitted_gas: int = 0  # of our own route, before the chain's `GasScale`
 
     @property
@@ -176,6 +177,16 @@ class Quote(Generic[ChainT]):
     @property
     def source(self) -> Source:
         return Source.TRADING_API if self.offer else Source.SWAPGATE
+
+    @property
+    def sale_tax(self) -> Fraction:
+        """The largest share of the input that its token keeps on the way to a pool."""
+        return max((step.sale_tax for step in self.steps), default=Fraction())
+
+    @property
+    def purchase_tax(self) -> Fraction:
+        """The largest share of a pool's output that its token keeps. `amount_out` is net of both taxes."""
+        return max((step.purchase_tax for step in self.steps), default=Fraction())
 
     @property
     def max_in(self) -> int:

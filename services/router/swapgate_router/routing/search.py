@@ -82,6 +82,7 @@ class Search:
             request.versions,
             request.margin_bps,
             request.middles,
+            request.taxes,
         )
         if key not in self._graphs:
             self._graphs[key] = Graph(self.market, request)
@@ -155,7 +156,13 @@ def _complete(
     fill = PoolCurve.sell if request.exact_in else PoolCurve.buy
     curves = []
     for hooked, link in zip(choice, links, strict=True):
-        plain = [curve for curve in link.curves if curve.swap.pool.version in request.versions]
+        plain = [
+            curve
+            for curve in link.curves
+            if curve.swap.pool.version in request.versions
+            and (link is not links[0] or request.taxes.can_sell(curve.swap.pool))
+            and (link is not links[-1] or request.taxes.can_buy(curve.swap.pool))
+        ]
         if not (curve := hooked or max(plain, key=lambda curve: fill(curve, amount)[0], default=None)):
             return []
         curves.append(curve)

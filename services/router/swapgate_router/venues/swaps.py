@@ -77,6 +77,8 @@ def swap_plan(
         source_note=quote.note,
         impact_measured=quote.impact_measured,
         fitted_gas=quote.fitted_gas,
+        sale_tax=quote.sale_tax,
+        purchase_tax=quote.purchase_tax,
     )
     pulled = quote.routing is RouteType.CLASSIC and not trade.token_in.is_native
     spender = call.to if call and pulled else None

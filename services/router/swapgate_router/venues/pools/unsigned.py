@@ -14,7 +14,7 @@ from swapgate_router.evm import allowances
 from swapgate_router.evm.fees import with_buffer
 from swapgate_router.evm.funds import Funds, read_funds
 from swapgate_router.evm.lane import EvmLane
-from swapgate_router.evm.round_trip import require_sellable, simulate_swap
+from swapgate_router.evm.round_trip import MOST_TAX_BPS, require_purchase_tax, require_sellable, simulate_swap
 from swapgate_router.evm.sender import new_transaction
 from swapgate_router.evm.simulation import (
     SimulatedCalls,
@@ -46,6 +46,7 @@ async def build_unsigned(
     chain, sender, spend, (swap,) = lane.chain, lane.wallet, plan.spend, plan.calls
     assert spend is not None and isinstance(plan.terms, SwapTerms)
     check_limit_in_reach(plan)
+    require_purchase_tax(plan, MOST_TAX_BPS)
     # The caller's transactions do not pass through this router, so no floor tells of its last one.
     funds = await read_funds(lane.node, sender, spend, newest=True)
     approvals = await allowances.missing_approvals(lane.node, sender, spend, funds)
@@ -70,7 +71,7 @@ async def build_unsigned(
         simulated = await simulate_swap(simulator, sender, plan, simulated_calls)
         async with explain_by_tax(simulator, sender, plan):
             check_simulation(plan, simulated_calls, simulated, tolerance_bps=BPS)
-        require_sellable(simulated.sale, plan.terms.slippage_bps)
+        require_sellable(simulated.sale, MOST_TAX_BPS)
         limits = await _simulated_limits(lane, calls, simulated_calls, simulated)
     else:
         limits = await _unsimulated_limits(lane, calls)

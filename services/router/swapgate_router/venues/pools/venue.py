@@ -19,6 +19,7 @@ from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, SwapTerms
 from swapgate_router.routing.calldata import swap_call
+from swapgate_router.routing.ends import Traders
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Quote, RouteType
 from swapgate_router.signer_client import OperatorApproval
@@ -32,7 +33,9 @@ class PoolVenue(EvmVenue):
         self._quoter = quoter
 
     async def plan(self, spec: SwapSpec) -> tuple[Quote, Plan]:
-        quote = await self._quoter.quote(spec.trade, urgent=True)
+        quote = await self._quoter.quote(
+            spec.trade, urgent=True, traders=Traders(spec.wallet, spec.recipient)
+        )
         return quote, self.plan_of(spec, quote)
 
     def plan_of(self, spec: SwapSpec, quote: Quote) -> Plan:
@@ -75,7 +78,9 @@ def swapped_amounts(
     def gain(token: Address, owner: Address) -> int:
         return _native_gain(chain, call, logs) if token == NATIVE else token_gain(token, owner, logs)
 
-    return -gain(terms.token_in.address, wallet), gain(terms.token_out.address, terms.recipient)
+    # Some tokens log only what is left after their tax. A taxed sale is of an exact input, and spends it all.
+    paid = max(-gain(terms.token_in.address, wallet), terms.amount_in if terms.sale_tax else 0)
+    return paid, gain(terms.token_out.address, terms.recipient)
 
 
 def _native_gain(chain: Chain, call: Call, logs: Sequence[Log]) -> int:

@@ -18,8 +18,10 @@ from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.memo import Memo
 from swapgate_router.evm.funds import TYPICAL_SWAP_GAS
 from swapgate_router.model.plan import Plan
+from swapgate_router.routing.ends import Traders
 from swapgate_router.routing.gas_scale import gas_scale
 from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.refusals import TaxRefusal, own_route_only
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.pools.venue import uniswap_call
@@ -94,15 +96,19 @@ class QuoteComparer:
         self, trade: Trade, wallet: Address, recipient: Address, *, pools: bool, orders: bool, urgent: bool
     ) -> RivalQuotes:
         """Where our own route would do, the API gets only a short while, and a rest if it keeps failing."""
-        began = time.monotonic()
+        began, traders = time.monotonic(), Traders(wallet, recipient)
         if pools and began < max(self._rest_until.values(), default=0):
-            ours = await quote_or_error(self._quoter.quote(trade, urgent=urgent))
+            ours = await quote_or_error(self._quoter.quote(trade, urgent=urgent, traders=traders))
             return RivalQuotes(ours, ServiceError("Trading API", "keeps failing, and was not asked"))
         asking = asyncio.create_task(
             quote_or_error(self._ask(trade, wallet, recipient, pools, orders, urgent))
         )
         try:
-            ours = await quote_or_error(self._quoter.quote(trade, urgent=urgent))
+            ours = await quote_or_error(self._quoter.quote(trade, urgent=urgent, traders=traders))
+            if isinstance(ours, TaxRefusal):
+                raise ours
+            if isinstance(ours, Quote) and ours.taxed:
+                return RivalQuotes(ours, own_route_only(ours.taxed))
             can_do_without = pools and isinstance(ours, Quote)
             await asyncio.wait(
                 [asking], timeout=began + self._patience - time.monotonic() if can_do_without else None

@@ -28,6 +28,7 @@ from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import DEFAULT_SECONDS, Spend, SwapTerms
 from swapgate_router.pipeline.checks import check_limit_in_reach
 from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.refusals import own_route_only
 from swapgate_router.routing.route import Quote, RouteType, Trade
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.swaps import SwapSpec, approved_spec, stricter_limit, swap_plan
@@ -129,6 +130,8 @@ class OrderVenue(EvmVenue):
 
     async def _own_quote(self, trade: Trade, own_type: OrderType, note: str, urgent: bool) -> Quote:
         ours = await self._quoter.quote(trade, urgent=urgent)
+        if ours.taxed:
+            raise own_route_only(ours.taxed)
         ours = replace(ours, id=secrets.token_hex(16), legs=(), steps=(), gas=0, gas_cost=0, note=note)
         return replace(ours, routing=RouteType(own_type.upper()))
 

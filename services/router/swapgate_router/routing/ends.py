@@ -1,0 +1,128 @@
+"""What one quote learns of the taxes at its trade's ends, as its search turns from pool to pool."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import SwapgateError
+from swapgate.core.tokens import Token
+from swapgate.nodes.concurrency import all_of
+from swapgate.nodes.evm import EvmNode
+from swapgate.nodes.memo import Memo
+from swapgate_router.routing import refusals
+from swapgate_router.routing.messages import PricedRoute
+from swapgate_router.routing.route import Trade
+from swapgate_router.routing.taxes import EndTaxes
+from swapgate_router.routing.transfers import TransferTest
+
+_POLICY_SECONDS = 60
+_POLICY_PATIENCE_SECONDS = 1
+
+AcceptedTaxes = Callable[[int], Awaitable[Mapping[Address, int]]]
+"""Gives the `tax_bps` of the policy's tokens that have one, on the chain with this id."""
+
+
+class Traders(NamedTuple):
+    """Who pays a swap's input, and who receives its output."""
+
+    payer: Address | None = None
+    recipient: Address | None = None
+
+
+ANYONE = Traders()
+
+
+class DeclaredTaxes:
+    """The tokens of which the policy accepts a tax. A swap asks the signer anew, and a quote once a minute.
+
+    Without the signer there are none, since a quote does not depend on it.
+    """
+
+    def __init__(self, accepted: AcceptedTaxes | None) -> None:
+        self._accepted = accepted
+        self._known: Memo[Mapping[Address, int]] = Memo(seconds=_POLICY_SECONDS)
+
+    async def cover_output(self, trade: Trade, *, afresh: bool) -> bool:
+        accepted, chain_id, token = self._accepted, trade.chain.chain_id, trade.token_out.address
+        if not accepted or trade.chain.is_built_in(token):
+            return False
+
+        async def ask() -> Mapping[Address, int]:
+            try:
+                async with asyncio.timeout(None if afresh else _POLICY_PATIENCE_SECONDS):
+                    return await accepted(chain_id)
+            except (SwapgateError, TimeoutError):
+                return {}
+
+        if afresh:
+            self._known.put(chain_id, await ask())
+        return token in await self._known.get(chain_id, ask)
+
+
+class Ends:
+    """The `taxes` that are known so far of one trade's input and output."""
+
+    def __init__(
+        self, trade: Trade, test: TransferTest, traders: Traders, *, declared: bool, afresh: bool
+    ) -> None:
+        self.taxes = EndTaxes(declared=declared)
+        self._trade, self._test, self._traders, self._afresh = trade, test, traders, afresh
+        tokens = {0: trade.token_in, -1: trade.token_out}
+        self._open_ends = [end for end, token in tokens.items() if not trade.chain.is_built_in(token.address)]
+        self._tested: set[str] = set()
+        self._resale = Fraction()
+        self._require_exact_input()
+
+    @property
+    def taxed(self) -> Token | None:
+        if not any(self.taxes):
+            return None
+        return self._trade.token_in if self.taxes.sales else self._trade.token_out
+
+    @property
+    def are_built_in(self) -> bool:
+        return not self._open_ends
+
+    async def learn(self, node: EvmNode, plan: PricedRoute) -> bool:
+        """Measure the plan's pools. Return whether that found a tax which its search did not know."""
+        trade, before = self._trade, self.taxes
+        pools = {path.swaps[end].pool.id for path in plan.paths for end in self._open_ends}
+        if pools <= self._tested:
+            return False
+        self._tested |= pools
+        sold, bought = await all_of(
+            *(
+                self._test.of_end(node, plan, token.address, trader, afresh=self._afresh)
+                for token, trader in zip((trade.token_in, trade.token_out), self._traders, strict=True)
+            )
+        )
+        sales, purchases = dict(before.sales), dict(before.purchases)
+        for pool, passage in sold.items():
+            if passage and passage.sale and passage.sale.rate:
+                sales.setdefault(pool, passage.sale)
+        for pool, passage in bought.items():
+            if passage and passage.purchase and passage.purchase.rate:
+                purchases.setdefault(pool, passage.purchase)
+            if passage and passage.sale:
+                self._resale = max(self._resale, passage.sale.rate)
+        self.taxes = EndTaxes(tuple(sales.items()), tuple(purchases.items()), before.declared)
+        self._require_exact_input()
+        return self.taxes != before
+
+    def warnings(self, *, has_route: bool) -> list[str]:
+        trade, taxes, notes = self._trade, self.taxes, []
+        if rates := [tax.rate for pool, tax in taxes.sales if not taxes.can_sell(pool)]:
+            notes.append(refusals.unfit_for_sale(trade.token_in, max(rates)))
+        if rates := [tax.rate for pool, tax in taxes.purchases if not taxes.can_buy(pool)]:
+            notes.append(refusals.unfit_for_purchase(trade.token_out, max(rates)))
+        elif taxes.declared and not has_route:
+            notes.append(refusals.unfit_for_purchase(trade.token_out, None))
+        if self._resale and has_route:
+            notes.append(refusals.taxed_resale(trade.token_out, self._resale))
+        return notes
+
+    def _require_exact_input(self) -> None:
+        if not self._trade.exact_in and any(self.taxes):
+            raise refusals.taxed_exact_output(self._trade, self.taxes)
