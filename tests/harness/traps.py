@@ -10,7 +10,7 @@ from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.compiler import compile_solidity
 from swapgate_router.routing.transfers import vault
 
-_ARM = Function("arm(address,(uint256,uint256,uint256,bool,address))")
+_ARM = Function("arm(address,(uint256,uint256,uint256,bool,address,bool,uint256))")
 
 
 @cache
@@ -18,20 +18,34 @@ def _code():
     return compile_solidity(Path(__file__).with_suffix(".sol").read_text())["Trap"]
 
 
+def deploy_trap(devnet, symbol):
+    return Token(devnet.deploy(_code(), "string", symbol), symbol, 18, listed=False)
+
+
 class Trap:
     """A token worth $1, with $600,000 a side in one pool. It is honest until `arm` gives it rules."""
 
     def __init__(self, devnet, symbol, version, other="USDC", **pool):
         self.devnet = devnet
-        self.address = devnet.deploy(_code(), "string", symbol)
-        self.token = Token(self.address, symbol, 18, listed=False)
+        self.token = deploy_trap(devnet, symbol)
+        self.address = self.token.address
         other = devnet.tokens[other]
         units = 600_000 * 10**other.decimals // (3000 if other.symbol in ("ETH", "WETH") else 1)
         self.pool = devnet.create_pool(version, self.token, 600_000 * 10**18, other, units, **pool)
         devnet.pools.append(self.pool)
 
-    def arm(self, purchase_tax_bps=0, sale_tax_bps=0, wait_seconds=0, no_sales=False, exempt=NATIVE):
-        rules = purchase_tax_bps, sale_tax_bps, wait_seconds, no_sales, exempt
+    def arm(
+        self,
+        purchase_tax_bps=0,
+        sale_tax_bps=0,
+        wait_seconds=0,
+        no_sales=False,
+        exempt=NATIVE,
+        rounds_up=False,
+        dump=0,
+    ):
+        """With `dump`, each sale first sells that much more to the V2 pair."""
+        rules = purchase_tax_bps, sale_tax_bps, wait_seconds, no_sales, exempt, rounds_up, dump
         self.devnet.send(MAKER, _ARM.call(self.address, vault(self.devnet.chain, self.pool), rules))
         self.devnet.mine(2)  # for a provider's backends that lag
         return self.address

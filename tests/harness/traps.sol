@@ -1,6 +1,13 @@
 pragma solidity 0.8.26;
 
+interface Pair {
+    function token0() external view returns (address);
+    function getReserves() external view returns (uint256, uint256, uint256);
+    function swap(uint256, uint256, address, bytes calldata) external;
+}
+
 /// A token with rules for purchases and sales, which are transfers from and to its `pool`.
+/// It names its V4 pool as a Zora coin does, and its transfers can be stopped.
 contract Trap {
     event Transfer(address indexed from, address indexed to, uint256 amount);
 
@@ -10,7 +17,11 @@ contract Trap {
         uint256 waitSeconds;
         bool noSales;
         address exempt;
+        bool roundsUp;
+        uint256 dump;
     }
+
+    struct PoolKey { address currency0; address currency1; uint24 fee; int24 tickSpacing; address hooks; }
 
     mapping(address => uint256) public balanceOf;
     mapping(address => mapping(address => uint256)) public allowance;
@@ -20,6 +31,8 @@ contract Trap {
     uint8 public constant decimals = 18;
     address private pool;
     Rules private rules;
+    PoolKey private key;
+    bool private stopped;
 
     constructor(string memory symbol_) {
         symbol = symbol_;
@@ -28,6 +41,18 @@ contract Trap {
     function arm(address pool_, Rules calldata rules_) external {
         pool = pool_;
         rules = rules_;
+    }
+
+    function getPoolKey() external view returns (PoolKey memory) {
+        return key;
+    }
+
+    function setPoolKey(PoolKey calldata key_) external {
+        key = key_;
+    }
+
+    function stop() external {
+        stopped = true;
     }
 
     function mint(address to, uint256 amount) external {
@@ -49,6 +74,7 @@ contract Trap {
     }
 
     function pay(address from, address to, uint256 amount) private returns (bool) {
+        require(!stopped, "stopped");
         uint256 taxBps;
         if (from == pool) {
             (boughtIn[to], boughtAt[to], taxBps) = (block.number, block.timestamp, rules.purchaseTaxBps);
@@ -59,11 +85,23 @@ contract Trap {
                 require(block.timestamp >= boughtAt[from] + rules.waitSeconds, "too soon");
             }
             taxBps = rules.saleTaxBps;
+            if (rules.dump > 0) sellToPair(rules.dump);
         }
         balanceOf[from] -= amount;
-        amount -= amount * taxBps / 10_000;
+        amount -= (amount * taxBps + (rules.roundsUp ? 9_999 : 0)) / 10_000;
         balanceOf[to] += amount;
         emit Transfer(from, to, amount);
         return true;
+    }
+
+    /// As a token does that turns its taxes into money during someone's sale.
+    function sellToPair(uint256 amount) private {
+        (uint256 own, uint256 other,) = Pair(pool).getReserves();
+        bool isFirst = Pair(pool).token0() == address(this);
+        if (!isFirst) (own, other) = (other, own);
+        balanceOf[pool] += amount;
+        uint256 paid = (balanceOf[pool] - own) * 997;
+        uint256 proceeds = paid * other / (own * 1000 + paid);
+        Pair(pool).swap(isFirst ? 0 : proceeds, isFirst ? proceeds : 0, address(0xfee), "");
     }
 }

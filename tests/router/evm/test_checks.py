@@ -225,18 +225,22 @@ def test_simulation_diverges_when_the_price_moves_either_way(stack, devnet, simu
 
 
 @pytest.mark.parametrize("pair", [("TAX", "USDC"), ("USDC", "TAX")])
-def test_a_transfer_tax_is_named(stack, pair):
+def test_a_tax_that_the_node_cannot_measure_is_named_by_the_simulation(stack, pair):
+    stack.restart("router")
+    stack.proxy.hook = lambda call: (
+        RpcError(-32602, "too many") if call.method == "eth_call" and call.params[2:] else None
+    )
     for fields in ({}, {"trade_type": EXACT_OUT}):
         with refused_untouched(stack, "SAFETY_SIMULATION_DIVERGED") as caught:
             swap(stack, "100", *pair, **fields)
         assert "TAX has a transfer tax of 2%" in caught.message
 
 
-def test_a_tax_is_named_without_simulate_v1_behind_an_http_error(stack):
+def test_a_tax_above_the_limit_is_refused_without_simulate_v1_behind_an_http_error(stack):
     stack.proxy.hook = lambda call: HttpReply(403, b"Forbidden") if call.method == "eth_simulateV1" else None
-    with refused_untouched(stack, "SAFETY_SIMULATION_DIVERGED") as caught:
+    with refused_untouched(stack, "SAFETY_TAX_TOO_HIGH") as caught:
         swap(stack, "100", "USDC", "TAX")
-    assert caught.facts["transfer_tax_percent"] == "2"
+    assert (caught.facts["purchase_tax_percent"], caught.facts["limit"]) == ("2", "100")
     stack.restart("router")
 
 

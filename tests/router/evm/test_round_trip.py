@@ -82,7 +82,7 @@ def test_a_token_with_a_small_tax_and_a_wait_is_bought_and_can_be_sold(stack, de
     token = traps["V2"].arm(sale_tax_bps=90, wait_seconds=60)
     assert status(swap(stack, "100", "USDC", token)) == "SUCCESS"
     traps["V2"].arm(sale_tax_bps=90)
-    assert status(swap(stack, "max", token, "USDC", slippage_bps=100)) == "SUCCESS"
+    assert status(swap(stack, "max", token, "USDC")) == "SUCCESS"
 
 
 def test_it_is_the_recipient_who_must_be_able_to_sell(stack, devnet, traps):

@@ -3,18 +3,15 @@
 import json
 import random
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from swapgate.core.addresses import checksummed
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Function
 from swapgate.protocols.v4_actions import POOL_KEY
 from swapgate_devnet import MAKER, WALLET, start_devnet
-from swapgate_devnet.compiler import compile_solidity
 from swapgate_devnet.exchange import pool_key
 from swapgate_devnet.provider import FREE_TIER, start_provider
 from swapgate_router.routing import quoter as quoter_module
@@ -22,6 +19,7 @@ from tests.harness import trading
 from tests.harness.hosted import hosted  # noqa: F401
 from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.stack import Stack, refused, wait_for
+from tests.harness.traps import deploy_trap
 from tests.router.routing import chains
 from tests.router.routing.chains import open_quoter
 from tests.router.routing.test_quoter import eventually
@@ -41,14 +39,13 @@ def devnet():
 def world(devnet, tmp_path_factory):
     """Each token is worth a DAI. Only the middle tokens of `paired`, `taxed` and `stopped` are on a list."""
     dai, hook = devnet.tokens["DAI"], devnet.deploy_hook(fee_bps=30)
-    code = compile_solidity(Path(__file__).with_name("long_tail_tokens.sol").read_text("utf-8"))["Coin"]
     w = SimpleNamespace(dai=dai, hook=hook)
 
     def pool(version, a, b, units=DEEP, **terms):
         return devnet.create_pool(version, a, units, b, units, **terms)
 
     def coin():
-        return Token(devnet.deploy(code), "COIN", 18)
+        return deploy_trap(devnet, "COIN")
 
     for name in ("tiered", "paired", "middle", "odd", "named", "taxed", "stopped", "hidden", "unlisted"):
         setattr(w, name, devnet.deploy_token(name.upper()))
