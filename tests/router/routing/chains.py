@@ -96,10 +96,7 @@ def assert_executes_as_quoted(devnet, quote, recipient=SENDER):
     receiver = WALLET if recipient == SENDER else recipient
     assert changes.pop((WALLET, trade.token_in.address)) == -quote.amount_in
     assert changes.pop((receiver, trade.token_out.address)) == quote.amount_out
-    if trade.exact_in or len(quote.steps) == len(quote.legs):
-        assert not changes
-    else:  # the margin of each token that an exact output carries between protocols comes back
-        assert all(owner == WALLET and change > 0 for (owner, _), change in changes.items())
+    assert not changes and quote.amount_out >= quote.min_out
     return gas
 
 
@@ -114,6 +111,7 @@ def assert_signer_reads_the_bounds(quote, limit=None, recipient=SENDER):
             Transaction(chain.chain_id, 0, call.to, call.value, call.data, 1, 1, 1), WALLET, chain
         )
         most, least = (trade.amount, limit) if trade.exact_in else (limit, trade.amount)
+        most = min(most, quote.amount_in) if quote.sells_all else most
         receiver = WALLET if recipient == SENDER else recipient
         assert effects.most_out == (Outflow(trade.token_in.address, most),)
         assert effects.least_in == (Inflow(receiver, trade.token_out.address, least),)

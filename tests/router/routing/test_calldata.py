@@ -92,7 +92,7 @@ async def test_any_route_runs_as_priced_and_reverts_one_unit_past_it(devnet, set
             market.apply(changes.changed)
     finally:
         await link.close()
-    for _ in range(150):
+    for _ in range(190):
         sold, bought = rng.sample([rng.choice(("ETH", "WETH")), *SYMBOLS[1:]], 2)
         exact_in = rng.random() < 0.6
         amount = markets.units(sold if exact_in else bought, rng.uniform(100, 30_000))
@@ -101,6 +101,8 @@ async def test_any_route_runs_as_priced_and_reverts_one_unit_past_it(devnet, set
         plan = pricing.price(
             market, RouteQuery(*ends, amount, exact_in, chains.ALL_VERSIONS, 25, 0, 0, {}), flows
         )
+        if not exact_in and len(plan.steps) > len(plan.paths):  # the quoter makes an exact input of these
+            continue
         legs = tuple(RouteLeg((), path.amount_in, path.amount_out) for path in plan.paths)
         trade = chains.trade(chain, tokens[sold], tokens[bought], amount, exact_in)
         quote = quote_of(trade, plan.steps, plan.amount_in, plan.amount_out, legs)

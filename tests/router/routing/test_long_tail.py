@@ -206,6 +206,7 @@ async def test_a_middle_token_that_the_node_cannot_test_is_the_last_resort(world
 
 async def test_seeded_trades_through_new_tiers_middle_tokens_and_hooks_arrive_as_quoted(devnet, world, full):
     rng, eth, seen = random.Random(16), devnet.tokens["ETH"], set()
+    sold_whole = 0
     async with open_quoter(full.settings) as quoter:
         for token, others, choices in (
             (world.tiered, (world.dai, eth), ({2, 3, 4}, {4})),
@@ -224,7 +225,8 @@ async def test_seeded_trades_through_new_tiers_middle_tokens_and_hooks_arrive_as
                         chains.assert_signer_reads_the_bounds(quote)
                         chains.assert_executes_as_quoted(devnet, quote)
                         seen |= pools_of(quote)
-    assert world.tier_pool in seen
+                        sold_whole += quote.sells_all
+    assert world.tier_pool in seen and sold_whole
     assert {pool.version for pool in seen if world.paired.address in (pool.token0, pool.token1)} == {2, 3, 4}
     assert sum(pool.hooks == world.hook for pool in seen) == 2
 

@@ -1,5 +1,6 @@
 """The readers accept the calls that our router builds, with the bounds that it meant."""
 
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 
@@ -28,7 +29,7 @@ def hop(random, sold, bought):
     return PoolSwap(Pool(pair, version, *sorted((sold, bought)), 3000, 60), sold < bought)
 
 
-def leg(random, sold, bought, exact_in):
+def leg(random, sold, bought):
     others = [asset for asset in ASSETS if asset not in (sold, bought)]
     runs = []
     for pair in pairwise([sold, *random.sample(others, random.randint(0, len(others))), bought]):
@@ -37,7 +38,7 @@ def leg(random, sold, bought, exact_in):
             runs[-1].append(swap)
         else:
             runs.append([swap])
-    return [RouteStep(tuple(run), LEG, LEG, rest=exact_in and run is not runs[0]) for run in runs]
+    return [RouteStep(tuple(run), LEG, LEG, rest=run is not runs[0]) for run in runs]
 
 
 @pytest.mark.parametrize("version", ["2.0", "2.1.2"])
@@ -48,13 +49,16 @@ def test_routes_of_up_to_eight_legs_of_four_hops(exact_in, version):
         random = Random(seed)
         assets = random.sample([WETH, *STRANGERS], 2)
         sold, bought = (random.choice((NATIVE, WETH)) if asset == WETH else asset for asset in assets)
-        legs = [leg(random, *assets, exact_in) for _ in range(random.choice((1, 1, 2, 2, 3, 8)))]
+        legs = [leg(random, *assets) for _ in range(random.choice((1, 1, 2, 2, 3, 8)))]
         amount, steps = LEG * len(legs), tuple(step for steps in legs for step in steps)
         limit = amount - 777 if exact_in else amount + 777
         trade = Trade(chain, Token(sold, "IN", 18), Token(bought, "OUT", 18), amount, exact_in, 50)
         quote = Quote(trade, RouteType.CLASSIC, (), amount, amount, limit, 1, 0, 0, 0, {}, 0, steps=steps)
+        if not exact_in and len(steps) > len(legs):
+            quote = replace(quote, sells_all=True)
+            limit = amount - random.choice((0, 777))
 
         call = swap_call(quote, limit, WALLET, DEADLINE)
         tx = transaction(call.data, call.value, call.to)
-        assert bounds(tx) == ({sold: quote.max_in}, {bought: quote.min_out}), seed
+        assert bounds(tx) == ({sold: amount if exact_in else limit}, {bought: quote.min_out}), seed
         assert read(tx).recipients == {WALLET}, seed

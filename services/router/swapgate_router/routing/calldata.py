@@ -52,8 +52,13 @@ def swap_call(quote: Quote, limit: int, recipient: Address, deadline: int) -> Ca
     """`limit` is the least output or the most input to enforce. Refunds go to the sender."""
     trade = quote.trade
     data = encode_execute(swap_commands(quote, limit, recipient), deadline, trade.chain.router_version)
-    most_in = trade.amount if trade.exact_in else limit
-    return Call(trade.chain.router, data, most_in if trade.token_in.is_native else 0)
+    return Call(trade.chain.router, data, _most_in(quote, limit) if trade.token_in.is_native else 0)
+
+
+def _most_in(quote: Quote, limit: int) -> int:
+    if quote.trade.exact_in:
+        return quote.trade.amount
+    return min(quote.amount_in, limit) if quote.sells_all else limit
 
 
 def swap_commands(quote: Quote, limit: int, recipient: Address) -> list[Command]:
@@ -66,7 +71,7 @@ class _Program:
 
     def __init__(self, quote: Quote, limit: int, recipient: Address) -> None:
         trade = quote.trade
-        self._exact_in = trade.exact_in
+        self._exact_in = trade.exact_in or quote.sells_all
         self._sold, self._bought = trade.token_in.address, trade.token_out.address
         self._wrapped = trade.chain.wrapped_native.address
         self._bases = {base.address for base in trade.chain.base_tokens}
@@ -79,10 +84,13 @@ class _Program:
         self._last = [o for o in self._orders if o.step.token_out in self._forms(self._bought)]
         for order in self._first:
             order.from_wallet = order.step.token_in == self._sold != NATIVE
-        if trade.exact_in:
-            self._bound_exact_in(limit)
+        budgets = apportion(_most_in(quote, limit), [order.step.amount_in for order in self._first])
+        for order, budget in zip(self._first, budgets, strict=True):
+            order.spend = budget
+        if self._exact_in:
+            self._bound_exact_in(limit if trade.exact_in else trade.amount)
         else:
-            self._bound_exact_out(limit)
+            self._bound_exact_out()
 
     def _bound_exact_in(self, limit: int) -> None:
         minimums = apportion(limit, [order.step.amount_out for order in self._last])
@@ -104,12 +112,7 @@ class _Program:
         """V2 measures the recipient's balance while a middle token's code runs, so a sweep must check."""
         return step.version != 2 or all(swap.token_in in self._bases for swap in step.swaps[1:])
 
-    def _bound_exact_out(self, limit: int) -> None:
-        for before, order in pairwise(self._orders):
-            order.spend = before.step.amount_out
-        budgets = apportion(limit, [order.step.amount_in for order in self._first])
-        for order, budget in zip(self._first, budgets, strict=True):
-            order.spend = budget
+    def _bound_exact_out(self) -> None:
         for order in self._last:
             order.least = order.step.amount_out
             # The router does not check what V2 delivers for an exact output, so a sweep must.
@@ -175,8 +178,7 @@ class _Program:
 
     def _command_key(self, order: _BoundStep) -> object:
         """V4 steps in a row that are paid alike share one command, and so one payment."""
-        shares = order.step.version == 4 and (self._exact_in or order in self._first)
-        return order.step.token_in if shares else id(order)
+        return order.step.token_in if order.step.version == 4 else id(order)
 
     def _terms(self, order: _BoundStep) -> tuple[int, int]:
         """The swap's exact amount and its limit. A minimum is checked only where the output is paid out."""

@@ -69,17 +69,17 @@ def payout(received: Address, token_out: Address, swept: bool) -> int:
     return UNWRAP if token_out == NATIVE else WRAP + SWEEP
 
 
-def handover(paid_out: Address, next_version: int, paid_in: Address, exact_in: bool) -> int:
-    """Passing a token from one command to the next. An exact output sweeps its margin back."""
-    if paid_out == paid_in and exact_in:
+def handover(paid_out: Address, next_version: int, paid_in: Address) -> int:
+    """Passing a token from one command to the next."""
+    if paid_out == paid_in:
         return TOKEN_BETWEEN + PAID_AHEAD * (next_version == 2)
-    return TOKEN_BETWEEN + conversion(paid_out, paid_in) + SWEEP * (not exact_in)
+    return TOKEN_BETWEEN + conversion(paid_out, paid_in)
 
 
 def joint(version: int, paid_out: Address, next_version: int, paid_in: Address, exact_in: bool) -> int:
     """What it adds to two swaps' own gas, or saves, that the one alone feeds the other."""
     if (version, paid_out) != (next_version, paid_in):
-        return handover(paid_out, next_version, paid_in, exact_in)
+        return handover(paid_out, next_version, paid_in)
     if version == 4:
         return -COMMAND[4] - 2 * NATIVE_END * (paid_in == NATIVE)
     return TOKEN_BETWEEN - COMMAND[version] + NESTED * (version == 3 and not exact_in)
@@ -112,7 +112,7 @@ def estimate(steps: Sequence[RouteStep], request: RouteQuery, wrapped: Address) 
         if asset == sold:
             taking = max(taking, intake(token_in, paid, exact_in))
         elif step.rest or not exact_in:
-            gas += handover(arrivals[asset][-1].token_out, version, paid, exact_in)
+            gas += handover(arrivals[asset][-1].token_out, version, paid)
             size += PAYMENT_BYTES
         arrivals.setdefault(forms.get(received, received), []).append(step)
     last = arrivals[bought]

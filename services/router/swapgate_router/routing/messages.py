@@ -69,7 +69,7 @@ HookAnswers = Mapping[HookQuestion, tuple[int, int] | None]
 class RouteQuery(NamedTuple):
     """A trade, as it is put to the search.
 
-    `margin_bps` is how much extra an exact output buys of a token that it carries between protocols.
+    `margin_bps` is how much extra an exact output pays for each change of protocol along a path.
     `middles` are the tokens beside the base tokens that the route may pass through.
     """
 
@@ -100,6 +100,7 @@ class PricedRoute(NamedTuple):
     gas_cost: int
     mid_price: float
     price_impact: float
+    exact_in: bool
 
 
 class SearchResult(NamedTuple):

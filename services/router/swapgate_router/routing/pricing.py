@@ -81,7 +81,15 @@ def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -
     impact = 1 - amount_out / after_fees if after_fees > amount_out else 0.0
     cost = used * request.gas_price + size * request.data_fee_per_byte
     return PricedRoute(
-        tuple(steps), tuple(paths), amount_in, amount_out, used, cost, at_mid / amount_in, impact
+        tuple(steps),
+        tuple(paths),
+        amount_in,
+        amount_out,
+        used,
+        cost,
+        at_mid / amount_in,
+        impact,
+        request.exact_in,
     )
 
 

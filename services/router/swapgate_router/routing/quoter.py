@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -215,7 +216,7 @@ class Quoter:
         notes: list[str] = []
         untested: tuple[SearchResult, _Seen] | None = None
         while True:
-            found, head = await self._search(mirror, trade, tuple(middles), urgent)
+            found, head = await self._executable(mirror, trade, tuple(middles), urgent)
             if found.plan is None:
                 return untested or (found, head._replace(warnings=(*head.warnings, *notes)))
             verdicts = await self._transfers.of(node, found.plan, middles, afresh=urgent)
@@ -230,6 +231,26 @@ class Quoter:
                 untested = untested or (found, head._replace(warnings=(*head.warnings, *doubts)))
                 notes += doubts
             middles = [token for token in middles if token not in left_out]
+
+    async def _executable(
+        self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], urgent: bool
+    ) -> tuple[SearchResult, _Seen]:
+        """An exact output that changes protocol becomes a sale of its input, margin included.
+
+        Worked backwards, it would leave the margin in the token between, which nobody asked for.
+        """
+        found, head = await self._search(mirror, trade, middles, urgent)
+        plan = found.plan
+        if not plan or plan.exact_in or len(plan.steps) == len(plan.paths):
+            return found, head
+        amount = plan.amount_in
+        for _ in range(_MAX_ROUNDS):
+            sale = replace(trade, amount=amount, exact_in=True)
+            found, head = await self._search(mirror, sale, middles, urgent)
+            if not found.plan or found.plan.amount_out >= trade.amount:
+                return found, head
+            amount += 2 * amount * (trade.amount - found.plan.amount_out) // trade.amount + 1
+        return found._replace(plan=None), head
 
     async def _search(
         self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], urgent: bool
@@ -361,6 +382,7 @@ def _swap_quote(
         gas_cost=plan.gas_cost,
         usd_prices=usd_prices,
         steps=plan.steps,
+        sells_all=plan.exact_in != trade.exact_in,
         **source._asdict(),
     )
 

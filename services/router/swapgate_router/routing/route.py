@@ -144,6 +144,7 @@ class Quote(Generic[ChainT]):
     `usd_prices` are per display unit, for those of the two tokens and the native coin that have one.
     `steps` are what the calldata does: legs of an exact input that share a pool share one swap on it.
     An exact output through V2 may deliver a little more than was asked, and `amount_out` includes that.
+    So does one that `sells_all` of `amount_in`, whose `steps` are an exact input's.
     An `offer` makes it the Trading API's quote, and a `note` says why that API's could not be used.
     """
 
@@ -162,6 +163,7 @@ class Quote(Generic[ChainT]):
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     created_at: float = field(default_factory=time.time)
     steps: tuple[RouteStep, ...] = ()
+    sells_all: bool = False
     offer: ApiOffer | None = None
     note: str = ""
     impact_measured: bool = True  # not where the API quoted and we have no route of our own
