@@ -102,14 +102,14 @@ async def simulator(request, devnet):
             yield Simulator(node)
 
 
-async def sale_of(simulator, devnet, trap):
-    """After a purchase of $60,000, which moves the pool's price by a fifth."""
+async def sale_of(simulator, devnet, trap, coins=20 * 10**18):
+    """By default after a purchase of $60,000, which moves the pool's price by a fifth."""
     eth, weth, usdc = (devnet.tokens[symbol] for symbol in ("ETH", "WETH", "USDC"))
     if eth.address == trap.pool.token0:
         hops = (RouteHop(trap.pool, eth, trap.token),)
     else:
         hops = RouteHop(devnet.pool(3, "WETH", "USDC"), weth, usdc), RouteHop(trap.pool, usdc, trap.token)
-    purchase = TrialPurchase(simulator, hops, 20 * 10**18, "0x" + "ab" * 20)
+    purchase = TrialPurchase(simulator, hops, coins, "0x" + "ab" * 20)
     return await purchase.sold_back(await purchase.bought())
 
 
@@ -166,6 +166,41 @@ async def test_an_order_for_a_token_with_no_route_from_the_coin_is_sold_back(sim
         trap.arm(no_sales=no_sales)
         sale = await trial_sale(SimpleNamespace(quote=quote), simulator, trade, devnet.wallet)
         assert bool(sale.failure) == no_sales
+
+    routes = {(eth, traps["V4"].token): RouteHop(traps["V4"].pool, eth, traps["V4"].token)}
+    for no_sales in (False, True):  # the input has no route, so a small purchase from the coin stands in
+        traps["V4"].arm(no_sales=no_sales)
+        trade = Trade(devnet.chain, usdc, traps["V4"].token, 300 * 10**6, True, 0)
+        sale = await trial_sale(SimpleNamespace(quote=quote), simulator, trade, devnet.wallet)
+        assert ("reverted" in sale.failure, bool(sale.proceeds)) == (no_sales, not no_sales)
+
+    routes = {}
+    with pytest.raises(SwapgateError, match="no pool that Swapgate may use"):
+        require_sellable(await trial_sale(SimpleNamespace(quote=quote), simulator, trade, devnet.wallet), 100)
+
+
+@pytest.mark.parametrize(("fee_bps", "lost"), [(500, None), (600, "11."), (9000, "9")])
+async def test_a_hook_may_keep_a_tenth_of_a_purchase_and_its_sale(simulator, devnet, fee_bps, lost):
+    trap = Trap(devnet, "KEPT", 4, hooks=devnet.deploy_hook(fee_bps=fee_bps))
+    trap.arm()
+    sale = await sale_of(simulator, devnet, trap, coins=10**17)
+    assert f"its sale lost {lost}" in sale.failure if lost else not sale.failure
+
+
+async def test_an_error_does_not_move_the_sale_into_the_block_of_the_purchase(devnet, traps):
+    def fail_sales(call):
+        is_sale = call.method == "eth_simulateV1" and len(call.params[0]["blockStateCalls"]) == 2
+        return RpcError(-38015, "block gas limit reached") if is_sale else None
+
+    traps["V3"].arm()
+    with FaultProxy(devnet.rpc_url) as proxy:
+        async with EvmNode(devnet.chain, [SecretStr(proxy.url)]) as node:
+            simulator, proxy.hook = Simulator(node), fail_sales
+            for _ in range(4):
+                with pytest.raises(SwapgateError, match="block gas limit"):
+                    await sale_of(simulator, devnet, traps["V3"])
+            proxy.hook = None
+            assert not (await sale_of(simulator, devnet, traps["V3"])).failure and not simulator.fell_back
 
 
 async def test_a_wait_before_a_sale_needs_eth_simulate(simulator, devnet, traps):

@@ -6,8 +6,10 @@ built-in token. Those pools have just been paid, so they can always take back wh
 
 A tax is what the token itself keeps. V3 and V4 revert unless they are paid in full, so there a sale that
 succeeds has none. A V2 pair takes whatever arrives, so there the sale is held to the pair's own formula.
-What a middle token loses between two pools counts too. No measure counts a pool's fee, a hook's fee or the
-price impact.
+What a middle token loses between two pools counts too. No measure counts a pool's fee or the price impact.
+
+A hook follows no formula. With one in the way the sale goes back to where the purchase began, which undoes
+its price impact, and so the proceeds can be held to what was paid.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise, takewhile
+from math import prod
 from typing import Any, NamedTuple
 
 from swapgate.core.addresses import NATIVE, Address
@@ -27,7 +30,7 @@ from swapgate.protocols import erc20, multicall, permit2, v2_pair
 from swapgate.protocols.abi import MAX_UINT256, Call, Read
 from swapgate.protocols.forwarder import CallResult
 from swapgate.protocols.pool_ids import v4_pool
-from swapgate.protocols.pools import NO_HOOKS
+from swapgate.protocols.pools import NO_HOOKS, Pool
 from swapgate.protocols.reverts import describe_revert
 from swapgate.protocols.swap_math import v2_output_rounded_down
 from swapgate.protocols.transactions import MAX_GAS
@@ -47,11 +50,15 @@ from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms
 from swapgate_router.routing.calldata import swap_call
 from swapgate_router.routing.messages import PoolSwap, RouteStep, apportion
 from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.route import Quote, RouteHop, RouteType, Trade
+from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 
 _NEVER = 2**48 - 1
 _ANY_AMOUNT = 2**160 - 1
 _NO_ROUTE = (Code.POOL_NOT_FOUND, Code.INSUFFICIENT_LIQUIDITY, Code.AMOUNT_TOO_SMALL)
+_MOST_KEPT_BPS = 1000
+"""Of a purchase and its sale together, beside the pools' own fees and the token's tax on the sale."""
+_SMALL_PURCHASE = 10**16
+_WHOLE_FEE = 10**6
 _PERCENT_SOLD = 99
 """Of a trial purchase, which may give a little less when it is run again."""
 
@@ -78,10 +85,11 @@ class SimulatedSwap(SimulatedCalls):
 
 
 class _Part(NamedTuple):
-    """An amount of the token, and the way by which it is sold."""
+    """An amount of the token, and the way by which it is sold. With a hook there, it has a `cost` too."""
 
     hops: tuple[RouteHop, ...]
     amount: int
+    cost: int | None
 
 
 def most_tax_bps(slippage_bps: int, divergence_bps: int) -> int:
@@ -125,9 +133,7 @@ async def simulate_swap(
         return _with_sale(await simulator.run(wallet, trip.purchase, watch, block), None)
     amounts = apportion(terms.min_out, [max(leg.amount_out, 1) for leg in terms.legs])
     parts = [
-        _Part(_way_back(simulator.chain, leg.hops), amount)
-        for leg, amount in zip(terms.legs, amounts, strict=True)
-        if amount
+        _part(simulator.chain, leg, amount) for leg, amount in zip(terms.legs, amounts, strict=True) if amount
     ]
     return await trip.run(terms.token_out, terms.recipient, parts, watch)
 
@@ -148,9 +154,9 @@ class TrialPurchase:
         return _succeeded(result).changes[0]
 
     async def sold_back(self, bought: int) -> Sale:
-        token, way = self.hops[-1].token_out, _way_back(self.simulator.chain, self.hops)
+        token, chain = self.hops[-1].token_out, self.simulator.chain
         trip = _Trip(self.simulator, self.buyer, [self._call()], "latest", self.coins)
-        part = _Part(way, max(bought * _PERCENT_SOLD // 100, 1))
+        part = _part(chain, RouteLeg(self.hops, self.coins, bought), max(bought * _PERCENT_SOLD // 100, 1))
         result = await trip.run(token, self.buyer, [part], [])
         _succeeded(result)
         assert result.sale is not None
@@ -166,18 +172,30 @@ async def trial_sale(
 ) -> Sale | SwapgateError | None:
     """For a trade that cannot be run yet: `holder` buys as much by our own route, and sells it back.
 
-    None where the token is built in, or where we have no route. A failure is returned, not raised.
+    None where the token is built in. A failure is returned, not raised.
     """
-    chain, coins = trade.chain, trade.amount
-    if chain.is_built_in(trade.token_out.address):
+    if trade.chain.is_built_in(trade.token_out.address):
         return None
+    try:
+        purchase = TrialPurchase(simulator, *await _any_way_in(quoter, trade), holder)
+        return await purchase.sold_back(await purchase.bought())
+    except SwapgateError as error:
+        if error.code in _NO_ROUTE:
+            return Sale(trade.token_out, failure="no pool that Swapgate may use would trade it")
+        return error
+
+
+async def _any_way_in(quoter: Quoter, trade: Trade) -> tuple[tuple[RouteHop, ...], int]:
+    """For the trade's worth in coins. If our pools cannot tell or take that, a small purchase stands in."""
+    chain, coins = trade.chain, trade.amount
     try:
         if trade.token_in.address not in (NATIVE, chain.wrapped_native.address):
             coins = (await quoter.quote(replace(trade, token_out=chain.native), urgent=True)).amount_out
-        purchase = TrialPurchase(simulator, *await _way_in(quoter, trade, coins), holder)
-        return await purchase.sold_back(await purchase.bought())
+        return await _way_in(quoter, trade, coins)
     except SwapgateError as error:
-        return None if error.code in _NO_ROUTE else error
+        if error.code not in _NO_ROUTE:
+            raise
+    return await _way_in(quoter, replace(trade, token_in=chain.native), _SMALL_PURCHASE)
 
 
 async def _way_in(quoter: Quoter, trade: Trade, coins: int) -> tuple[tuple[RouteHop, ...], int]:
@@ -255,10 +273,14 @@ def _with_sale(result: SimulatedCalls, sale: Sale | None) -> SimulatedSwap:
     return SimulatedSwap(result.changes, result.failed, result.revert_data, result.gas, sale=sale)
 
 
-def _way_back(chain: Chain, hops: Sequence[RouteHop]) -> tuple[RouteHop, ...]:
-    last, *earlier = (_as_keyed(chain, hop) for hop in reversed(hops))
-    needed = takewhile(lambda hop: not chain.is_built_in(hop.token_out.address), earlier)
-    return tuple(RouteHop(hop.pool, hop.token_out, hop.token_in) for hop in (last, *needed))
+def _part(chain: Chain, purchase: RouteLeg, amount: int) -> _Part:
+    """This much of what the purchase buys."""
+    keyed = (_as_keyed(chain, hop) for hop in reversed(purchase.hops))
+    first, *later = whole = tuple(RouteHop(hop.pool, hop.token_out, hop.token_in) for hop in keyed)
+    needed = (first, *takewhile(lambda hop: not chain.is_built_in(hop.token_in.address), later))
+    if all(hop.pool.hooks == NO_HOOKS for hop in needed):
+        return _Part(needed, amount, None)
+    return _Part(whole, amount, purchase.amount_in * amount // max(purchase.amount_out, 1))
 
 
 def _as_keyed(chain: Chain, hop: RouteHop) -> RouteHop:
@@ -347,4 +369,14 @@ def _read_sale(
     for payer in range(len(before) - 2 * len(_handovers(chain, part)), len(before), 2):
         if (sent := before[payer] - after[payer]) > 0:
             tax += (1 - tax) * share_lost(sent - (after[payer + 1] - before[payer + 1]), sent)
+    if part.cost is not None:
+        worth = int(part.cost * (1 - tax) * prod(_after_fee(each.pool) ** 2 for each in part.hops))
+        if (kept := share_lost(worth - received, worth)) * BPS > _MOST_KEPT_BPS:
+            problem = f"a purchase and its sale lost {format_fixed(kept * 100, 2)}% on their way by a hook"
+            return Sale(token, failure=f"{problem}, and the limit is {_MOST_KEPT_BPS} bps")
     return Sale(token, tax, proceeds=(_proceeds_token(chain, part), received))
+
+
+def _after_fee(pool: Pool) -> Fraction:
+    """A dynamic fee is the hook's own doing."""
+    return 1 - Fraction(pool.fee, _WHOLE_FEE) if pool.fee < _WHOLE_FEE else Fraction(1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from swapgate.core.addresses import Address
+from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import format_fixed
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
@@ -80,6 +80,7 @@ class Simulator:
         self._node = node
         self._lacks_simulate_until = 0.0
         self._failures = 0
+        self._is_plain_lack = False
 
     @property
     def fell_back(self) -> bool:
@@ -125,23 +126,38 @@ class Simulator:
         )
 
     async def _results(self, script: _Script, tag: str) -> tuple[list[CallResult], bool]:
-        """Also whether they came by a state override."""
-        if time.monotonic() < self._lacks_simulate_until:
+        """Also whether they came by a state override.
+
+        That has no later block for a sequel, and a token may cause an error on purpose. So a sequel goes that
+        way only where the node is seen to lack the method.
+        """
+        if time.monotonic() < self._lacks_simulate_until and (self._is_plain_lack or not script.sequel):
             return await self._by_override(script, tag), True
         try:
-            results, self._failures = await self._by_simulate(script, tag), 0
+            results = await self._by_simulate(script, tag)
         except SwapgateError as error:
-            results = await self._by_override(script, tag)
-            self._note_failure(error)
-            return results, True
+            is_plain = isinstance(error, NodeError) and error.rpc_code == _NO_SUCH_METHOD
+            if is_plain or not script.sequel or not await self._has_simulate(script.sender, tag):
+                results = await self._by_override(script, tag)
+                self._note_failure(is_plain)
+                return results, True
+            results = await self._by_simulate(script, tag)
+        self._failures, self._lacks_simulate_until = 0, 0.0
         return results, False
 
-    def _note_failure(self, error: SwapgateError) -> None:
+    def _note_failure(self, is_plain: bool) -> None:
         """Nodes say that they lack a method in many ways, which look like passing faults until they recur."""
-        self._failures += 1
-        is_plain = isinstance(error, NodeError) and error.rpc_code == _NO_SUCH_METHOD
+        self._failures, self._is_plain_lack = self._failures + 1, is_plain
         if is_plain or self._failures >= _FAILURES_THAT_SHOW_A_LACK:
             self._lacks_simulate_until = time.monotonic() + _RETRY_SIMULATE_SECONDS
+
+    async def _has_simulate(self, sender: Address, tag: str) -> bool:
+        harmless = _Script(sender, [Call(NATIVE, b"")], None, 0)
+        for _ in range(_FAILURES_THAT_SHOW_A_LACK - 1):
+            with suppress(SwapgateError):
+                await self._by_simulate(harmless, tag)
+                return True
+        return False
 
     async def _by_simulate(self, script: _Script, tag: str) -> list[CallResult]:
         def block(sender: Address, calls: Sequence[Call], at: int) -> dict[str, Any]:
