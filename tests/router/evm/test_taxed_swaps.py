@@ -1,5 +1,7 @@
 """Taxed tokens from `policy allow` to the journal, with default limits, behind a free tier's provider."""
 
+import json
+
 import pytest
 
 from swapgate.v1 import swap_pb2
@@ -84,9 +86,10 @@ def test_a_held_token_whose_tax_rose_to_half_is_sold_once_the_owner_approves(sta
     token, usdc = traps["RISING"].token, devnet.tokens["USDC"]
     traded(stack, "200", usdc, token)
     traps["RISING"].arm(sale_tax_bps=5000)
-    with refused("SAFETY_LOSS_LIMIT_EXCEEDED") as caught:
+    with refused("SAFETY_LOSS_LIMIT_EXCEEDED"):
         swap(stack, "max", token.address, "USDC")
-    invoke(stack.home, "approvals", "approve", caught.facts["approval_id"], "--yes")
+    (filed,) = json.loads(invoke(stack.home, "approvals", "list", "--json"))["approvals"]
+    invoke(stack.home, "approvals", "approve", filed["id"])
     assert 99 < float(traded(stack, "max", token, usdc).token_out.amount) < 100
 
 
