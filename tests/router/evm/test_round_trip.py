@@ -120,7 +120,7 @@ async def test_fees_and_impact_are_no_tax_and_a_tax_is_measured(simulator, devne
         assert (sale.failure, sale.tax) == ("", 0) and sale.proceeds[1] > 0, name
         trap.arm(purchase_tax_bps=500, sale_tax_bps=300)
         sale = await sale_of(simulator, devnet, trap)
-        assert (bool(sale.failure), round(sale.tax * 10_000)) == (name != "V2", 300), name
+        assert (bool(sale.failure), round(sale.tax * 10_000)) == (name == "V3", 300), name
 
 
 async def test_the_limit_on_the_tax_is_exact(simulator, devnet, traps):
@@ -159,7 +159,7 @@ async def test_an_order_for_a_token_with_no_route_from_the_coin_is_sold_back(sim
     async def quote(trade, urgent):
         if not (hop := routes.get((trade.token_in, trade.token_out))):
             raise SwapgateError(Code.POOL_NOT_FOUND, "It is too many hops away.")
-        return SimpleNamespace(legs=[RouteLeg((hop,), trade.amount, 1)], amount_out=10**17)
+        return SimpleNamespace(taxed=None, legs=[RouteLeg((hop,), trade.amount, 1)], amount_out=10**17)
 
     trade = Trade(devnet.chain, usdc, trap.token, 300 * 10**6, True, 0)
     for no_sales in (False, True):

@@ -5,7 +5,7 @@ Universal Router, and our own calldata. It goes back through the pools of the pu
 built-in token. Those pools have just been paid, so they can always take back what they sold.
 
 A tax is what the token itself keeps. V3 and V4 revert unless they are paid in full, so there a sale that
-succeeds has none. A V2 pair takes whatever arrives, so there the sale is held to the pair's own formula.
+succeeds has none. V4 is then tried again, paid first. A V2 pair takes whatever arrives, so there the sale is held to the pair's own formula.
 What a middle token loses between two pools counts too. No measure counts a pool's fee or the price impact.
 
 A hook follows no formula. With one in the way the sale goes back to where the purchase began, which undoes
@@ -49,6 +49,7 @@ from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms
 from swapgate_router.routing.calldata import swap_call
 from swapgate_router.routing.messages import PoolSwap, RouteStep, apportion
 from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.refusals import own_route_only
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 from swapgate_router.routing.transfers import vault
 
@@ -88,11 +89,15 @@ class SimulatedSwap(SimulatedCalls):
 
 
 class _Part(NamedTuple):
-    """An amount of the token, and the way by which it is sold. With a hook there, it has a `cost` too."""
+    """An amount of the token, and the way by which it is sold. With a hook there, it has a `cost` too.
+
+    `tax` is what the token is known to keep of a payment to V4.
+    """
 
     hops: tuple[RouteHop, ...]
     amount: int
     cost: int | None
+    tax: Fraction = Fraction()
 
 
 def most_tax_bps(slippage_bps: int, divergence_bps: int) -> int:
@@ -222,8 +227,10 @@ async def _way_in(quoter: Quoter, trade: Trade, coins: int) -> tuple[tuple[Route
     chain = trade.chain
     from_coin = replace(trade, token_in=chain.native, amount=coins)
     try:
-        leg = (await quoter.quote(from_coin, urgent=True)).legs[0]
-        return leg.hops, leg.amount_in
+        quote = await quoter.quote(from_coin, urgent=True)
+        if quote.taxed:
+            raise own_route_only(quote.taxed)
+        return quote.legs[0].hops, quote.legs[0].amount_in
     except SwapgateError as error:
         if error.code not in _NO_ROUTE or trade.token_in.address in (NATIVE, chain.wrapped_native.address):
             raise
@@ -250,7 +257,7 @@ class _Trip:
         looks = [_look(chain, token, holder, part) for part in parts]
         calls = list(grants)
         for part, look in zip(parts, looks, strict=True):
-            sale = _swap(chain, token, _proceeds_token(chain, part), part.hops, part.amount)
+            sale = _swap(chain, token, _proceeds_token(chain, part), part.hops, part.amount, part.tax)
             calls += [Call(look.to, look.data), sale, Call(look.to, look.data)]
         result = await self._followed_by(Sequel(holder, calls), watch)
         if result.failed is not None:
@@ -259,8 +266,11 @@ class _Trip:
         for part, look in zip(parts, looks, strict=True):
             sales.append(sold := _read_sale(chain, token, part, look, outcomes))
             if sold.failure:
-                sold = replace(sold, tax=await self._transfer_tax(token, holder, part))
-                return _with_sale(result, replace(sold, in_one_block=result.in_one_block))
+                tax = part.tax or await self._transfer_tax(token, holder, part)
+                if tax and not part.tax and part.hops[0].pool.version == 4:
+                    taxed = [p._replace(tax=tax) if p.hops[0].pool.version == 4 else p for p in parts]
+                    return await self.run(token, holder, taxed, watch)
+                return _with_sale(result, replace(sold, tax=tax, in_one_block=result.in_one_block))
         return _with_sale(result, replace(sales[0], tax=max(each.tax for each in sales)))
 
     async def _followed_by(self, sequel: Sequel, watch: Sequence[tuple[Address, Address]]) -> SimulatedCalls:
@@ -330,7 +340,14 @@ def _grants(chain: Chain, token: Address) -> list[Call]:
     ]
 
 
-def _swap(chain: Chain, sold: Token, bought: Token, hops: Sequence[RouteHop], amount: int) -> Call:
+def _swap(
+    chain: Chain,
+    sold: Token,
+    bought: Token,
+    hops: Sequence[RouteHop],
+    amount: int,
+    sale_tax: Fraction = Fraction(),
+) -> Call:
     """Our own calldata for an exact input along one path, at any price."""
     steps: list[RouteStep] = []
     for hop in hops:
@@ -339,6 +356,7 @@ def _swap(chain: Chain, sold: Token, bought: Token, hops: Sequence[RouteHop], am
             steps[-1] = steps[-1]._replace(swaps=(*steps[-1].swaps, swap))
         else:
             steps.append(RouteStep((swap,), amount, 1, rest=bool(steps)))
+    steps[0] = steps[0]._replace(sale_tax=sale_tax)
     trade, none = Trade(chain, sold, bought, amount, True, 0), Fraction()
     unpriced = Quote(trade, RouteType.CLASSIC, (), amount, 1, 0, none, none, 0, 0, {}, 0, steps=tuple(steps))
     return swap_call(unpriced, 0, SENDER, _NEVER)
@@ -378,7 +396,7 @@ def _read_sale(
     paid, received = before[0] - after[0], after[1] - before[1]
     if share_lost(paid - part.amount, part.amount):
         return Sale(token, failure="its sale took more from the seller than was sold")
-    tax, (hop, *later) = Fraction(), part.hops
+    tax, (hop, *later) = part.tax, part.hops
     if hop.pool.version == 2:
         tax = share_lost(part.amount - (after[2] - before[2]), part.amount)
         # A token may sell its own hoard in the same transfer, which hides what it kept. The proceeds show it,

@@ -104,8 +104,8 @@ def taxed_exact_output(trade: Trade, taxes: EndTaxes) -> SwapgateError:
 
 def own_route_only(token: Token) -> SwapgateError:
     message = (
-        f"{token.symbol} has a transfer tax, so only Swapgate's own route trades it, and neither an order "
-        "nor the Trading API's route."
+        f"{token.symbol} has a transfer tax, so only Swapgate's own route on one chain trades it: no "
+        "order, cross-chain swap or route of the Trading API does."
     )
     return SwapgateError(Code.ROUTING_ERROR, message)
 
