@@ -101,7 +101,7 @@ class SwapSelector(PoolVenue):
         except AlteredAnswer:
             raise
         except SwapgateError as error:
-            ours = await quote_or_error(self._quoter.quote(fallback.trade, urgent=True))
+            ours = await quote_or_error(self._quote_for(fallback))
             return self.plan_of(fallback, RivalQuotes(ours, error).best())
 
     async def _signable(self, spec: SwapSpec, plan: OrderPlan) -> Plan:

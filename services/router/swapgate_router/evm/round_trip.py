@@ -5,8 +5,9 @@ Universal Router, and our own calldata. It goes back through the pools of the pu
 built-in token. Those pools have just been paid, so they can always take back what they sold.
 
 A tax is what the token itself keeps. V3 and V4 revert unless they are paid in full, so there a sale that
-succeeds has none. V4 is then tried again, paid first. A V2 pair takes whatever arrives, so there the sale is held to the pair's own formula.
-What a middle token loses between two pools counts too. No measure counts a pool's fee or the price impact.
+succeeds has none. One that V4 refuses for a tax is made again, with the payment first. A V2 pair takes
+whatever arrives, so there the sale is held to the pair's own formula. What a middle token loses between two
+pools counts too. No measure counts a pool's fee or the price impact.
 
 A hook follows no formula. With one in the way the sale goes back to where the purchase began, which undoes
 its price impact, and so the proceeds can be held to what was paid.
