@@ -33,10 +33,11 @@ class PoolVenue(EvmVenue):
         self._quoter = quoter
 
     async def plan(self, spec: SwapSpec) -> tuple[Quote, Plan]:
-        quote = await self._quoter.quote(
-            spec.trade, urgent=True, traders=Traders(spec.wallet, spec.recipient)
-        )
+        quote = await self._quote_for(spec)
         return quote, self.plan_of(spec, quote)
+
+    async def _quote_for(self, spec: SwapSpec) -> Quote:
+        return await self._quoter.quote(spec.trade, urgent=True, traders=Traders(spec.wallet, spec.recipient))
 
     def plan_of(self, spec: SwapSpec, quote: Quote) -> Plan:
         return own_plan(spec, quote, uniswap_call)
