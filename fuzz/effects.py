@@ -152,6 +152,7 @@ def check_refusal(error):
 def check_flows(effects):
     assert all(flow.amount > 0 for flow in (*effects.most_out, *effects.least_in))
     assert {flow.recipient for flow in effects.least_in} <= effects.recipients
+    assert effects.measured <= {flow.token for flow in effects.least_in}
 
 
 def check_hedera(data):

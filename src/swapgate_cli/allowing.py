@@ -1,5 +1,6 @@
 """Works out what `swapgate policy allow` would write, and proves it against the node first."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 from swapgate.client import Client
 from swapgate.core.addresses import NATIVE, Address, is_address, parse_address
+from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import is_entity_id, long_zero
@@ -19,12 +21,13 @@ from swapgate.runtime.files import config_error, read_text
 from swapgate.v1 import discovery_pb2
 from swapgate_cli import policy_edits, price_proposals
 from swapgate_cli.token_trial import Trial, ask_discovery, lookalike_warning, try_token
-from swapgate_router.evm.round_trip import most_tax_bps
 from swapgate_router.venues.trading_api.venue import ANYONE
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.model import AllowedToken, ChainPolicy, load_policy, policy_path
 from swapgate_signer.prices.reader import PriceReader
 from swapgate_signer.prices.sources import Node, open_node
+
+_MOST_TAX_BPS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,8 @@ class Plan:
     """What `policy allow` has found, and would write.
 
     `text` is the new policy file, or None where nothing would change. A token that is not built in has a
-    `trial` on an EVM chain, and may be taxed by `most_tax_bps` on a sale. `lookalike` is a warning.
+    `trial` on an EVM chain, and may be taxed by `most_tax_bps` either way. `old_tax_bps` is what its entry
+    had before. `lookalike` is a warning.
     """
 
     listing: AllowedToken
@@ -42,7 +46,12 @@ class Plan:
     is_new: bool = False
     lookalike: str = ""
     trial: Trial | None = None
-    most_tax_bps: int = 0
+    old_tax_bps: int = 0
+
+    @property
+    def most_tax_bps(self) -> int:
+        """Only an edit of the file accepts a tax above the usual limit."""
+        return max(_MOST_TAX_BPS, self.old_tax_bps)
 
 
 async def plan_listing(
@@ -53,8 +62,7 @@ async def plan_listing(
     hook: Address | None = None,
 ) -> Plan:
     wallets = Keystore(settings.home).addresses()
-    whole = load_policy(settings, wallets)
-    if (policy := whole.chains.get(chain.chain_id)) is None:
+    if (policy := load_policy(settings, wallets).chains.get(chain.chain_id)) is None:
         needs = "" if isinstance(chain, HederaChain) else ", with its native_price,"
         problem = f"has no [chains.{chain.name}]. Add that table{needs} first."
         raise config_error(policy_path(settings), problem)
@@ -77,9 +85,21 @@ async def plan_listing(
         usd = price_proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
         hooks = {*(policy.hooks & set(node.chain.hooks)), *([hook] if hook else [])}
         trial = await try_token(node, token, next(iter(wallets.values()), ANYONE), usd, hooks, view)
-    limits = [whole.limits(wallet) for wallet in wallets.values()] or [whole.default_limits]
-    most = max(most_tax_bps(each.slippage_bps, each.simulation_divergence_bps) for each in limits)
-    return replace(plan, trial=trial, most_tax_bps=most)
+    plan = replace(plan, trial=trial, old_tax_bps=plan.listing.tax_bps)
+    if (tax_bps := _tax_to_accept(plan, trial)) == plan.old_tax_bps:
+        return plan
+    text = plan.text or read_text(policy_path(settings))
+    text = policy_edits.with_token(text, settings, chain, token, {"tax_bps": tax_bps})
+    return replace(plan, listing=replace(plan.listing, tax_bps=tax_bps), text=text)
+
+
+def _tax_to_accept(plan: Plan, trial: Trial) -> int:
+    """The larger tax of a trial that passed. One that measured only the sale lowers nothing."""
+    if trial.sale is None or trial.sale.failure:
+        return plan.old_tax_bps
+    purchase = plan.old_tax_bps if trial.purchase_tax is None else trial.purchase_tax * BPS
+    bps = math.ceil(max(purchase, trial.sale.tax * BPS))
+    return bps if bps <= plan.most_tax_bps else plan.old_tax_bps
 
 
 async def _plan_entry(
@@ -102,7 +122,7 @@ async def _plan_entry(
         proposal = await price_proposals.propose_price(node, token, quotes)
         fields = {"price": price_proposals.price_table(proposal.source, chain), **fields}
         reason = proposal.reason
-    text = policy_edits.with_token(settings, chain, token, fields)
+    text = policy_edits.with_token(read_text(policy_path(settings)), settings, chain, token, fields)
     policy = policy_edits.load_draft(settings, wallets, text).chains[chain.chain_id]
     prices = await PriceReader(node, policy).read(time.time())
     if problem := prices.problems.get(address, ""):

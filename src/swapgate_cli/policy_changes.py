@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from swapgate.core.addresses import Address, checksummed, parse_address
-from swapgate.core.amounts import format_price
+from swapgate.core.amounts import BPS, format_fixed, format_price
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
@@ -24,8 +24,9 @@ from swapgate_cli.options import AsJson, ChainName, Home, PassphraseFile, chain_
 from swapgate_cli.output import print_fields, print_json, say
 from swapgate_cli.price_proposals import price_table
 from swapgate_cli.signer_link import Passphrase
+from swapgate_cli.token_trial import Trial
 from swapgate_cli.upgrading import plan_upgrade
-from swapgate_router.evm.round_trip import Sale, require_sellable
+from swapgate_router.evm.round_trip import require_sellable
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.confirmed import ConfirmedFiles, changes, read_files
 from swapgate_signer.policy.model import policy_path
@@ -92,11 +93,12 @@ def allow(
             ("Now", plan.usd and f"{format_price(plan.usd)} USD"),
             ("Why", plan.reason),
             *(plan.trial.fields() if plan.trial else ()),
+            ("Tax", _tax_words(plan)),
             ("Look-alike", plan.lookalike),
         ]
     )
     if plan.trial:
-        _judge_sale(plan, plan.trial.sale)
+        _judge_trial(plan, plan.trial)
     if plan.lookalike and plan.is_new and not dry_run and sys.stdin.isatty():
         typer.confirm("Allow this look-alike?", abort=True, err=True)
     if plan.text is None:
@@ -107,10 +109,22 @@ def allow(
         _list_in_settings(settings, network, hook_address)
 
 
-def _judge_sale(plan: Plan, sale: Sale | None) -> None:
+def _tax_words(plan: Plan) -> str:
+    new, old = plan.listing.tax_bps, plan.old_tax_bps
+    was = "" if plan.is_new or new == old else f" (was {old})"
+    meaning = " Each trade may lose that much more, and only a V2 pool can be used to buy it." if new else ""
+    return f"tax_bps = {new}{was}.{meaning}" if plan.trial and (new or old) else ""
+
+
+def _judge_trial(plan: Plan, trial: Trial) -> None:
     """The entry of a token that is listed already can still be changed, since the wallet may hold some."""
     try:
-        require_sellable(sale, plan.most_tax_bps)
+        require_sellable(trial.sale, plan.most_tax_bps)
+        if trial.purchase_tax and trial.purchase_tax * BPS > plan.most_tax_bps:
+            percent, limit = format_fixed(trial.purchase_tax * 100, 2), str(plan.most_tax_bps)
+            message = f"{trial.token.symbol} taxes a purchase by {percent}%, and the limit is {limit} bps."
+            facts = {"purchase_tax_percent": percent, "limit": limit}
+            raise SwapgateError(Code.SAFETY_TOKEN_NOT_SELLABLE, message, facts)
     except SwapgateError as error:
         if plan.is_new:
             raise SwapgateError(error.code, f"{error.message} Nothing was changed.", error.facts) from None

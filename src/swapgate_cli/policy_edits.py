@@ -17,17 +17,16 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
 from swapgate.runtime.disk import write_durably
-from swapgate.runtime.files import read_text
 from swapgate_signer.policy.model import Policy, load_policy, policy_path
 
 _Table = MutableMapping[str, Any]
 
 
 def with_token(
-    settings: Settings, chain: Chain | HederaChain, token: Token, fields: Mapping[str, Any]
+    text: str, settings: Settings, chain: Chain | HederaChain, token: Token, fields: Mapping[str, Any]
 ) -> str:
     """The text of the policy, which must load and have the chain, with `fields` set on the token."""
-    document = tomlkit.parse(read_text(policy_path(settings)))
+    document = tomlkit.parse(text)
     table = _child(_child(document, "chains"), chain.name, lambda key: settings.any_chain(key) is chain)
     entry = _child(
         _child(table, "tokens"), token.hedera_id or checksummed(token.address), partial(_is, token)

@@ -8,6 +8,7 @@ from swapgate.core.addresses import checksummed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.protocols.abi import to_hex
 from swapgate.runtime.config import load_settings
+from swapgate.v1.signer_pb2 import GetBudgetRequest
 from swapgate_cli.price_proposals import least_observations
 from swapgate_devnet.provider import FREE_TIER, start_provider
 from tests.harness.commands import invoke
@@ -34,9 +35,13 @@ def table(stack):
     return tomllib.loads((stack.home / "policy.toml").read_text())["chains"]["devnet"]
 
 
-def test_a_token_that_cannot_be_sold_or_taxes_sales_is_refused(stack, devnet):
+def test_a_token_that_cannot_be_sold_or_taxes_over_a_tenth_is_refused(stack, devnet):
     trap, before = Trap(devnet, "TRAP", 2), table(stack)
-    for rules, cause in (({"no_sales": True}, "its sale reverted"), ({"sale_tax_bps": 300}, "a sale by 3%")):
+    for rules, cause in (
+        ({"no_sales": True}, "its sale reverted"),
+        ({"sale_tax_bps": 9000}, "a sale by 90%"),
+        ({"purchase_tax_bps": 1001}, "a purchase by 10.01%"),
+    ):
         with pytest.raises(SwapgateError, match=cause) as caught:
             allow(stack, trap.arm(**rules), "--usd", "1")
         assert caught.value.code is Code.SAFETY_TOKEN_NOT_SELLABLE and table(stack) == before
@@ -48,6 +53,19 @@ def test_a_token_that_cannot_be_sold_or_taxes_sales_is_refused(stack, devnet):
 
     shown = allow(stack, trap.arm(no_sales=True), "--usd", "0.01")
     assert "will buy no more" in shown and "It is in force" in shown
+
+
+def test_the_larger_tax_is_written_and_follows_the_token_up_to_the_limit(stack, devnet):
+    trap = Trap(devnet, "TOLL", 2)
+
+    def told():
+        request = GetBudgetRequest(chain_id=devnet.chain_id, no_prices=True)
+        return next(t.tax_bps for t in stack.signer.GetBudget(request).tokens if t.symbol == "TOLL")
+
+    assert "tax_bps = 500." in allow(stack, trap.arm(300, 500), "--usd", "1") and told() == 500
+    assert "tax_bps = 1000 (was 500)" in allow(stack, trap.arm(1000, 200)) and told() == 1000
+    assert "will buy no more" in allow(stack, trap.arm(0, 9000)) and told() == 1000
+    assert "tax_bps = 0 (was 1000)" in allow(stack, trap.arm()) and told() == 0
 
 
 def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):

@@ -42,23 +42,30 @@ def bounds(tx):
     )
 
 
-def refusal(tx, chain=CHAIN, wallet=WALLET, now=DEADLINE - 1800, tokens=_TOKENS, limits=None, **lists):
-    """The first refusal as `CODE: message`, or "" if there is none. `tokens` maps each to its USD price."""
-    try:
-        effects = read_transaction(tx, wallet, chain)
-    except SwapgateError as error:
-        return str(error)
+def context(
+    effects, chain=CHAIN, wallet=WALLET, now=DEADLINE - 1800, tokens=_TOKENS, limits=None, taxes=None, **lists
+):
+    """`tokens` maps each to its USD price, and `taxes` an address to its `tax_bps`."""
     policy = ChainPolicy(
         chain=chain,
-        listings={token.address: AllowedToken(token, source=None) for token in tokens},
+        listings={t.address: AllowedToken(t, None, tax_bps=(taxes or {}).get(t.address, 0)) for t in tokens},
         rpc_urls=(),
         recovery_reserve=10**18,
         **{name: frozenset(lists.pop(name, ())) for name in _LISTS},
         **lists,
     )
     prices = Prices({token.address: Fraction(usd) for token, usd in tokens.items()})
-    case = RuleContext(wallet, effects, 1, policy, limits or Limits(), prices, _Unused(), now, pause=None)
-    return next((str(breach.error) for found in judge(case).breaches.values() for breach in found), "")
+    return RuleContext(wallet, effects, 1, policy, limits or Limits(), prices, _Unused(), now, pause=None)
+
+
+def refusal(tx, chain=CHAIN, wallet=WALLET, **policy):
+    """The first refusal as `CODE: message`, or "" if there is none. Takes the options of `context`."""
+    try:
+        effects = read_transaction(tx, wallet, chain)
+    except SwapgateError as error:
+        return str(error)
+    breaches = judge(context(effects, chain, wallet, **policy)).breaches
+    return next((str(breach.error) for found in breaches.values() for breach in found), "")
 
 
 def accepted(tx, **policy):

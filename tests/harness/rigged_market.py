@@ -30,7 +30,7 @@ from tests.harness.router_calls import (
 HOLDERS = (WALLET, FRIEND, COLLECTOR, CHAIN.router)
 
 _ARM = Function("arm(address,address,address[])")
-_RUN = Function("run(uint256,bytes,bool)")
+_RUN = Function("run(uint256,bytes,bool,uint256,uint256)")
 _PLENTY = 10**6 * UNIT
 _THIN_PAIRS = {frozenset((LOW, HIGH)), frozenset((LOW, ROGUE))}
 
@@ -41,7 +41,7 @@ class RiggedMarket:
 
     def execute(self, case):
         """The change in each (holder, sound token), or None if the router reverts. Nothing is mined."""
-        data = to_hex(_RUN.encode(case.tx.value, case.tx.data, case.stray_tokens))
+        data = to_hex(_RUN.encode(case.tx.value, case.tx.data, case.stray_tokens, *case.tax_bps))
         answer = from_hex(self.devnet.rpc("eth_call", {"to": WALLET, "data": data}, "latest"))
         executed, *changes = (int.from_bytes(answer[at : at + 32], signed=True) for at in range(0, 544, 32))
         return dict(zip(product(HOLDERS, SOUND), changes, strict=True)) if executed else None
@@ -52,7 +52,7 @@ def rigged_market():
     contracts = compile_solidity(Path(__file__).with_suffix(".sol").read_text(encoding="utf-8"))
     with start_devnet(market=False) as devnet:
         devnet.deploy_token("LOW", at=LOW)
-        devnet.deploy_token("HIGH", at=HIGH)
+        devnet.deploy(contracts["Taxable"], at=HIGH)
         devnet.deploy(contracts["Rogue"], at=ROGUE)
         devnet.deploy(own_contracts()["Hook"], "uint256", 1500, at=HOOK)
         for token in (WETH, LOW, HIGH, ROGUE):

@@ -44,6 +44,45 @@ contract Rogue {
     }
 }
 
+/// An honest token until it is given a tax. A sale is a transfer from the wallet or the router, and a purchase
+/// is any other.
+contract Taxable {
+    mapping(address => uint256) public balanceOf;
+    mapping(address => mapping(address => uint256)) public allowance;
+    address private wallet;
+    address private router;
+    uint256 private purchaseBps;
+    uint256 private saleBps;
+
+    function tax(address router_, uint256 purchaseBps_, uint256 saleBps_) external {
+        (wallet, router, purchaseBps, saleBps) = (msg.sender, router_, purchaseBps_, saleBps_);
+    }
+
+    function mint(address to, uint256 amount) external {
+        balanceOf[to] += amount;
+    }
+
+    function approve(address spender, uint256 amount) external returns (bool) {
+        allowance[msg.sender][spender] = amount;
+        return true;
+    }
+
+    function transfer(address to, uint256 amount) external returns (bool) {
+        return pay(msg.sender, to, amount);
+    }
+
+    function transferFrom(address from, address to, uint256 amount) external returns (bool) {
+        allowance[from][msg.sender] -= amount;
+        return pay(from, to, amount);
+    }
+
+    function pay(address from, address to, uint256 amount) private returns (bool) {
+        balanceOf[from] -= amount;
+        balanceOf[to] += amount - amount * (from == wallet || from == router ? saleBps : purchaseBps) / 10_000;
+        return true;
+    }
+}
+
 /// The wallet's code: makes one call, and measures what it did to every holder's balance of every token.
 contract Probe {
     address private immutable router;
@@ -65,10 +104,11 @@ contract Probe {
         return this.isValidSignature.selector;
     }
 
-    function run(uint256 value, bytes calldata data, bool strayTokens)
+    function run(uint256 value, bytes calldata data, bool strayTokens, uint256 purchaseBps, uint256 saleBps)
         external
         returns (bool executed, int256[16] memory changes)
     {
+        Taxable(high).tax(router, purchaseBps, saleBps);
         if (strayTokens) {
             Mintable(low).mint(router, 3 ether);
             Mintable(high).mint(router, 3 ether);

@@ -67,6 +67,8 @@ class Case:
     tx: Transaction
     stray_tokens: bool
     """Whether somebody left tokens in the router beforehand."""
+    tax_bps: tuple[int, int] = (0, 0)
+    """What HIGH keeps of a purchase, and of a sale."""
 
 
 def transaction(data, value=0, to=None, version="2.0"):
@@ -86,9 +88,9 @@ def v4_swap(exact_in, tokens, fees, amount, limit, single=False):
     return SwapPath(exact_in, tokens[0] if exact_in else tokens[-1], path, amount, limit)
 
 
-def make_case(seed, version="2.0"):
+def make_case(seed, version="2.0", taxed=False):
     random = Random(seed)
-    commands, value = Routes(random).route()
+    commands, value = (TaxedRoutes if taxed else Routes)(random).route()
     mutator = Mutator(random)
     while True:
         mutated = list(commands)
@@ -103,7 +105,9 @@ def make_case(seed, version="2.0"):
         data = mutator.mutate_bytes(data)
     if random.random() < 0.03:
         value = random.choice((0, value + 1, value + UNIT))
-    return Case(transaction(data, value, version=version), stray_tokens=random.random() < 0.25)
+    stray_tokens, bps = random.random() < 0.25, random.choice((30, 200, 1000, 1000, 5000))
+    tax_bps = random.choice(((bps, bps), (bps, bps), (bps, 0), (0, bps))) if taxed else (0, 0)
+    return Case(transaction(data, value, version=version), stray_tokens, tax_bps)
 
 
 class Routes:
@@ -222,6 +226,38 @@ class Routes:
                 pay = random.choice((Settle(middle, 0, True), SettleAll(middle, 2 * amount)))
                 closing = [v4_swap(True, (middle, sold), (DEEP,), 1000, 0), pay, Take(sold, SENDER, 0)]
         return [V4Swap((v4_swap(exact_in, tokens, fees, amount, limit, single), settle, take, *closing))]
+
+
+class TaxedRoutes(Routes):
+    """Routes that buy or sell HIGH, mostly in the shapes that can carry a tax."""
+
+    def __init__(self, random):
+        super().__init__(random)
+        self.sold, self.bought = random.sample((HIGH, random.choice((NATIVE, WETH, LOW))), 2)
+        self.exact_in = random.random() < 0.85
+        self.prefunded = self.sold == NATIVE or random.random() < 0.15
+        self.pooled = random.random() < 0.2
+        self.touched = {self.sold}
+
+    def sections(self):
+        *earlier, (protocol, tokens) = super().sections()
+        if self.bought != HIGH or self.random.random() < 0.25:
+            return [*earlier, (protocol, tokens)]
+        if tokens == (NATIVE, HIGH):
+            self.touched.add(WETH)
+            return [*earlier, (0, (NATIVE, WETH)), (2, (WETH, HIGH))]
+        return [*earlier, (protocol if NATIVE in tokens else 2, tokens)]
+
+    def section(self, protocol, tokens, to, amount, limit, from_wallet):
+        random = self.random
+        if protocol != 4 or tokens[0] != HIGH or not (from_wallet and self.exact_in) or random.random() < 0.2:
+            return super().section(protocol, tokens, to, amount, limit, from_wallet)
+        fees, take = [DEEP for _ in tokens[1:]], Take(tokens[-1], to, 0)
+        if random.random() < 0.7:
+            return [V4Swap((Settle(HIGH, amount, True), v4_swap(True, tokens, fees, 0, limit), take))]
+        # Each payment leaves its tax owing. The last one pays too much, and the rest is taken back.
+        payments = [Settle(HIGH, 0, True)] * random.choice((1, 2, 3)) + [Settle(HIGH, amount // 50, True)]
+        return [V4Swap((v4_swap(True, tokens, fees, amount, limit), *payments, Take(HIGH, SENDER, 0), take))]
 
 
 class Mutator:

@@ -4,8 +4,12 @@ It generates split and mixed routes, mutates their commands, V4 actions, recipie
 raw bytes, and runs each accepted call on router 2.0 with `eth_call`. The wallet has unlimited allowances. The
 pools are deep, thin, mispriced, hooked or run dry midway, and one middle token taxes V2 pairs and pays the
 wallet's other claims in mid-swap. A case fails if anyone is worse off than the effects said, if someone whom
-they do not name is paid, or if a call that filled in full left anything in the router. The last test breaks
-the readers in eight ways, and requires each to be caught.
+they do not name is paid, or if a call that filled in full left anything in the router. The last tests break
+the signer in eleven ways, and require each to be caught.
+
+A second set of cases buys or sells a token that taxes purchases, sales or both, and whose `tax_bps` is in the
+policy. Where the policy's rules refuse a call's minimum in that token, its other bounds must hold even so, as
+they must for a token whose tax the policy does not know.
 
 DIFFERENTIAL_CASES and DIFFERENTIAL_SEED make a longer or a different run; `pytest -s` shows its counts.
 """
@@ -23,9 +27,11 @@ from swapgate.protocols.v4_actions import SwapPath, SwapSingle
 from swapgate_signer.effects import router_call, v4_swap
 from swapgate_signer.effects.read import read_transaction
 from swapgate_signer.effects.tally import RouterBalance, Tally
-from tests.harness import router_calls
+from swapgate_signer.policy import rules
+from swapgate_signer.policy.model import ChainPolicy
+from tests.harness import judging, router_calls
 from tests.harness.rigged_market import rigged_market
-from tests.harness.router_calls import CHAIN, SHALLOW, WALLET
+from tests.harness.router_calls import CHAIN, HIGH, SHALLOW, WALLET
 
 CASES = int(os.environ.get("DIFFERENTIAL_CASES", "1500"))
 SEED = os.environ.get("DIFFERENTIAL_SEED", "ci")
@@ -44,23 +50,36 @@ def execute():
         yield lru_cache(CASES_TO_CATCH_A_FAULT)(market.execute)
 
 
-def run(execute, seed, cases):
+def run(execute, seed, cases, taxed=False):
     counts = Counter()
     for number in range(cases):
-        case = make_case(f"{seed}/{number}")
+        case = make_case(f"{seed}/{number}", taxed=taxed)
         try:
             effects = read_transaction(case.tx, WALLET, CHAIN)
         except SwapgateError:
             continue
-        counts["accepted"] += 1
+        outcome = "refused for the tax" if taxed and is_refused_for_tax(case, effects) else "accepted"
+        counts[outcome] += 1
         if (changes := execute(case)) is None:
             continue
-        counts["executed"] += 1
-        counts["executed with a promised inflow"] += bool(effects.least_in)
+        if outcome == "accepted":
+            counts["executed"] += 1
+            counts["executed with a promised inflow"] += bool(effects.least_in)
+        else:
+            effects = replace(effects, least_in=tuple(f for f in effects.least_in if f.token != HIGH))
+        if taxed and outcome == "accepted":
+            purchase_bps, sale_bps = case.tax_bps
+            counts["taxed purchases"] += bool(purchase_bps) and any(f.token == HIGH for f in effects.least_in)
+            counts["taxed sales"] += bool(sale_bps) and changes[WALLET, HIGH] < 0
         if fault := find_fault(case, effects, changes):
             commands, _ = decode_execute(case.tx.data, "2.0", 64)
             raise WorseThanSaid(f"Case {seed}/{number}: {fault}\n{commands}\n{effects}\n{changes}")
     return counts
+
+
+def is_refused_for_tax(case, effects):
+    context = judging.context(effects, taxes={HIGH: max(case.tax_bps)})
+    return any("transfer tax" in breach.error.message for breach in rules.payload(context))
 
 
 def find_fault(case, effects, changes):
@@ -99,6 +118,12 @@ def test_the_wallet_is_never_worse_off_than_the_effects_said(execute):
     print(f"\n{CASES} cases, seed {SEED}:", ", ".join(f"{count} {name}" for name, count in counts.items()))
     assert counts["accepted"] > CASES * 0.45
     assert counts["executed"] > CASES * 0.25
+
+
+def test_the_wallet_is_never_worse_off_with_a_taxed_token(execute):
+    counts = run(execute, SEED, CASES, taxed=True)
+    print(f"\n{CASES} taxed cases, seed {SEED}:", ", ".join(f"{n} {name}" for name, n in counts.items()))
+    assert min(counts["taxed purchases"], counts["taxed sales"]) > CASES * 0.03
 
 
 def believe_v4_exact_output(patch):
@@ -177,3 +202,35 @@ def test_a_broken_reader_is_caught(execute, monkeypatch, break_reader):
     break_reader(monkeypatch)
     with pytest.raises(WorseThanSaid):
         run(execute, "ci", CASES_TO_CATCH_A_FAULT)
+
+
+def ignore_the_tax(patch):
+    patch.setattr(ChainPolicy, "tax_bps", lambda self, address: 0)
+
+
+def believe_every_minimum(patch):
+    sound = Tally.deliver
+
+    def deliver(self, token, recipient, paid, least, is_measured=False):
+        sound(self, token, recipient, paid, least, is_measured=True)
+
+    patch.setattr(Tally, "deliver", deliver)
+
+
+def believe_that_a_settle_clears_the_debt(patch):
+    sound = v4_swap._Deltas.settle_debt
+
+    def settle_debt(self, currency, payer_is_user, cap):
+        sound(self, currency, payer_is_user, cap)
+        self.unbounded.discard(currency)
+
+    patch.setattr(v4_swap._Deltas, "settle_debt", settle_debt)
+
+
+@pytest.mark.parametrize(
+    "break_signer", [ignore_the_tax, believe_every_minimum, believe_that_a_settle_clears_the_debt]
+)
+def test_a_signer_that_forgets_a_tax_is_caught(execute, monkeypatch, break_signer):
+    break_signer(monkeypatch)
+    with pytest.raises(WorseThanSaid, match=f"is worse off in {HIGH}"):
+        run(execute, "ci", CASES_TO_CATCH_A_FAULT, taxed=True)

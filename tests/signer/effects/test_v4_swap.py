@@ -41,7 +41,7 @@ def call(*actions, then=(), value=0):
     [
         ((sell(LOW, HIGH), PAY, TAKE), 1000, 990),
         ((sell(LOW, HIGH), sell(LOW, WETH, HIGH), PAY, TAKE), 2000, 1980),
-        ((sell(LOW, HIGH), PAY, TAKE, sell(LOW, HIGH), PAY, TAKE), 2000, 1980),
+        ((sell(LOW, HIGH), PAY, TAKE, sell(LOW, HIGH), SettleAll(LOW, 1020), TAKE), 2020, 1980),
         ((sell(LOW, HIGH), SettleAll(LOW, 2**200), TakeAll(HIGH, 0)), 1000, 990),
         ((sell(LOW, HIGH), SettleAll(LOW, 900), TakeAll(HIGH, 995)), 900, 995),
         ((Settle(LOW, 1000, True), sell(LOW, WETH, amount=0), sell(WETH, HIGH, amount=0), TAKE), 1000, 990),
@@ -74,6 +74,11 @@ def test_a_settle_that_is_not_bounded():
     swaps = buy(LOW, WETH, HIGH), buy(WETH, HIGH), PAY, Take(HIGH, SENDER, 1980)
     assert bounds(call(*swaps, SettleAll(WETH, 1000))) == ({LOW: 1000, WETH: 1000}, {HIGH: 1980})
     assert "nothing bounds what the wallet settles" in refusal(call(*swaps, Settle(WETH, 0, True)))
+
+
+def test_a_second_settle_of_an_open_debt():
+    """A token that keeps a part of the first payment leaves a debt, which the second would pay."""
+    assert "nothing bounds what the wallet settles" in refusal(call(sell(LOW, HIGH), PAY, PAY, TAKE))
 
 
 def test_a_settle_after_a_hook_may_have_charged_the_output():

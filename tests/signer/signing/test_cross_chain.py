@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 from eth_account import Account
 
-from swapgate.core.addresses import NATIVE
+from swapgate.core.addresses import NATIVE, checksummed
 from swapgate.protocols import across, erc20, erc7683, permit2
 from swapgate.protocols.abi import MAX_UINT256, Call, Log, from_hex, to_hex
 from swapgate.v1 import signer_admin_pb2 as admin_pb
@@ -168,6 +168,17 @@ def test_nothing_is_bridged_without_a_price_at_both_ends(desk, way):
         assert "is not bridged" in desk.refuses(PAYLOAD, desk.bridge(way, **ends)).message
     assert "on devnet-b" in desk.refuses("SAFETY_PRICE_UNAVAILABLE", desk.bridge(way, bought="USDT")).message
     desk.sign(desk.bridge(way, sold="DAI"))
+
+
+@each_way
+def test_a_taxed_token_is_not_bridged(desk, way):
+    dai = checksummed(desk.token("DAI").address)
+    desk.set_policy(chain={"tokens": {dai: {"tax_bps": 200}}})
+    assert "is not bridged" in desk.refuses(PAYLOAD, desk.bridge(way, sold="DAI")).message
+    desk.set_far_policy({"tokens": dev_home.allowed(desk.token("DAI"), {"source": "fixed", "usd": 1})})
+    desk.sign(desk.bridge(way, bought="DAI"))
+    desk.set_far_policy({"tokens": {dai: {"tax_bps": 200}}})
+    assert "transfer tax" in desk.refuses(PAYLOAD, desk.bridge(way, bought="DAI")).message
 
 
 def test_an_order_is_for_the_pinned_settler_and_across_alone(desk):

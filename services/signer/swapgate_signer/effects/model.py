@@ -111,6 +111,8 @@ class Effects:
     """The most that can leave the wallet, before refunds and gas: one entry a token, none of them 0."""
     least_in: tuple[Inflow, ...] = ()
     """The least that is certain to arrive: one entry a recipient and token, none of them 0."""
+    measured: frozenset[Address] = frozenset()
+    """The tokens whose `least_in` is all checked on its recipients' own balances, and so after any tax."""
     recipients: frozenset[Address] = frozenset()
     """Everyone who may be paid output, a refund or a leftover, the wallet included. Not fee recipients."""
     fees: tuple[FeePayment, ...] = ()

@@ -91,7 +91,8 @@ def _read_swap(swap: V2Swap | V3Swap, tally: Tally) -> None:
     if swap.exact_in:
         if isinstance(swap, V2Swap) and swap.limit and tally.leaves_the_route(bought, swap.recipient):
             _require_known_middle(swap, tally.chain)
-        tally.deliver(bought, swap.recipient, RouterBalance(uncertain=True), least=swap.limit)
+        paid = RouterBalance(uncertain=True)
+        tally.deliver(bought, swap.recipient, paid, swap.limit, is_measured=isinstance(swap, V2Swap))
     elif isinstance(swap, V3Swap):
         tally.deliver(bought, swap.recipient, RouterBalance(swap.amount), least=swap.amount)
     else:

@@ -55,6 +55,7 @@ class Tally:
         self.held: defaultdict[Address, RouterBalance] = defaultdict(RouterBalance)
         self.most_out: Counter[Address] = Counter()
         self.least_in: Counter[tuple[Address, Address]] = Counter()
+        self.unmeasured: set[Address] = set()
         self.recipients: set[Address] = set()
         self.fees: list[FeePayment] = []
         self.allowances: list[AllowanceGrant] = []
@@ -79,13 +80,17 @@ class Tally:
         holding.uncertain |= not exact
         return RouterBalance(amount, not exact)
 
-    def deliver(self, token: Address, recipient: Address, paid: RouterBalance, least: int) -> None:
-        """Records a payment, of which the contracts enforce `least`."""
+    def deliver(
+        self, token: Address, recipient: Address, paid: RouterBalance, least: int, is_measured: bool = False
+    ) -> None:
+        """Records a payment, of which the contracts enforce that `least` is sent or, if measured, arrives."""
         if self.resolve(recipient) == self.router:
             self.held[token].add(paid)
         elif self.leaves_the_route(token, recipient):
             self.recipients.add(self.resolve(recipient))
             self.least_in[self.resolve(recipient), token] += least
+            if least and not is_measured:
+                self.unmeasured.add(token)
 
     def leaves_the_route(self, token: Address, recipient: Address) -> bool:
         """False for the router, and for the V2 pair that the next command sells this token to."""
@@ -109,6 +114,7 @@ class Tally:
             Kind.TRADE,
             most_out=tuple(Outflow(token, amount) for token, amount in self.most_out.items() if amount),
             least_in=tuple(Inflow(*key, amount) for key, amount in self.least_in.items() if amount),
+            measured=frozenset(token for _, token in +self.least_in) - self.unmeasured,
             recipients=frozenset(self.recipients),
             fees=tuple(self.fees),
             allowances=tuple(self.allowances),

@@ -107,6 +107,7 @@ class _Deltas:
             debt = self.expected_debt[currency]
             self.tally.router_pays(currency, max(0, debt.amount), exact=not debt.uncertain)
         self._clear(currency)
+        self.unbounded.add(currency)  # a tax on the payment leaves a debt, which another settle would pay
 
     def take(self, currency: Address, recipient: Address, amount: int) -> None:
         self.worst[currency] -= amount

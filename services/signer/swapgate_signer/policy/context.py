@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Literal, Protocol
 
 from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain
 from swapgate.core.hedera_chains import HederaChain
 from swapgate_signer.effects.model import AllowanceGrant, Effects, Inflow, Kind, Layer, Outflow
@@ -173,6 +174,14 @@ def appraise(context: RuleContext) -> Worth:
     charges[budgets.DAY_LOSS] = _charge(lost)
     charged = {budget: units for budget, units in charges.items() if units}
     return Worth(value, granted + shortfall, charged, gain)
+
+
+def accepted_tax(context: RuleContext) -> Fraction:
+    """In USD. It goes by each taxed flow's size, so that dust of a taxed token loosens no other trade."""
+    effects, bps = context.effects, context.policy.tax_bps
+    sold = [(flow.token, flow.amount * bps(flow.token) // BPS) for flow in effects.most_out]
+    bought = [(f.token, f.amount * bps(f.token) // (BPS - bps(f.token))) for f in effects.least_in]
+    return _sum(context, sold) + _sum(context, bought, arriving=True)
 
 
 def sells_without_price(context: RuleContext) -> bool:

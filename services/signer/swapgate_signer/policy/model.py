@@ -96,6 +96,9 @@ class ChainPolicy:
     def is_unpriced(self, address: Address) -> bool:
         return address in self.listings and isinstance(self.listings[address].source, Unpriced)
 
+    def tax_bps(self, address: Address) -> int:
+        return self.listings[address].tax_bps if address in self.listings else 0
+
     def priced_as(self, address: Address) -> Address:
         """The wrapped native coin has the native coin's price, whether it is allowed or not."""
         return NATIVE if address == self.chain.wrapped_native.address else address

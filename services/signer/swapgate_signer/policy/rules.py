@@ -17,6 +17,7 @@ from swapgate_signer.policy.budgets import Budget
 from swapgate_signer.policy.context import (
     RuleContext,
     Worth,
+    accepted_tax,
     appraise,
     buys_unpriced,
     is_pinned,
@@ -120,6 +121,11 @@ def payload(context: RuleContext) -> Iterator[Breach]:
     if effects.is_order and not effects.crossing and buys_unpriced(context):
         # Only the receipt of a transaction of the signer's own frees such a token for sale.
         yield Breach(not_allowed("an order buys an unpriced token, which only a swap may buy"))
+    for flow in effects.least_in:
+        if context.arrival.policy.tax_bps(flow.token) and flow.token not in effects.measured:
+            symbol = context.arrival.policy.token(flow.token).symbol
+            shape = "only the minimum of a V2 exact input that pays the recipient is checked after the tax"
+            yield Breach(not_allowed(f"{symbol} has a transfer tax and could arrive short: {shape}"))
     for hook in sorted(effects.hooks - context.policy.hooks):
         yield Breach(not_allowed(f"the V4 hook {checksummed(hook)} is not among the policy's `hooks`"))
     for grant in effects.allowances:
@@ -164,6 +170,9 @@ def _bridgeable(context: RuleContext, token: Address) -> Iterator[Breach]:
     if context.policy.is_unpriced(token):
         where = f"{context.policy.token(token).symbol} is unpriced on {context.policy.chain.name}"
         yield Breach(not_allowed(f"{where}, and an unpriced token is not bridged"))
+    if context.policy.tax_bps(token):
+        symbol = context.policy.token(token).symbol
+        yield Breach(not_allowed(f"{symbol} has a transfer tax, and a taxed token is not bridged"))
 
 
 def _allowance(context: RuleContext, grant: AllowanceGrant) -> Iterator[Breach]:
@@ -312,11 +321,12 @@ def loss(context: RuleContext, worth: Worth) -> Iterator[Breach]:
         own = [context.policy.listings[flow.token].trade_loss_bps for flow in effects.most_out]
         own += [context.arrival.policy.listings[flow.token].trade_loss_bps for flow in effects.least_in]
         most = max((bps for bps in own if bps is not None), default=context.limits.trade_loss_bps)
-        if worth.loss * BPS > worth.value * most:
+        if (worth.loss - (tax := accepted_tax(context))) * BPS > worth.value * most:
+            beside = f", beside a tax of {_usd(tax)}" if tax else ""
             message = (
                 f"At the signer's prices the trade may lose {_usd(worth.loss)} of {_usd(worth.value)}, which "
-                f"is {format_fixed(worth.loss * BPS / worth.value, 1)} bps, and trade_loss_bps is {most}. "
-                f"{advice or 'Trade less, or with less slippage.'}"
+                f"is {format_fixed(worth.loss * BPS / worth.value, 1)} bps, and trade_loss_bps is {most}"
+                f"{beside}. {advice or 'Trade less, or with less slippage.'}"
             )
             yield Breach(SwapgateError(code, message, {"limit": str(most)}), "trade_loss_bps")
     yield from _within(context, worth, budgets.wallet_budget(context.limits, budgets.DAY_LOSS), code, advice)

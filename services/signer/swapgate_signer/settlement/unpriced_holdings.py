@@ -55,7 +55,13 @@ class UnpricedHoldings:
         self._missed_at: dict[tuple[WalletToken, str], float] = {}
 
     async def settle(
-        self, policy_id: str | None, node: Node, holding: WalletToken, owner: Address, wanted: int
+        self,
+        policy_id: str | None,
+        node: Node,
+        holding: WalletToken,
+        owner: Address,
+        wanted: int,
+        is_taxed: bool,
     ) -> None:
         """`owner` is the wallet's address on the chain. A node that fails leaves the stock as it is."""
         with suppress(TimeoutError, SwapgateError):
@@ -80,7 +86,7 @@ class UnpricedHoldings:
                         (holding, slot): self._clock.steady() for slot in batch.keys() - known
                     }
                     if known:
-                        await self._ledger.write(partial(_record, policy_id, holding, owner, known))
+                        await self._ledger.write(partial(_record, policy_id, holding, owner, is_taxed, known))
 
     async def _outcome(
         self, node: Node, owner: Address, pending: PendingTrades, top: Header | None
@@ -109,6 +115,7 @@ def _record(
     policy_id: str | None,
     holding: WalletToken,
     owner: Address,
+    is_taxed: bool,
     known: Mapping[str, tuple[PendingTrades, SlotOutcome]],
     ledger: LedgerWriter,
 ) -> None:
@@ -118,7 +125,8 @@ def _record(
     for slot, (pending, outcome) in known.items():
         if ledger.policy_id != policy_id or ledger.pending_in(holding, slot) != pending:
             continue
-        change = outcome.changes.get((owner, holding.token), -pending.taken) if outcome.succeeded else 0
+        changes = {} if is_taxed and pending.taken else outcome.changes  # a sale's log may omit the tax
+        change = changes.get((owner, holding.token), -pending.taken) if outcome.succeeded else 0
         if change > 0:
             is_new = outcome.reference not in counted and not ledger.recall(
                 "counted", *holding, outcome.reference

@@ -36,6 +36,8 @@ def sign_and_record(
         fee_budget, fee_rate = budgets.DAY_GAS, _unit_usd(context, NATIVE) * 10**budgets.USD_DECIMALS
     is_paid_later = effects.is_order or bool(effects.crossing)
     charges = dict(ruling.charges)
+    # A taxed token may log a transfer with or without its tax, so its amounts stay at their worst.
+    movements = tuple(each for each in movements if not context.policy.tax_bps(each.token))
     claim = Claim(
         payload.chain_id, context.wallet, attempt, charges, fee_budget, fee_rate, movements, is_paid_later
     )

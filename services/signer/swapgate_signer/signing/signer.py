@@ -267,8 +267,9 @@ class Signer:
             }
             for token in filter(book.policy.is_unpriced, sold):
                 holding = WalletToken(payload.wallet.address, chain_id, token)
+                is_taxed = book.policy.tax_bps(token) > 0
                 await self._unpriced.settle(
-                    confirmed.policy_id, book.node, holding, payload.owner, sold[token]
+                    confirmed.policy_id, book.node, holding, payload.owner, sold[token], is_taxed
                 )
         max_age = RETRY_SECONDS if is_last_try else MAX_AGE_SECONDS
         reads = [books[each].prices(wanted, max_age) for each, wanted in tokens.items()]
