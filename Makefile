@@ -45,7 +45,7 @@ crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each s
 schedules: $(READY) ## 1,000 seeded schedules of lag, throttling, stuck endpoints, reorgs and kill -9
 	$(BIN)/python -m tests.schedules $(SEEDS) --rigs $(RIGS)
 
-differential: $(READY) ## 100,000 generated router calls, against the real contracts
+differential: $(READY) ## 100,000 generated router calls, and as many of a taxed token, against the real contracts
 	DIFFERENTIAL_CASES=100000 DIFFERENTIAL_SEED=long \
 		$(BIN)/pytest tests/signer/effects/test_differential.py -k never_worse -s --timeout=0
 
