@@ -21,13 +21,12 @@ from swapgate.runtime.files import config_error, read_text
 from swapgate.v1 import discovery_pb2
 from swapgate_cli import policy_edits, price_proposals
 from swapgate_cli.token_trial import Trial, ask_discovery, lookalike_warning, try_token
+from swapgate_router.evm.round_trip import MOST_TAX_BPS
 from swapgate_router.venues.trading_api.venue import ANYONE
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.model import AllowedToken, ChainPolicy, load_policy, policy_path
 from swapgate_signer.prices.reader import PriceReader
 from swapgate_signer.prices.sources import Node, open_node
-
-_MOST_TAX_BPS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,7 @@ class Plan:
     @property
     def most_tax_bps(self) -> int:
         """Only an edit of the file accepts a tax above the usual limit."""
-        return max(_MOST_TAX_BPS, self.old_tax_bps)
+        return max(MOST_TAX_BPS, self.old_tax_bps)
 
 
 async def plan_listing(

@@ -124,7 +124,7 @@ def _judge_trial(plan: Plan, trial: Trial) -> None:
             percent, limit = format_fixed(trial.purchase_tax * 100, 2), str(plan.most_tax_bps)
             message = f"{trial.token.symbol} taxes a purchase by {percent}%, and the limit is {limit} bps."
             facts = {"purchase_tax_percent": percent, "limit": limit}
-            raise SwapgateError(Code.SAFETY_TOKEN_NOT_SELLABLE, message, facts)
+            raise SwapgateError(Code.SAFETY_TAX_TOO_HIGH, message, facts)
     except SwapgateError as error:
         if plan.is_new:
             raise SwapgateError(error.code, f"{error.message} Nothing was changed.", error.facts) from None

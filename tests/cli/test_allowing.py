@@ -44,7 +44,8 @@ def test_a_token_that_cannot_be_sold_or_taxes_over_a_tenth_is_refused(stack, dev
     ):
         with pytest.raises(SwapgateError, match=cause) as caught:
             allow(stack, trap.arm(**rules), "--usd", "1")
-        assert caught.value.code is Code.SAFETY_TOKEN_NOT_SELLABLE and table(stack) == before
+        code = Code.SAFETY_TAX_TOO_HIGH if "purchase" in cause else Code.SAFETY_TOKEN_NOT_SELLABLE
+        assert caught.value.code is code and table(stack) == before
 
     shown = allow(stack, trap.arm(purchase_tax_bps=20, sale_tax_bps=40))
     assert "V2 0.3% with USDC: gives 99." in shown and "Look-alike" not in shown

@@ -248,6 +248,12 @@ def test_the_trading_api_an_order_and_a_far_swap_buy_only_what_can_be_sold(cross
             trades.submit(stack, "500", "USDC", near.address, decay_end_seconds=90)
         assert trades.submit(stack, "500", "USDC", near.arm(), decay_end_seconds=90).order_id
 
+        near.arm(sale_tax_bps=200)
+        with refused("ROUTING_ERROR") as caught:
+            trades.submit(stack, "100", near.address, "USDC", decay_end_seconds=90)
+        assert "FOUR has a transfer tax" in caught.message
+        assert swap(stack, "100", near.address, "ETH").source == trades.OURS
+
         with not_bought(devnet):
             crossings.submit(stack, crossings.API, far.arm(no_sales=True))
         reply = crossings.submit(stack, crossings.API, far.arm())

@@ -73,9 +73,6 @@ def test_a_token_that_taxes_every_transfer_by_two_percent_is_bought_and_sold(sta
         assert (offer.purchase_tax, offer.sale_tax) == (("2", "") if ends[0] == usdc else ("", "2"))
         assert traded(stack, "123.456", *ends).token_out == offer.token_out
     assert "2% of the TAX" in invoke(stack.home, "quote", "10", "USDC", token.address)
-    with refused("ROUTING_ERROR") as caught:
-        quote(stack, "500", "USDC", token.address, routing_preference="ROUTING_PREFERENCE_UNISWAPX")
-    assert "TAX has a transfer tax" in caught.message
 
 
 def test_an_honest_token_is_bought_with_one_that_taxes(stack, honest):

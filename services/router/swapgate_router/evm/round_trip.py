@@ -55,7 +55,7 @@ from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, 
 from swapgate_router.routing.transfers import vault
 
 MOST_TAX_BPS = 1000
-"""The largest tax of a token that is bought where no policy applies."""
+"""The largest tax of a token that is new to the policy, or that is bought where no policy applies."""
 
 _NEVER = 2**48 - 1
 _ANY_AMOUNT = 2**160 - 1
