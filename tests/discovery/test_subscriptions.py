@@ -11,12 +11,15 @@ from pydantic import SecretStr
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
+from swapgate.nodes.evm_records import Header
+from swapgate.protocols.abi import Log
 from swapgate_devnet.provider import Conditions, start_provider
 from swapgate_discovery.cache import open_cache
-from swapgate_discovery.mirror import socket
+from swapgate_discovery.mirror import silence, socket
 from swapgate_discovery.mirror.events import TOPICS
 from swapgate_discovery.mirror.feed import Pushed
 from swapgate_discovery.mirror.following import LogCoverage
+from swapgate_discovery.mirror.silence import FULL_BLOOM, PushedHead, SilenceWatch
 from swapgate_discovery.network import EvmNetwork
 from swapgate_discovery.pools.pairs import pair_of, pool_pair, route_pairs
 from swapgate_discovery.pools.reading import PoolReader
@@ -142,7 +145,8 @@ class ScriptedSocket:
 
     async def messages(self):
         while True:
-            yield await self.queue.get()
+            message = await self.queue.get()
+            yield PushedHead(message, 0) if isinstance(message, Header) else message
 
     @asynccontextmanager
     async def open(self, url, timeout):
@@ -159,12 +163,9 @@ async def until(condition, meanwhile=lambda: None):
             await asyncio.sleep(0.1)
 
 
-@pytest.fixture
-async def pushed(devnet, tmp_path, monkeypatch):
-    """A mirror that follows a scripted socket, on a chain whose blocks stay the newest for long."""
-    scripted, pool = ScriptedSocket(), devnet.pool(3, "WETH", "USDC")
-    monkeypatch.setattr(socket, "open_socket", scripted.open)
-    settings = {"token_lists": (), "ws_urls": (SecretStr("ws://127.0.0.1:1"),), "rpc_timeout_seconds": 3}
+@asynccontextmanager
+async def following(devnet, tmp_path, url, pool):
+    settings = {"token_lists": (), "ws_urls": (SecretStr(url),), "rpc_timeout_seconds": 3}
     settings |= {"max_block_age_seconds": 3600, "block_seconds": 600, "poll_seconds": 600}
     devnet.mine()
     async with (
@@ -179,6 +180,17 @@ async def pushed(devnet, tmp_path, monkeypatch):
         ]
         mirror.watchers_changed()
         await mirror.load(pair)
+        yield node, mirror, pair
+        mirror.watchers = []
+        mirror.watchers_changed()
+
+
+@pytest.fixture
+async def pushed(devnet, tmp_path, monkeypatch):
+    """A mirror that follows a scripted socket, on a chain whose blocks stay the newest for long."""
+    scripted, pool = ScriptedSocket(), devnet.pool(3, "WETH", "USDC")
+    monkeypatch.setattr(socket, "open_socket", scripted.open)
+    async with following(devnet, tmp_path, "ws://127.0.0.1:1", pool) as (node, mirror, pair):
         head = await node.header()
         await until(lambda: mirror._was_pushed, lambda: scripted.queue.put_nowait(head))
 
@@ -195,8 +207,6 @@ async def pushed(devnet, tmp_path, monkeypatch):
             return (await mirror._loader.load([pair], PoolReader(node, heads[-1]), None)).states[pool.id]
 
         yield SimpleNamespace(mirror=mirror, pair=pair, pool=pool, head=head, socket=scripted, change=change)
-        mirror.watchers = []
-        mirror.watchers_changed()
 
 
 async def test_a_log_that_is_pushed_twice_counts_once(pushed):
@@ -209,6 +219,60 @@ async def test_a_swap_is_not_priced_from_a_block_whose_logs_have_not_come(pushed
     assert pushed.mirror.snapshot.states[pushed.pool.id].sqrt_price_x96 != true.sqrt_price_x96
     await pushed.mirror.load(pushed.pair, newest=True)
     assert pushed.mirror.snapshot.states[pushed.pool.id].sqrt_price_x96 == true.sqrt_price_x96
+
+
+async def test_a_subscription_to_logs_that_dies_under_live_heads_is_noticed(devnet, tmp_path, monkeypatch):
+    """Over a real socket, so the blooms are the node's own."""
+    messages, sockets, pool = socket.Socket.messages, [], devnet.pool(4, "WETH", "USDC")
+
+    async def without_logs(self):
+        sockets.append(self)
+        async for message in messages(self):
+            if self is not sockets[0] or not isinstance(message, Log):
+                yield message
+
+    monkeypatch.setattr(socket.Socket, "messages", without_logs)
+    monkeypatch.setattr(silence, "_LATE_SECONDS", 0.2)
+    with start_provider(devnet.rpc_url, Conditions()) as provider:
+        async with following(devnet, tmp_path, provider.ws_url, pool) as (node, mirror, pair):
+            await until(lambda: mirror._was_pushed, devnet.mine)
+            before = mirror.snapshot.states[pool.id].sqrt_price_x96
+            await asyncio.to_thread(devnet.swap, pool, pool.token0, 10**9)
+            await until(lambda: mirror.snapshot.states[pool.id].sqrt_price_x96 != before, devnet.mine)
+            await until(lambda: len(sockets) == 2 and mirror.pace.is_pushed, devnet.mine)
+            true = await mirror._loader.load([pair], PoolReader(node, await node.header()), None)
+            assert mirror.snapshot.states[pool.id].sqrt_price_x96 == true.states[pool.id].sqrt_price_x96
+
+
+async def test_full_blooms_over_quiet_pools_cost_one_call_and_keep_the_socket(devnet, pushed, monkeypatch):
+    mirror, spots, calls = pushed.mirror, PoolReader.spots, []
+    monkeypatch.setattr(silence, "_LATE_SECONDS", 0)
+    monkeypatch.setattr(silence, "_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(PoolReader, "spots", lambda *given: calls.append(given) or spots(*given))
+    for _ in range(4):
+        devnet.mine()
+        head = await mirror._node.header()
+        pushed.socket.queue.put_nowait(PushedHead(head, FULL_BLOOM))
+        await until(lambda head=head: mirror.snapshot.head == head)
+    assert (len(calls), mirror.pace.is_pushed) == (1, True)
+
+
+def test_only_a_subscription_whose_logs_are_overdue_is_doubted():
+    lively, quiet, watch = "0x" + "11" * 20, "0x" + "22" * 20, SilenceWatch()
+    watch.subscribed([lively])
+    watch.subscribed([quiet])
+
+    def block(number, bloom):
+        watch.saw_head(PushedHead(Header(number, number, "", "", 0), bloom), now=number)
+        watch.saw_log(SimpleNamespace(address=lively, block_number=number - 2))
+        return watch.take(now=number)
+
+    assert not any(block(number, 0) for number in range(3, 10))
+    found = {number: each for number in range(10, 50) if (each := block(number, FULL_BLOOM))}
+    assert {number: (each.head.number, each.addresses) for number, each in found.items()} == {
+        13: (10, {quiet}),
+        43: (40, {quiet}),
+    }
 
 
 async def test_a_socket_whose_blocks_the_node_lacks_is_left(pushed):

@@ -21,6 +21,7 @@ from swapgate.core.chains import Chain
 from swapgate.nodes.evm_records import Header
 from swapgate.nodes.failover import NodeEndpoint
 from swapgate.protocols.abi import Log
+from swapgate_discovery.mirror.silence import PushedHead, Silence, SilenceWatch
 
 if TYPE_CHECKING:
     from swapgate_discovery.mirror.socket import Socket
@@ -44,11 +45,15 @@ class _Unfit(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Pushed:
-    """What a node has pushed: heads, oldest first, and the logs up to the last, unless some `may_lack`."""
+    """What a node has pushed: heads, oldest first, and the logs up to the last, unless some `may_lack`.
+
+    A `silence` may mean that a subscription has died.
+    """
 
     heads: list[Header]
     logs: list[Log]
     may_lack: bool
+    silence: Silence | None = None
 
 
 class BlockFeed:
@@ -62,6 +67,7 @@ class BlockFeed:
         self._heads: deque[Header] = deque(maxlen=_MOST_HEADS)
         self._logs: list[Log] = []
         self._may_lack = True
+        self._silences = SilenceWatch()
         self._whole_from = math.inf  # a head that came earlier may predate a subscription
         self._last: Header | None = None
         self._problem = ""
@@ -110,7 +116,7 @@ class BlockFeed:
         logs = [entry for entry in self._logs if entry.block_number <= self._last.number]
         self._logs = [entry for entry in self._logs if entry.block_number > self._last.number]
         may_lack, self._may_lack = self._may_lack, False
-        return Pushed(heads or [self._last], logs, may_lack)
+        return Pushed(heads or [self._last], logs, may_lack, self._silences.take(time.monotonic()))
 
     async def _run(self) -> None:
         name, pause = self._chain.name, _FIRST_PAUSE_SECONDS
@@ -140,7 +146,7 @@ class BlockFeed:
         finally:
             for task in tasks:
                 task.cancel()
-            self._covered, self._logs = set(), []
+            self._covered, self._logs, self._silences = set(), [], SilenceWatch()
             self._begin_anew(math.inf)
             self._news.set()
 
@@ -153,6 +159,7 @@ class BlockFeed:
                 await self._changed.wait()
             elif await socket.follow_logs(some):
                 self._covered.update(some)
+                self._silences.subscribed(some)
                 self._begin_anew(time.monotonic() + _SETTLE_SECONDS)
             elif len(some) > _SHORT_FILTER:
                 self._filter_size = _SHORT_FILTER
@@ -164,8 +171,9 @@ class BlockFeed:
         """Some providers push a log twice, and liquidity must not be added twice."""
         loop, seen = asyncio.get_running_loop(), OrderedDict[tuple[str, int], None]()
         async for message in socket.messages():
-            if isinstance(message, Header):
-                loop.call_later(_SETTLE_SECONDS, self._hand_on, message, time.monotonic())
+            if isinstance(message, PushedHead):
+                self._silences.saw_head(message, time.monotonic())
+                loop.call_later(_SETTLE_SECONDS, self._hand_on, message.header, time.monotonic())
             elif message is None or len(self._logs) >= _MOST_LOGS:
                 self._logs, self._may_lack = [], True
                 seen.clear()
@@ -174,6 +182,7 @@ class BlockFeed:
                 if len(seen) > _REMEMBERED_LOGS:
                     seen.popitem(last=False)
                 self._logs.append(message)
+                self._silences.saw_log(message)
                 if message.block_number <= self.height:
                     self._news.set()
         raise _Unfit("it was closed")

@@ -7,7 +7,7 @@ pools' prices are checked against the chain, and the unproven blocks are asked f
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -26,6 +26,7 @@ from swapgate_discovery.mirror import events
 from swapgate_discovery.mirror.events import InconsistentLogs
 from swapgate_discovery.mirror.feed import Pushed
 from swapgate_discovery.mirror.loading import PairLoader
+from swapgate_discovery.mirror.silence import Silence
 from swapgate_discovery.mirror.snapshot import PoolSnapshot
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
@@ -107,7 +108,7 @@ class BlockFollower:
         if not isinstance(old := before.head, Header):
             if self._refusals:
                 await self._logs(before, head.number, head, needs_logs)
-            return await self._reload(before, head) if self.gets_logs else None
+            return await self.reload(before, head) if self.gets_logs else None
         audit = trail.is_audit_due
         if head.hash == old.hash and not trail.looks and not audit:
             return before, trail
@@ -123,7 +124,7 @@ class BlockFollower:
         finally:
             if logs:
                 logs.cancel()
-        return await self._reload(before, head, reorged=not descends) if self.gets_logs else None
+        return await self.reload(before, head, reorged=not descends) if self.gets_logs else None
 
     async def receive(
         self, before: PoolSnapshot, trail: LogCoverage, pushed: Pushed
@@ -132,12 +133,12 @@ class BlockFollower:
         head, old = pushed.heads[-1], before.head
         is_ahead = old.number > head.number
         if not isinstance(old, Header):
-            return (before, trail) if is_ahead else await self._reload(before, head)
+            return (before, trail) if is_ahead else await self.reload(before, head)
         line = [old, *(each for each in pushed.heads if each.number >= old.number and each.hash != old.hash)]
         descends = all(later.parent_hash == earlier.hash for earlier, later in pairwise(line))
         if not descends or (pushed.may_lack and not is_ahead) or trail.is_audit_due:
             is_gap = line[-1].number - old.number >= len(line)
-            return await self._reload(before, line[-1], reorged=not descends and not is_gap)
+            return await self.reload(before, line[-1], reorged=not descends and not is_gap)
         logs = sorted(pushed.logs, key=lambda entry: (entry.block_number, entry.index))
         logs, hashes = [e for e in logs if e.block_number > trail.marks[0]], {each.hash for each in line}
         try:
@@ -146,10 +147,25 @@ class BlockFollower:
             after, created = self._apply(before, line[-1], logs, in_order=True)
         except (InconsistentLogs, MalformedData) as error:
             log.info("logs do not fit the chain's state", chain=self._chain.name, reason=str(error))
-            return await self._reload(before, line[-1])
+            return await self.reload(before, line[-1])
         return await self._complete(after, created), LogCoverage(trail.marks[:1], trail.read_at, logs=logs)
 
-    async def _reload(
+    async def has_missed_logs(self, snapshot: PoolSnapshot, silence: Silence) -> bool:
+        """By one call. Its block is the silence's, since the logs of a later one may be on their way."""
+        manager = self._chain.contracts.v4_pool_manager
+        states = [
+            state
+            for i, state in snapshot.states.items()
+            if (manager if state.pool.version == 4 else i) in silence.addresses
+            and state.block < silence.head.number <= snapshot.head.number
+        ]
+        return bool(states) and not await self._match_chain(states, silence.head)
+
+    async def _match_chain(self, states: Collection[PoolState], head: Header) -> bool:
+        spots = await PoolReader(self._node, head).spots([state.pool for state in states])
+        return list(map(_spot, spots)) == list(map(_spot, states))
+
+    async def reload(
         self, before: PoolSnapshot, head: Header, *, reorged: bool = False
     ) -> tuple[PoolSnapshot, LogCoverage]:
         if reorged:
@@ -204,11 +220,9 @@ class BlockFollower:
             raise InconsistentLogs("a log is from another fork")
         after, created = self._apply(before, head, logs)
         proven = logs[-1].block_number if logs else trail.marks[0]
-        moved, reader = head != before.head, PoolReader(self._node, head)
-        if proven < head.number and moved:
-            spots = await reader.spots([state.pool for state in after.states.values()])
-            if list(map(_spot, spots)) != list(map(_spot, after.states.values())):
-                raise InconsistentLogs("a pool changed with no log")
+        moved = head != before.head
+        if proven < head.number and moved and not await self._match_chain(after.states.values(), head):
+            raise InconsistentLogs("a pool changed with no log")
         after = await self._complete(after, created)
         marks = sorted({proven, head.number, *(mark for mark in trail.marks if mark > proven)})
         looks = 0 if proven == head.number else _LOOKS_AT_A_QUIET_HEAD if moved else trail.looks - 1

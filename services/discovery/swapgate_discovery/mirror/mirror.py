@@ -256,8 +256,8 @@ class ChainMirror:
             )
             if is_pushed:
                 await self._look(_Look.PUSHED)
-                if self.stale:
-                    self.pace.distrust()
+                if self.stale:  # a socket whose blocks the endpoints lack would keep it so
+                    self.pace.distrust("its blocks could not be read over HTTP")
             elif self._looked_at < began + (time.monotonic() - began) / 2:  # or a request has just looked
                 await self._look()
 
@@ -320,6 +320,9 @@ class ChainMirror:
         if pushed and before:
             self._trail = _UNREAD  # if this fails, the logs that were taken are lost
             after, moved = await self._follower.receive(before, trail, pushed)
+            if pushed.silence and await self._follower.has_missed_logs(after, pushed.silence):
+                self.pace.distrust("it has stopped telling of the pools' logs")
+                after, moved = await self._follower.reload(after, pushed.heads[-1])
             after = after.joined(await self._load_new(before, after.head))
         elif polled := await self._poll(before, trail):
             after, moved = polled

@@ -68,10 +68,10 @@ class Pace:
             return None
         return pushed
 
-    def distrust(self) -> None:
-        """A socket whose blocks the chain's endpoints lack would otherwise keep the mirror stale."""
+    def distrust(self, reason: str) -> None:
+        """Poll, until the next socket is ready."""
         if self._feed:
-            self._feed.give_up("its blocks could not be read over HTTP")
+            self._feed.give_up(reason)
 
     def polled(self, head: BlockTime) -> None:
         missed = max(_MISSED_BLOCKS, self._view.lag_seconds / self._view.block_seconds)

@@ -12,6 +12,7 @@ from swapgate.core.addresses import Address, checksummed
 from swapgate.nodes.evm_records import Header
 from swapgate.protocols.abi import Log, to_hex
 from swapgate_discovery.mirror.events import TOPICS
+from swapgate_discovery.mirror.silence import FULL_BLOOM, PushedHead
 
 # Both log the URL or its path, which hold the key.
 for _name in ("web3", "websockets"):
@@ -40,12 +41,13 @@ class Socket:
             return False
         return True
 
-    async def messages(self) -> AsyncIterator[Header | Log | None]:
+    async def messages(self) -> AsyncIterator[PushedHead | Log | None]:
         """Ends when the socket closes. None stands for a log that a reorg has removed."""
         async for message in self._web3.socket.process_subscriptions():
             found: Any = message["result"]
             if "topics" not in found:
-                yield _header(found)
+                bloom = found.get("logsBloom")
+                yield PushedHead(_header(found), int.from_bytes(bloom) if bloom else FULL_BLOOM)
             else:
                 yield None if found.get("removed") else _log(found)
 
