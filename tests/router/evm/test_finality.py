@@ -166,7 +166,7 @@ async def test_a_trade_that_is_back_on_the_new_fork_does_not_vouch_for_the_other
     world.forks[undone.footing.number] = "b"
     world.now += 10
     world.trade()
-    lane = SimpleNamespace(chain=SimpleNamespace(name=stored("").chain), node=world, read_funds=read_funds)
+    lane = SimpleNamespace(chain=world.chain, node=world, read_funds=read_funds)
     operations = [running.operation for running in world.in_flight.values()]
     assert await read_whole_balance(lane, token, operations[1:]) == "the funds"
     with pytest.raises(SwapgateError, match="A reorg has undone"):

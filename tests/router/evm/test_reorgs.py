@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from swapgate.v1 import trade_pb2
 from swapgate_devnet import start_devnet
 from swapgate_devnet.hosted import start_cross_chain
 from swapgate_devnet.provider import start_provider
@@ -177,6 +178,11 @@ def test_an_order_and_an_intent_whose_fills_are_undone_wait_for_the_next(stack, 
     wait_for(lambda: {status(operation(stack, name)) for name in ("order", "intent")} == {"SUBMITTED"})
     assert orders.order_status(stack, order.order_id) == "OPEN"
     assert crossings.standing(crossings.look(stack, intent.intent_id))[0] == "PENDING"
+    with refused("STALE_MARKET_DATA") as caught:
+        stack.router.GetQuote(
+            trade_pb2.GetQuoteRequest(chain="devnet-b", amount="max", token_in="ETH", token_out="USDC")
+        )
+    assert "A reorg has undone" in caught.message
 
     fills = cross.hosted.filler.fill(order.order_id), cross.filler.fill(cross.filler.deposits()[-1])
     for name, fill in zip(("order", "intent"), fills, strict=True):

@@ -101,7 +101,7 @@ async def get_intent_status(
         reply.deposit_id, reply.refund_tx_hash = str(crossing.relay.deposit_id), crossing.refund_tx_hash
         reply.fill_tx_hash = crossing.fill_tx_hash
         reply.explorer_url = explorer_url(router.settings, intent.wanted.chain, crossing.fill_tx_hash)
-        if crossing.expired:
+        if crossing.expired and not operation.is_open:
             reply.refund.CopyFrom(funds_message(crossing.paid, "WALLET", operation.wallet))
     if not operation.is_open:
         await router.dispatcher.waits.note_seen(operation, router.asker)

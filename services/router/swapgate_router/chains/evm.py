@@ -57,7 +57,7 @@ class EvmAdapter(ChainAdapter[Chain]):
         if self.fleet:
             return spendable(token, balances_of(*await self.fleet.funds(node, owner.address, token)))
         lane = self.networks.lane_to_read(self.chain, owner.address)
-        funds = await read_whole_balance(lane, token, lane.unsettled_operations())
+        funds = await read_whole_balance(lane, token, self.networks.unsettled_operations(owner.address))
         return spendable(token, balances_of(funds, lane.operations(since=funds.read_at)))
 
     async def quote(self, signer: SignerClient, wallet: str, trade: Trade) -> Quote:

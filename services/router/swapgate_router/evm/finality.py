@@ -62,6 +62,12 @@ async def require_canonical(node: EvmNode, number: int, block_hash: str) -> None
         raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
 
 
+async def check_footing(node: EvmNode, footing: Footing) -> None:
+    """Out of turn, before something is sent that rests on it."""
+    if await _hash_at(node, footing.number) != footing.hash:
+        footing.is_lost = True
+
+
 async def mined_record(node: EvmNode, receipt: Receipt) -> Mined:
     cost = await node.cost_of(receipt)
     return Mined(receipt.tx_hash, receipt.block_number, receipt.gas_used, receipt.gas_price, cost)
@@ -247,7 +253,7 @@ class FinalityWatch:
                 step.mined, step.footing = record, Footing(receipt.block_number, receipt.block_hash)
                 with suppress(SwapgateError):  # its driver saves it too
                     await running.try_save()
-        elif step.signed and not operation.must_stop:
+        elif step.signed and not operation.must_stop and not operation.lacks_input(step):
             lane = self._networks.lane(node.chain.name, operation.wallet)
             await TxSender(running, lane, self._signer).broadcast(step)
 

@@ -193,7 +193,8 @@ class TxFollower:
         operation = self._operation
         # Its caller may have made a failed one again, and some calls, such as a wrap, have no deadline.
         had_failed = self._step.before_reorg not in (None, StepState.DONE)
-        withdrawn = had_failed or (operation.must_stop and time.time() < operation.plan.deadline)
+        is_stopped = operation.must_stop and time.time() < operation.plan.deadline
+        withdrawn = had_failed or is_stopped or operation.lacks_input(self._step)
         if time.time() - self._sent_at < interval or (withdrawn and not self._step.signed[-1].cancels):
             return False
         self._sent_at = time.time()

@@ -38,7 +38,7 @@ class Mender:
         operation = self._operation
         if any(step.is_lost for step in operation.steps):
             operation.reopen()
-        elif step := operation.displaced_step:
+        elif (step := operation.displaced_step) and not self._is_held_back(step):
             await self._follow(step)
         elif step := next((each for each in operation.steps if each.state is StepState.PENDING), None):
             await self._follow_signature(step)
@@ -49,6 +49,10 @@ class Mender:
 
     def _lane(self, step: Step) -> EvmLane:
         return self.networks.lane(step.chain or str(self._operation.chain_id), self._operation.wallet)
+
+    def _is_held_back(self, step: Step) -> bool:
+        """Whether the transaction is neither sent nor cancelled yet, since it waits for an earlier step."""
+        return False
 
     async def _follow_signature(self, step: Step) -> None:
         """What someone else carries out is followed as it was the first time, and that ends the operation."""

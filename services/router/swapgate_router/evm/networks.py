@@ -6,6 +6,7 @@ from swapgate.core.settings import Settings
 from swapgate.nodes.evm import EvmNode
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.simulation import Simulator
+from swapgate_router.model.operation import Operation
 
 
 class EvmNetworks:
@@ -38,6 +39,11 @@ class EvmNetworks:
         if (name, wallet) not in self._lanes:
             self._lanes[name, wallet] = EvmLane(self._nodes[name], wallet, self._private.get(name))
         return self._lanes[name, wallet]
+
+    def unsettled_operations(self, owner: Address) -> list[Operation]:
+        """On all chains, since an operation is in one lane and may have steps on another's chain."""
+        lanes = (lane for lane in self._lanes.values() if lane.wallet == owner)
+        return [operation for lane in lanes for operation in lane.unsettled_operations()]
 
     def lane_to_read(self, chain: Chain, owner: Address) -> EvmLane:
         """For any address. A stranger's lane is not kept."""

@@ -12,7 +12,9 @@ from swapgate.nodes.concurrency import all_of
 from swapgate_router.evm.funds import Funds
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.model.operation import Operation, State, StepState
-from swapgate_router.model.plan import Spend, SwapTerms
+from swapgate_router.model.plan import Spend
+
+_TRADED = (State.SUCCESS, State.PARTIAL)
 
 
 async def read_whole_balance(lane: EvmLane, token: Token, unsettled: Iterable[Operation]) -> Funds:
@@ -20,16 +22,12 @@ async def read_whole_balance(lane: EvmLane, token: Token, unsettled: Iterable[Op
 
     The highest does not vouch for the rest: it may be that of one trade which is back on the new fork.
     """
-    steps = [
-        (operation, step)
-        for operation in unsettled
-        for step in operation.steps
-        if (step.chain or operation.chain) == lane.chain.name
-    ]
-    if any(step.before_reorg is StepState.DONE and _may_bring(each, token) for each, step in steps):
+    chain = lane.chain
+    steps = [(each, step) for each in unsettled for step in each.steps if each.is_on(step, chain)]
+    if any(step.before_reorg is StepState.DONE and each.may_upset(chain, token) for each, step in steps):
         raise _undone(token)
-    made = [(each, step.footing) for each, step in steps if step.footing and each.state is State.SUCCESS]
-    blocks = {(footing.number, footing.hash) for each, footing in made if _may_bring(each, token)}
+    made = [(each, step.footing) for each, step in steps if step.footing and each.state in _TRADED]
+    blocks = {(footing.number, footing.hash) for each, footing in made if each.may_upset(chain, token)}
     blocks.update(sorted((footing.number, footing.hash) for _, footing in made)[-1:])
     funds = await lane.read_funds(Spend(token, 0))
     headers = await all_of(*(lane.node.header(number) for number, _ in blocks))
@@ -37,12 +35,6 @@ async def read_whole_balance(lane: EvmLane, token: Token, unsettled: Iterable[Op
         lane.suspects_reorg = True
         raise _undone(token)
     return funds
-
-
-def _may_bring(operation: Operation, token: Token) -> bool:
-    """What an undone operation spends is counted anyway, as for any that is in flight."""
-    terms = operation.plan.terms
-    return not isinstance(terms, SwapTerms) or terms.token_out.address == token.address
 
 
 def _undone(token: Token) -> SwapgateError:

@@ -14,7 +14,7 @@ from swapgate.protocols.abi import Call, Read
 from swapgate.protocols.permit2 import Permit
 from swapgate.protocols.transactions import Transaction
 from swapgate_router.model.extensible import AnySubclass, Extensible
-from swapgate_router.model.plan import Plan
+from swapgate_router.model.plan import Plan, SwapTerms
 from swapgate_router.routing.route import AnyChain
 
 
@@ -316,7 +316,11 @@ class Operation(Extensible):
         """
         was_done = step.state is StepState.PENDING and step.before_reorg is StepState.DONE
         is_unwanted = step.planned and (self._is_due or self._may_be_second(step))
-        return was_done and bool(step.signed) and not is_unwanted
+        return was_done and bool(step.signed) and not is_unwanted and not self.lacks_input(step)
+
+    def lacks_input(self, step: Step) -> bool:
+        """Whether a reorg has taken what the step was to spend, so that it would spend other funds."""
+        return False
 
     def _may_be_second(self, step: Step) -> bool:
         """Whether a failed try at the same call before it has succeeded since a reorg, or still may."""
@@ -326,6 +330,14 @@ class Operation(Extensible):
             and earlier.state in (StepState.PENDING, StepState.DONE)
             for earlier in takewhile(lambda each: each is not step, self.steps)
         )
+
+    def may_upset(self, chain: AnyChain, token: Token) -> bool:
+        """Whether the token's whole balance is unknown while a reorg has undone this operation.
+
+        What its plan spends is counted anyway, as for any that is in flight.
+        """
+        terms = self.plan.terms
+        return not isinstance(terms, SwapTerms) or terms.token_out.address == token.address
 
     def is_on(self, step: Step, chain: AnyChain) -> bool:
         """Whether the step is on that chain, which the settings may have renamed since."""

@@ -4,8 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from swapgate.core.addresses import checksummed
-from swapgate.core.amounts import format_amount
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.protocols import erc7683
 from swapgate.protocols.across import Fill
@@ -15,7 +13,7 @@ from swapgate_router.evm.finality import footing_on
 from swapgate_router.evm.history import FoundLog
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
-from swapgate_router.model.operation import Mined, Operation, State, Step, StepState
+from swapgate_router.model.operation import Footing, Mined, Operation, State, Step, StepState
 from swapgate_router.pipeline.driver import keep_moving
 from swapgate_router.pipeline.executor import Begin
 from swapgate_router.pipeline.running import RunningOperation
@@ -121,14 +119,14 @@ class BridgeFollower:
             await self.running.changed.wait(watch.pause)
             return
         if outcome is False:
-            await self._unfilled(step, crossing)
+            await self._unfilled(step, crossing, watch.footing)
         else:
             # A fill with no log is dated at the head, but it cannot have come after the deadline.
             block = await far.header(outcome.block_number)
             self._filled(step, crossing, outcome, min(block.timestamp, crossing.relay.deposit.fill_deadline))
         await self.running.save()
 
-    async def _unfilled(self, step: Step, crossing: BridgeDeposit) -> None:
+    async def _unfilled(self, step: Step, crossing: BridgeDeposit, footing: Footing | None) -> None:
         """A reorganisation of the source chain may have given the deposit another id, or undone it."""
         operation, intent, paid = self.operation, self.operation.intent, crossing.paid
         found = await relay_now(self.lane.node, crossing)
@@ -137,19 +135,14 @@ class BridgeFollower:
             crossing.unfilled_at, self._fill_watch = intent.blocks[intent.wanted.chain], None
             return
         if found:
-            crossing.expired = True
-            message = (
-                "Nobody filled it by its deadline. "
-                f"Across will refund {format_amount(paid.amount, paid.token)} "
-                f"to {checksummed(operation.wallet)} on {paid.chain}, usually within hours."
-            )
+            crossing.expired, message = True, progress.refund_promise(operation)
         else:
             intent.untraced = True
             message = (
                 f"No fill was seen, and {paid.chain} no longer shows the deposit {crossing.tx_hash}. "
                 "Look it up, and the balances on both chains, before you try again."
             )
-        step.state = StepState.DROPPED
+        step.state, step.footing = StepState.DROPPED, footing
         progress.end(operation, State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
 
     def _filled(self, step: Step, crossing: BridgeDeposit, found: FoundLog[Fill], mined_at: int) -> None:
@@ -158,7 +151,7 @@ class BridgeFollower:
         self.venue.saw_block(far, found.block_number)
         step.state, step.mined = StepState.DONE, Mined(found.tx_hash, found.block_number, 0, 0, 0)
         step.footing = footing_on(far, found.block_number, found.block_hash)
-        crossing.fill_tx_hash = found.tx_hash
+        crossing.fill_tx_hash, crossing.filled_amount = found.tx_hash, found.value.amount
         progress.moved(operation, self.lane, found.value.amount, mined_at)
         if operation.is_open:
             for earlier in operation.steps:

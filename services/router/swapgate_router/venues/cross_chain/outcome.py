@@ -10,8 +10,10 @@ from swapgate.protocols.abi import Log
 from swapgate.protocols.across import Deposit, Fill, FillStatus, Relay
 from swapgate.protocols.erc7683 import GaslessCrossChainOrder
 from swapgate.protocols.uniswapx import nonce_used
+from swapgate_router.evm.finality import footing_on
 from swapgate_router.evm.history import FoundLog, LogScan, before_reorg, blocks_around, confirmed_head
 from swapgate_router.evm.lookout import Lookout
+from swapgate_router.model.operation import Footing
 from swapgate_router.venues.cross_chain.records import BridgeDeposit
 from swapgate_router.venues.cross_chain.stages import spoke_pool
 
@@ -28,6 +30,8 @@ class FillWatch:
         self._lookout = Lookout(node, crossing.relay.deposit.fill_deadline)
         self._scan: LogScan | None = None
         self._filled_since: float | None = None
+        self.footing: Footing | None = None
+        """Once no fill can come: the block after the deadline that shows none."""
 
     @property
     def pause(self) -> float:
@@ -42,7 +46,10 @@ class FillWatch:
             return True
         if await self._node.read(status, block := await confirmed_head(self._node)) is not FillStatus.FILLED:
             self._crossing.unfilled_at, self._scan, self._filled_since = block.number, None, None
-            return block.timestamp <= relay.deposit.fill_deadline
+            if block.timestamp <= relay.deposit.fill_deadline:
+                return True
+            self.footing = footing_on(self._node.chain, block.number, block.hash)
+            return False
         first = before_reorg(self._node, self._crossing.unfilled_at)
         _, last = await blocks_around(self._node, relay.deposit.fill_deadline, first, block)
         scan = self._scan = self._scan or LogScan(self._node, self._pool, across.fill_topics(relay), first)

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+from swapgate.core.addresses import checksummed
+from swapgate.core.amounts import format_amount
 from swapgate.core.errors import SwapgateError
 from swapgate.protocols.across import Relay
 from swapgate_router.evm.history import FoundLog
@@ -19,6 +21,16 @@ def end(operation: IntentOperation, state: State, error: SwapgateError) -> None:
         operation.intent.ending = state, error.code.name, error.message
     else:
         operation.move_to(State.PARTIAL if operation.intent.is_half_way else state, error)
+
+
+def refund_promise(operation: IntentOperation) -> str:
+    assert operation.intent.crossing is not None
+    paid = operation.intent.crossing.paid
+    return (
+        "Nobody filled it by its deadline. "
+        f"Across will refund {format_amount(paid.amount, paid.token)} "
+        f"to {checksummed(operation.wallet)} on {paid.chain}, usually within hours."
+    )
 
 
 def deposited(operation: IntentOperation, lane: EvmLane, found: FoundLog[Relay]) -> None:

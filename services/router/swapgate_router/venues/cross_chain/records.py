@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
+from itertools import dropwhile
 from typing import Any, Self
 
 from pydantic import model_serializer, model_validator
@@ -13,8 +14,9 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.across import Relay
 from swapgate.v1 import signer_pb2
-from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import Plan, PlannedCall
+from swapgate_router.model.operation import Operation, Step, StepState
+from swapgate_router.model.plan import Plan, PlannedCall, StepName
+from swapgate_router.routing.route import AnyChain
 
 INTENTS = "intents"
 CROSS_ORDER, DEPOSIT, FILL = "order", "deposit", "fill"
@@ -64,6 +66,7 @@ class BridgeDeposit:
     expired: bool = False
     refund_from: int = 0
     refund_tx_hash: str = ""
+    filled_amount: int = 0
 
 
 @dataclass(slots=True)
@@ -120,6 +123,10 @@ class Intent:
     @property
     def move(self) -> Move:
         return self.moves[self.moves_done]
+
+    @property
+    def moves_before_bridge(self) -> int:
+        return next(index for index, move in enumerate(self.moves) if move.is_bridge)
 
     @property
     def grants(self) -> int:
@@ -198,3 +205,23 @@ class IntentOperation(Operation):
     @property
     def may_have_traded(self) -> bool:
         return super().may_have_traded or bool(self.intent.crossing or self.intent.untraced)
+
+    @property
+    def fill_step(self) -> Step | None:
+        return next((step for step in self.steps if step.name == FILL), None)
+
+    @property
+    def far_swaps(self) -> list[Step]:
+        """The steps that spend what the fill has brought."""
+        from_fill = dropwhile(lambda step: step.name != FILL, self.steps)
+        return [step for step in from_fill if step.name == StepName.SWAP]
+
+    def may_upset(self, chain: AnyChain, token: Token) -> bool:
+        """What it spends counts too, since the plan of an intent that has ended holds no funds."""
+        sides = (side for move in self.intent.moves for side in (move.sold, move.bought))
+        return any((side.chain, side.token.address) == (chain.name, token.address) for side in sides)
+
+    def lacks_input(self, step: Step) -> bool:
+        fill = self.fill_step
+        is_unfilled = fill is not None and (fill.is_lost or fill.state is not StepState.DONE)
+        return is_unfilled and any(step is each for each in self.far_swaps)

@@ -48,8 +48,9 @@ class Refunds:
             crossing = operation.intent.crossing
             if crossing is None or not crossing.expired or crossing.refund_tx_hash:
                 return operation, True
-            node, deposit = self._networks.named(operation.chain), crossing.relay.deposit
-            head, others = await confirmed_head(node), await self._others(operation, deposit.input_token)
+            node, deposit = self._networks.named(crossing.paid.chain), crossing.relay.deposit
+            head = await confirmed_head(node)
+            others = await self._others(operation, node.chain.chain_id, deposit.input_token)
             if not crossing.refund_from:
                 around = await blocks_around(node, deposit.fill_deadline, crossing.block_number, head)
                 crossing.refund_from = around[0]
@@ -74,9 +75,9 @@ class Refunds:
             await self._journal.amend(operation)
             return operation, found is not None or scan.next_block > head.number
 
-    async def _others(self, operation: Operation, token: Address) -> list[BridgeDeposit]:
+    async def _others(self, operation: Operation, chain_id: int, token: Address) -> list[BridgeDeposit]:
         """The wallet's other expired deposits of the token."""
-        only = JournalFilter(wallets=(operation.wallet,), chain_id=operation.chain_id, state=State.EXPIRED)
+        only = JournalFilter(wallets=(operation.wallet,), chain_id=chain_id, state=State.EXPIRED)
         expired, _ = await self._journal.page(only, _PAGE, 0)
         crossings = (
             e.intent.crossing for e in expired if isinstance(e, IntentOperation) and e.id != operation.id
