@@ -3,16 +3,15 @@
 import pytest
 
 from swapgate.v1 import swap_pb2, wallet_pb2
-from swapgate_devnet import start_devnet
-from swapgate_devnet.provider import start_provider
 from tests.harness.fleet import Fleet
 from tests.harness.market_moves import move_market
 from tests.harness.reorgs import (
-    LAGGING,
     PATIENT,
     corrected,
     finalising,
     held_still,
+    lagging_providers,
+    ticking_devnet,  # noqa: F401
     undo_from,
     watch_until_final,
 )
@@ -21,18 +20,9 @@ from tests.harness.trading import balances, new_id, quote, settled_quote, start_
 
 
 @pytest.fixture(scope="module")
-def devnet():
-    with start_devnet(block_time=1) as chain:
-        yield chain
-
-
-@pytest.fixture(scope="module")
 def fleet(devnet):
     """The first host holds the lease. Each has a provider of its own."""
-    with (
-        start_provider(devnet.rpc_url, LAGGING, seed=1) as first,
-        start_provider(devnet.rpc_url, LAGGING, seed=2) as second,
-    ):
+    with lagging_providers(devnet, devnet) as (first, second):
         unused = [second, first]
 
         def make(services, settings):

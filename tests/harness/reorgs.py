@@ -1,9 +1,12 @@
 """Chains that make a block each second, behind a provider whose backends lag, and reorgs of them."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+import pytest
 
 from swapgate.v1 import operation_pb2
-from swapgate_devnet.provider import Conditions
+from swapgate_devnet import start_devnet
+from swapgate_devnet.provider import Conditions, start_provider
 from tests.harness.stack import wait_for
 from tests.harness.trading import operation
 
@@ -12,6 +15,23 @@ LAGGING = Conditions(lag_blocks=(0, 2), lag_seconds=0.5, finality_blocks=10_000)
 
 PATIENT = {"max_block_age_seconds": 3600, "poll_seconds": 0.2}
 """For the chain's table, since the tests hold the chain still."""
+
+
+@pytest.fixture(scope="module", name="devnet")
+def ticking_devnet():
+    """A module that imports this has it as its `devnet`."""
+    with start_devnet(block_time=1) as chain:
+        yield chain
+
+
+@contextmanager
+def lagging_providers(*devnets):
+    """One for each chain that is given, with a seed of its own."""
+    with ExitStack() as parts:
+        yield [
+            parts.enter_context(start_provider(each.rpc_url, LAGGING, seed=seed))
+            for seed, each in enumerate(devnets, 1)
+        ]
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import pytest
 
 from swapgate_devnet import start_devnet
 from swapgate_devnet.hosted import start_cross_chain
-from swapgate_devnet.provider import start_provider
 from tests.harness.cross_chain import cross_stack
 from tests.harness.faults import send_elsewhere
 from tests.harness.fleet import frozen
@@ -21,6 +20,8 @@ from tests.harness.reorgs import (
     corrected,
     finalising,
     held_still,
+    lagging_providers,
+    ticking_devnet,  # noqa: F401
     undo_from,
     watch_until_final,
 )
@@ -41,12 +42,6 @@ from tests.router.venues.trading_api import trades as orders
 
 
 @pytest.fixture(scope="module")
-def devnet():
-    with start_devnet(block_time=1) as chain:
-        yield chain
-
-
-@pytest.fixture(scope="module")
 def stack(devnet):
     events = []
 
@@ -62,9 +57,7 @@ def stack(devnet):
         parts.callback(server.shutdown)
         far = parts.enter_context(start_devnet(31338, block_time=1))
         cross = parts.enter_context(start_cross_chain(devnet, far))
-        providers = [
-            parts.enter_context(start_provider(each.rpc_url, LAGGING, seed=1)) for each in (devnet, far)
-        ]
+        providers = parts.enter_context(lagging_providers(devnet, far))
         settings = with_metrics(router={"webhook_url": f"http://127.0.0.1:{server.server_port}/"})
         settings["chains"] = {"devnet": PATIENT, "devnet-b": PATIENT}
         services = cross_stack(cross, providers=providers[:1], providers_b=providers[1:], settings=settings)
