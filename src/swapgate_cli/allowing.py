@@ -76,7 +76,7 @@ async def plan_listing(
             return plan
         usd = price_proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
         hooks = {*(policy.hooks & set(node.chain.hooks)), *([hook] if hook else [])}
-        trial = await try_token(node, token, next(iter(wallets.values()), ANYONE), usd, hooks, view)
+        trial = await try_token(settings, node, token, next(iter(wallets.values()), ANYONE), usd, hooks, view)
     limits = [whole.limits(wallet) for wallet in wallets.values()] or [whole.default_limits]
     most = max(most_tax_bps(each.slippage_bps, each.simulation_divergence_bps) for each in limits)
     return replace(plan, trial=trial, most_tax_bps=most)

@@ -186,8 +186,11 @@ def known_heartbeat(chain: Chain, feed: Address) -> int | None:
 
 
 def quote_tokens(policy: ChainPolicy, prices: Prices) -> dict[Token, Fraction]:
-    """The chain's base tokens that the policy has a price for."""
-    priced = {base.token: prices.usd.get(policy.priced_as(base.address)) for base in policy.chain.base_tokens}
+    """The base tokens that the policy has a price for, and on an EVM chain its other priced tokens too."""
+    tokens = {base.address: base.token for base in policy.chain.base_tokens}
+    if not policy.is_hedera:
+        tokens = {a: each.token for a, each in policy.listings.items() if a != NATIVE} | tokens
+    priced = {token: prices.usd.get(policy.priced_as(address)) for address, token in tokens.items()}
     return {token: usd for token, usd in priced.items() if usd}
 
 
@@ -228,7 +231,9 @@ def least_observations(chain: Chain | HederaChain) -> int:
 
 def _from_pools(chain: Chain | HederaChain, candidates: list[_Candidate]) -> Proposal:
     deep = [each for each in candidates if each.depth_usd >= LEAST_DEPTH_USD]
-    for each in deep:
+    bases = {base.address for base in chain.base_tokens}
+    # A price in another token has all the doubt of that one's, and a base token's is the surest.
+    for each in sorted(deep, key=lambda each: each.quote.address not in bases):
         if each.mean_usd:
             reason = (
                 f"The {_TWAP_SECONDS // 60}-minute average of its deepest fit V3 pool, "
@@ -241,7 +246,7 @@ def _from_pools(chain: Chain | HederaChain, candidates: list[_Candidate]) -> Pro
             f"Anyone can lengthen it with increaseObservationCardinalityNext({least_observations(chain)})."
         )
     else:
-        reason = f"It has no V3 pool that holds ${LEAST_DEPTH_USD:,} of a priced base token."
+        reason = f"It has no V3 pool that holds ${LEAST_DEPTH_USD:,} of a token that the policy prices."
     return Proposal(Unpriced(), None, reason)
 
 

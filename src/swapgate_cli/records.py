@@ -9,6 +9,7 @@ from typing import Annotated, TypedDict
 
 import typer
 
+from swapgate.core.tokens import marked
 from swapgate.v1.operation_pb2 import (
     FUNDS_PLACE_BRIDGE,
     FUNDS_PLACE_RECIPIENT,
@@ -96,7 +97,7 @@ def funds_text(funds: IntentFunds) -> str:
     if not funds.chain:
         return ""
     where = f"{_PLACES.get(funds.place, 'at an unknown place')} {funds.holder}".rstrip()
-    symbol = funds.token.symbol + " (look-alike)" * funds.token.lookalike
+    symbol = marked(funds.token.symbol, funds.token.lookalike)
     return f"{funds.token.amount} {symbol} on {funds.chain}, {where}"
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from swapgate.v1 import operation_pb2 as pb
 from swapgate.v1.trade_pb2 import ROUTING_UNSPECIFIED, ROUTING_UNWRAP, ROUTING_WRAP, RouteSource, Routing
 from swapgate_cli.records import funds_text, status_text, time_text
+from swapgate_cli.trades import symbol_text
 
 
 @dataclass
@@ -61,9 +62,9 @@ def report_row(operation: pb.Operation) -> dict[str, str]:
         "kind": pb.OperationKind.Name(operation.kind).removeprefix("OPERATION_KIND_").lower(),
         "status": status_text(operation.status),
         "summary": operation.summary,
-        "token_in": moved.token_in.symbol,
+        "token_in": symbol_text(moved.token_in),
         "amount_in": moved.token_in.amount,
-        "token_out": moved.token_out.symbol,
+        "token_out": symbol_text(moved.token_out),
         "amount_out": moved.token_out.amount,
         "volume_usd": traded.value_usd,
         "gas": operation.gas_cost.amount,

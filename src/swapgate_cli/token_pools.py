@@ -19,6 +19,7 @@ from swapgate.protocols.pools import NO_HOOKS, Pool
 from swapgate.protocols.tick_math import Q96
 from swapgate.protocols.v4_actions import PoolKey
 from swapgate.v1.discovery_pb2 import ListedPool
+from swapgate_discovery.pools.launched import launched_pools
 from swapgate_discovery.pools.pairs import pair_of, rarer_pools, usual_pools
 
 _DYNAMIC_FEE = 0x800000
@@ -28,14 +29,28 @@ _MOST_FROM_LOGS = 200
 
 @dataclass(frozen=True, slots=True)
 class TokenPool:
-    """A pool that joins a token to a built-in one, `other`.
+    """A pool that joins a token to `other`: a built-in token, or a middle token that is bought `via` a pool.
 
-    `depth` is what it would hold of that, if its present liquidity spanned every price.
+    `depth` is what it would hold of that, if its present liquidity spanned every price, and `own_depth` what
+    it would hold of the token.
     """
 
     pool: Pool
     other: Token
     depth: int
+    own_depth: int
+    via: "TokenPool | None" = None
+
+    @property
+    def way(self) -> "list[TokenPool]":
+        """The pools from a built-in token up to this one."""
+        return [*(self.via.way if self.via else ()), self]
+
+    def unlisted_hook(self, hooks: Collection[Address]) -> Address | None:
+        """The first hook on its way back that is not among `hooks`."""
+        return next(
+            (p.pool.hooks for p in reversed(self.way) if p.pool.hooks not in (NO_HOOKS, *hooks)), None
+        )
 
 
 async def find_pools(
@@ -43,7 +58,7 @@ async def find_pools(
 ) -> tuple[list[TokenPool], bool]:
     """The usual pools, those with one of `hooks`, those that discovery has `listed`, and those in V4's logs.
 
-    Also whether the node served those logs.
+    A launchpad's pool counts too. Also whether the node served those logs.
     """
     chain = node.chain
     pairs = [pair_of(chain, token, base.address) for base in chain.base_tokens]
@@ -62,23 +77,21 @@ async def find_pools(
     keys = [PoolKey(a, b, *rest) for (a, b), rest in product(sorted(currencies), terms)]
     logged = await _from_logs(node, token)
     pools += [Pool(pool_ids.v4_pool(key), 4, *key) for key in keys]
-    pools += [pool for pool in logged or () if (pool.token0, pool.token1) in currencies][:_MOST_FROM_LOGS]
-    return await _existing(node, token, list(dict.fromkeys(pools))), logged is not None
+    named = [*await launched_pools(node, [token]), *(logged or ())]
+    pools += [pool for pool in named if (pool.token0, pool.token1) in currencies][:_MOST_FROM_LOGS]
+    return await existing_pools(node, token, list(dict.fromkeys(pools))), logged is not None
 
 
 async def deepest_with_coin(node: EvmNode, base: Token) -> TokenPool | None:
     """The base token's deepest usual pool with the native coin or its wrapped form."""
     pair = pair_of(node.chain, base.address, node.chain.wrapped_native.address)
-    pools = await _existing(node, base.address, usual_pools(node.chain, pair))
+    pools = await existing_pools(node, base.address, usual_pools(node.chain, pair))
     return max(pools, key=lambda each: each.depth, default=None)
 
 
-def deepest_first(chain: Chain, pools: Iterable[TokenPool], usd: Mapping[Token, Fraction]) -> list[TokenPool]:
-    def worth(each: TokenPool) -> Fraction:
-        price = usd.get(chain.wrapped_native if each.other.is_native else each.other, Fraction())
-        return price * Fraction(each.depth, 10**each.other.decimals)
-
-    return sorted(pools, key=worth, reverse=True)
+def depth_usd(chain: Chain, pool: TokenPool, usd: Mapping[Token, Fraction]) -> Fraction:
+    price = usd.get(chain.wrapped_native if pool.other.is_native else pool.other, Fraction())
+    return price * Fraction(pool.depth, 10**pool.other.decimals)
 
 
 async def _from_logs(node: EvmNode, token: Address) -> list[Pool] | None:
@@ -94,7 +107,8 @@ async def _from_logs(node: EvmNode, token: Address) -> list[Pool] | None:
     return [v4_pool.created(log) for logs in found for log in logs]
 
 
-async def _existing(node: EvmNode, token: Address, pools: Sequence[Pool]) -> list[TokenPool]:
+async def existing_pools(node: EvmNode, token: Address, pools: Sequence[Pool]) -> list[TokenPool]:
+    """Of an `other` token that is not built in, only the address is known."""
     chain = node.chain
     others = {each.address: each for each in (chain.native, *(base.token for base in chain.base_tokens))}
     reads = [_reads(chain, pool) for pool in pools]
@@ -107,7 +121,8 @@ async def _existing(node: EvmNode, token: Address, pools: Sequence[Pool]) -> lis
             depth = liquidity[0] or 0
             state = depth * Q96 // state[0], depth * state[0] // Q96
         side = int(pool.token0 == token)
-        found.append(TokenPool(pool, others[(pool.token0, pool.token1)[side]], state[side]))
+        other = (pool.token0, pool.token1)[side]
+        found.append(TokenPool(pool, others.get(other, Token(other, "", 0)), state[side], state[1 - side]))
     return found
 
 

@@ -15,7 +15,8 @@ from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.evm import EvmNode
 from swapgate.protocols.pools import NO_HOOKS
 from swapgate.v1 import discovery_pb2
-from swapgate_cli.token_pools import TokenPool, deepest_first, deepest_with_coin, find_pools
+from swapgate_cli.middle_pools import find_middle_pools
+from swapgate_cli.token_pools import TokenPool, deepest_with_coin, depth_usd, find_pools
 from swapgate_discovery.tokens.names import look
 from swapgate_router.evm.round_trip import Sale, TrialPurchase
 from swapgate_router.evm.simulation import Simulator, transfer_tax, vault
@@ -24,6 +25,8 @@ from swapgate_router.routing.route import RouteHop
 _TRIAL_USD = 100
 _UNPRICED_COINS = 10**17
 _MOST_TRIED = 4
+_THIN_USD = 100 * _TRIAL_USD
+"""A pool with less moves by 1% in the trial, where the router too would look for middle tokens."""
 _DISCOVERY_SECONDS = 10
 
 
@@ -42,6 +45,7 @@ class Trial:
     """What was found of a token, for the owner to read.
 
     `hook` is one that is not listed, on the pool that gives the most. Without a `sale`, `problem` says why.
+    `unpriced_middle` has a V3 pool with the token, which could price it if the policy priced that.
     """
 
     token: Token
@@ -52,6 +56,7 @@ class Trial:
     purchase_tax: Fraction | None = None
     sale: Sale | None = None
     problem: str = ""
+    unpriced_middle: Token | None = None
 
     def fields(self) -> list[tuple[str, object]]:
         rows: list[tuple[str, object]] = [("Pool", self._pool_text(offer)) for offer in self.offers]
@@ -63,6 +68,12 @@ class Trial:
             hook = checksummed(self.hook)
             advice = f"A hook's code runs in each swap. If you trust it, run this again with --hook {hook}"
             rows.append(("Hook", f"Its best pool has a hook that is not listed. {advice}"))
+        if middle := self.unpriced_middle:
+            advice = (
+                f"Its V3 pool with {middle.label} can price it only if the policy prices that token. "
+                f"So allow {checksummed(middle.address)} before this token has an entry."
+            )
+            rows.append(("Middle token", advice))
         if not (self.sale and self.tried and (purchase := self.tried.purchase)):
             return [*rows, ("Sale", f"Not tried: {self.problem} The router tries one before each purchase.")]
         paid = format_amount(purchase.coins, purchase.simulator.chain.native)
@@ -78,7 +89,9 @@ class Trial:
         fee = f"{format_fixed(Fraction(pool.fee, 10_000), 4)}%" if pool.fee < 10**6 else "dynamic fee"
         hook = "" if pool.hooks == NO_HOOKS else f", hook {checksummed(pool.hooks)}"
         gives = "gives nothing" if offer.problem else f"gives {format_amount(offer.bought, self.token)}"
-        return f"V{pool.version} {fee} with {other.symbol}{hook}: {gives}"
+        way = " > ".join(step.other.label for step in offer.pool.way)
+        by = f" {checksummed(other.address)} (by {way})" if offer.pool.via else ""
+        return f"V{pool.version} {fee} with {other.label}{by}{hook}: {gives}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +127,7 @@ def lookalike_warning(token: Token, trusted: Iterable[Token], view: DiscoveryVie
 
 
 async def try_token(
+    settings: Settings,
     node: EvmNode,
     token: Token,
     buyer: Address,
@@ -123,21 +137,23 @@ async def try_token(
 ) -> Trial:
     """Buy about $100 through each of its deepest pools, and sell back where the router would have bought.
 
-    `usd` has the base tokens' prices, and `hooks` are those that a route may use.
+    `usd` has the policy's prices, and `hooks` are those that a route may use.
     """
     chain, simulator, trial = node.chain, Simulator(node), Trial(token)
     price = usd.get(chain.wrapped_native)
     coins = int(_TRIAL_USD / price * 10**6) * 10**12 if price else _UNPRICED_COINS
 
     def is_usable(each: TokenPool) -> bool:
-        return each.pool.hooks in (NO_HOOKS, *hooks)
+        return not each.unlisted_hook(hooks)
 
     async def offer(each: TokenPool) -> Offer:
-        hops: tuple[RouteHop, ...] = (RouteHop(each.pool, each.other, token),)
-        if each.other not in (chain.native, chain.wrapped_native):
-            if not (first := await deepest_with_coin(node, each.other)):
-                return Offer(each, problem=f"no pool sells {each.other.symbol} for {chain.native_symbol}.")
-            hops = RouteHop(first.pool, first.other, each.other), *hops
+        way = each.way
+        if (base := way[0].other) not in (chain.native, chain.wrapped_native):
+            if not (first := await deepest_with_coin(node, base)):
+                return Offer(each, problem=f"no pool sells {base.symbol} for {chain.native_symbol}.")
+            way = [first, *way]
+        outputs = [*(step.other for step in way[1:]), token]
+        hops = tuple(RouteHop(step.pool, step.other, out) for step, out in zip(way, outputs, strict=True))
         purchase = TrialPurchase(simulator, hops, coins, buyer)
         try:
             bought = await purchase.bought()
@@ -149,23 +165,33 @@ async def try_token(
             Offer(each, purchase, bought) if bought > 0 else Offer(each, problem="a purchase gives nothing.")
         )
 
-    try:
-        found, saw_logs = await find_pools(node, token.address, hooks, view.pools)
-        pools = deepest_first(chain, found, usd)
+    async def try_deepest(pools: Sequence[TokenPool]) -> list[Offer]:
         usable, barred = (
             [p for p in pools if is_usable(p) == wanted][:_MOST_TRIED] for wanted in (True, False)
         )
-        offers = sorted(await all_of(*map(offer, usable + barred)), key=lambda each: -each.bought)
+        return list(await all_of(*map(offer, usable + barred)))
+
+    try:
+        found, saw_logs = await find_pools(node, token.address, hooks, view.pools)
+        found.sort(key=lambda each: -depth_usd(chain, each, usd))
+        offers = await try_deepest(found)
+        working = (each.pool for each in offers if each.bought and is_usable(each.pool))
+        if not any(depth_usd(chain, each, usd) >= _THIN_USD for each in working):
+            likely = [each.address for each in usd]
+            offers += await try_deepest(await find_middle_pools(settings, node, token.address, hooks, likely))
+        offers.sort(key=lambda each: -each.bought)
         trial = replace(trial, offers=offers, saw_logs=saw_logs)
         if not offers or offers[0].problem:
             return replace(
-                trial, problem=offers[0].problem if offers else "no pool with a base token was found."
+                trial,
+                problem=offers[0].problem if offers else "no way to a base token was found.",
             )
         tried = next((each for each in offers if each.bought and is_usable(each.pool)), offers[0])
         assert tried.purchase is not None
-        trial = replace(
-            trial, tried=tried, hook=None if is_usable(offers[0].pool) else offers[0].pool.pool.hooks
-        )
+        trial = replace(trial, tried=tried, hook=offers[0].pool.unlisted_hook(hooks))
+        priced = {each.address for each in usd}
+        middles = (o.pool.other for o in offers if o.bought and o.pool.via and o.pool.pool.version == 3)
+        trial = replace(trial, unpriced_middle=next((t for t in middles if t.address not in priced), None))
         trial = replace(trial, sale=await tried.purchase.sold_back(tried.bought))
         tax = await transfer_tax(simulator, token.address, vault(chain, tried.pool.pool), buyer, tried.bought)
         return replace(trial, purchase_tax=tax)

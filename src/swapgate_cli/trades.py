@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from swapgate.core.amounts import format_units
+from swapgate.core.tokens import marked
 from swapgate.v1.common_pb2 import Token, TokenAmount
 from swapgate.v1.memory_pb2 import Insight, MemoryContext, MemoryHints
 from swapgate.v1.operation_pb2 import OPERATION_STATUS_AWAITING_APPROVAL, OperationStatus
@@ -31,10 +32,10 @@ def print_quote(quote: GetQuoteResponse | WatchQuoteResponse) -> None:
             ("Receive", amount_text(received)),
             (
                 "At least",
-                quote.minimum_received and f"{quote.minimum_received} {received.symbol}, {slippage}",
+                quote.minimum_received and f"{quote.minimum_received} {symbol_text(received)}, {slippage}",
             ),
-            ("At most", quote.maximum_sold and f"{quote.maximum_sold} {paid.symbol}, {slippage}"),
-            ("Price", f"{quote.execution_price} {received.symbol} per {paid.symbol}"),
+            ("At most", quote.maximum_sold and f"{quote.maximum_sold} {symbol_text(paid)}, {slippage}"),
+            ("Price", f"{quote.execution_price} {symbol_text(received)} per {symbol_text(paid)}"),
             ("Price impact", quote.price_impact and f"{quote.price_impact}%"),
             *_route(quote.route, quote.routing),
             *source_fields(quote.source, quote.source_note),
@@ -105,8 +106,7 @@ def token_text(token: Token) -> str:
 
 
 def symbol_text(token: Token | TokenAmount) -> str:
-    """The symbol, with a warning only where it imitates another."""
-    return token.symbol + " (look-alike)" * token.lookalike
+    return marked(token.symbol, token.lookalike)
 
 
 def amount_text(amount: TokenAmount) -> str:

@@ -50,18 +50,35 @@ def test_a_token_that_cannot_be_sold_or_taxes_sales_is_refused(stack, devnet):
     assert "will buy no more" in shown and "It is in force" in shown
 
 
-def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):
-    trap = Trap(devnet, "SHORT", 3)
+def with_history(devnet, trap, count):
+    """Its V3 pool keeps this many observations."""
     devnet.swap(trap.pool, trap.token, 10**21)
     # Its first observation is made an hour old, so the pool can give an average for now.
     first = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x8", "latest"), 16)
     devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x8", to_hex((first - 3600).to_bytes(32)))
+    slot0 = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x0", "latest"), 16)
+    slot0 = slot0 & ~(0xFFFFFFFF << _CARDINALITY_BIT) | (count << 16 | count) << _CARDINALITY_BIT
+    devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x0", to_hex(slot0.to_bytes(32)))
+    return trap.arm()
 
+
+def test_a_token_that_is_paired_only_with_a_middle_token_is_tried_and_priced(stack, devnet):
+    trap, middle = Trap(devnet, "FAR", 3, "BYTES"), checksummed(devnet.tokens["BYTES"].address)
+    with pytest.raises(SwapgateError, match="its sale reverted"):
+        allow(stack, trap.arm(no_sales=True))
+    trap.arm()
+    shown = allow(stack, with_history(devnet, trap, 1801), "--dry-run")
+    assert f"V3 0.3% with BYTES {middle}" in shown and shown.count("with no tax") == 2
+    assert "unpriced" in shown and f"allow {middle} before" in shown
+
+    allow(stack, middle, "--usd", "1")
+    shown = allow(stack, trap.address)
+    assert f"quote={middle}" in shown and "It is in force" in shown and "Middle token" not in shown
+
+
+def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):
     def keeping(count):
-        slot0 = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x0", "latest"), 16)
-        slot0 = slot0 & ~(0xFFFFFFFF << _CARDINALITY_BIT) | (count << 16 | count) << _CARDINALITY_BIT
-        devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x0", to_hex(slot0.to_bytes(32)))
-        return allow(stack, trap.arm(), "--dry-run")
+        return allow(stack, with_history(devnet, Trap(devnet, "SHORT", 3), count), "--dry-run")
 
     shown = keeping(20)
     assert "unpriced" in shown and "increaseObservationCardinalityNext(1801)" in shown

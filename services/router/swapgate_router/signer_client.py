@@ -287,9 +287,9 @@ def choose_wallet(text: str, wallets: Mapping[str, Sequence[str]]) -> str:
     if wanted and not found:
         shown = quoted(text) if len(wanted) < 64 else "so named"  # it may be a key
         message = f"wallet: there is no wallet {shown}. The wallets are {', '.join(wallets)}."
-    else:
-        message = f"wallet: name one of {', '.join(found)}."
-    raise SwapgateError(Code.INVALID_ARGUMENT, message)
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    names = ", ".join(found)
+    raise SwapgateError(Code.INVALID_ARGUMENT, f"wallet: name one of {names}.", {"wallets": names})
 
 
 def _labels(wallet: signer_pb2.Wallet) -> list[str]:

@@ -81,7 +81,7 @@ def format_units(units: int, decimals: int) -> str:
 
 def format_amount(units: int, token: Token) -> str:
     """Return, for a message, such as `1.5 WETH`."""
-    return f"{format_units(units, token.decimals)} {token.symbol}"
+    return f"{format_units(units, token.decimals)} {token.label}"
 
 
 def format_fixed(value: Fraction, places: int) -> str:

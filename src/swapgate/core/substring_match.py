@@ -34,7 +34,7 @@ class SubstringMatch:
     @property
     def _finding(self) -> str:
         shown = ", ".join(
-            f"{token.symbol} ({token.name}, {token.hedera_id or checksummed(token.address)})"
+            f"{token.label} ({token.name}, {token.hedera_id or checksummed(token.address)})"
             for token in self.tokens[:_SUGGESTIONS]
         )
         more = " and others" * (len(self.tokens) > _SUGGESTIONS)

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from swapgate.core.addresses import NATIVE, Address
 
 
+def marked(symbol: str, lookalike: bool) -> str:
+    """The symbol, with a warning where it imitates another."""
+    return symbol + " (look-alike)" * lookalike
+
+
 @dataclass(frozen=True, slots=True)
 class Token:
     """An ERC-20, or with the zero address the chain's own coin. `symbol` and `name` are printable.
@@ -23,6 +28,11 @@ class Token:
     @property
     def is_native(self) -> bool:
         return self.address == NATIVE
+
+    @property
+    def label(self) -> str:
+        """What a sentence calls it."""
+        return marked(self.symbol, self.lookalike)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ import typer
 from swapgate.v1 import discovery_pb2 as pb
 from swapgate.v1.common_pb2 import Token
 from swapgate_cli.output import note, print_fields, print_table, say
+from swapgate_cli.policy_symbols import policy_address
 from swapgate_cli.session import OnChain, Session, command
 from swapgate_cli.trades import fee_text, token_text
 
@@ -37,11 +38,15 @@ def find(
     ] = False,
 ) -> None:
     """Show which token a name means, or else the candidates."""
+    address = policy_address(session.client, session.chain, query)
     if resolve:
-        reply = session.client.resolve_token(chain=session.chain, query=query)
+        reply = session.client.resolve_token(chain=session.chain, query=address or query)
         session.show(reply, lambda one: say(one.token.address))
     else:
-        session.show(session.client.find_token(chain=session.chain, query=query), _print_found)
+        found = session.client.find_token(chain=session.chain, query=address or query)
+        if address:
+            found.matched_by = pb.MATCHED_BY_SYMBOL
+        session.show(found, _print_found)
 
 
 @command
@@ -52,6 +57,7 @@ def pools(
     page_token: PageToken = "",
 ) -> None:
     """List pools, deepest first."""
+    token = policy_address(session.client, session.chain, token) or token
     reply = session.client.list_pools(chain=session.chain, token=token, limit=limit, page_token=page_token)
     session.show(reply, _print_pools)
 

@@ -99,7 +99,10 @@ def _print_status(reply: pb.GetUniswapXOrderStatusResponse) -> None:
             ("Type", _type_text(reply.order_type)),
             ("Paid", amount_text(paid)),
             ("Received", amount_text(received)),
-            ("Price", reply.fill_price and f"{reply.fill_price} {received.symbol} per {paid.symbol}"),
+            (
+                "Price",
+                reply.fill_price and f"{reply.fill_price} {symbol_text(received)} per {symbol_text(paid)}",
+            ),
             ("Filled", f"{time_text(reply.filled_at)} by {reply.filler_address}" if reply.filled_at else ""),
             ("Transaction", reply.explorer_url or reply.fill_tx_hash),
             *_times(reply),

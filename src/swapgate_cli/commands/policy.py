@@ -10,8 +10,10 @@ from swapgate.core.addresses import checksummed
 from swapgate.core.amounts import format_price, format_units
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
+from swapgate.core.tokens import Token, marked
 from swapgate.runtime.config import load_settings
 from swapgate_cli.in_force import ADVICE, difference
+from swapgate_cli.lookalikes import Lookalikes
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_fields, print_json, print_table, say
 from swapgate_cli.policy_changes import allow, reload, upgrade, words
@@ -30,7 +32,8 @@ def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
     policy = _load(settings := load_settings(home), file)
     in_force = _tell_if_in_force(settings, policy)
     wallets = {checksummed(wallet): _limits(limits) for wallet, limits in policy.wallet_limits.items()}
-    chains = {each.chain.name: _chain(each) for each in policy.chains.values()}
+    lookalikes = Lookalikes(settings)
+    chains = {each.chain.name: _chain(each, lookalikes) for each in policy.chains.values()}
     general = _limits(policy.default_limits)
     if as_json:
         print_json(
@@ -45,7 +48,7 @@ def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
         print_fields([("chain", name), ("recovery_reserve", chain["recovery_reserve"]), *lists])
         tokens = (
             (
-                t["symbol"],
+                _label(t),
                 t.get("hedera_id", t["address"]),
                 t["decimals"],
                 _cell(t["trade_loss_bps"]),
@@ -67,6 +70,7 @@ def check(
     settings = load_settings(home)
     policy, found, unpaid = _load(settings, file), [], []
     in_force = _tell_if_in_force(settings, policy)
+    lookalikes = Lookalikes(settings)
     for each in () if offline else policy.chains.values():
         prices = asyncio.run(check_sources(each))
         if prices.from_node:
@@ -75,15 +79,14 @@ def check(
             usd = format_price(prices.usd[address]) if address in prices.usd else ""
             token = {
                 "chain": each.chain.name,
-                "symbol": listing.token.symbol,
-                "address": checksummed(address),
+                **_named(each, listing.token, lookalikes),
             }
             found.append(token | {"price_usd": usd, "problem": prices.problems.get(address, "")})
     problems = sum(bool(token["problem"]) for token in found)
     if as_json:
         print_json({"sound": not problems and not unpaid, "tokens": found} | in_force)
     elif found:
-        rows = ((t["chain"], t["symbol"], t["price_usd"] or t["problem"] or "unpriced") for t in found)
+        rows = ((t["chain"], _label(t), t["price_usd"] or t["problem"] or "unpriced") for t in found)
         print_table(("Chain", "Token", "USD"), rows)
     if problems:
         message = f"{problems} of the policy's tokens have no price, so their trades would be refused."
@@ -116,18 +119,26 @@ def _limits(limits: Limits) -> dict[str, Any]:
     }
 
 
-def _chain(policy: ChainPolicy) -> dict[str, Any]:
+def _named(policy: ChainPolicy, token: Token, lookalikes: Lookalikes) -> dict[str, Any]:
+    mark = {"lookalike": True} if lookalikes.has(policy.chain.name, token.symbol, token.address) else {}
+    return {"symbol": token.symbol, "address": checksummed(token.address), **mark}
+
+
+def _label(token: dict[str, Any]) -> str:
+    return marked(token["symbol"], "lookalike" in token)
+
+
+def _chain(policy: ChainPolicy, lookalikes: Lookalikes) -> dict[str, Any]:
     tokens = [
         {
-            "symbol": listing.token.symbol,
-            "address": checksummed(address),
+            **_named(policy, listing.token, lookalikes),
             **({"hedera_id": listing.token.hedera_id} if listing.token.hedera_id else {}),
             "decimals": listing.token.decimals,
             "price": price_table(listing.source, policy.chain),
             "trade_loss_bps": listing.trade_loss_bps,
             "tax_bps": listing.tax_bps,
         }
-        for address, listing in policy.listings.items()
+        for listing in policy.listings.values()
     ]
     lists = {key: [policy.name(address) for address in sorted(getattr(policy, key))] for key in _LISTS}
     return {

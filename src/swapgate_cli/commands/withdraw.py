@@ -9,9 +9,11 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate.v1.signer_admin_pb2 import RevokeRequest, RevokeResponse, WithdrawRequest, WithdrawResponse
 from swapgate.v1.signer_admin_pb2_grpc import SignerAdminServiceStub
+from swapgate_cli.lookalikes import Lookalikes
 from swapgate_cli.options import TAKES_AMOUNT, AsJson, ChainName, Home, PassphraseFile, WalletName, chain_name
 from swapgate_cli.output import note, print_fields, print_json, say
 from swapgate_cli.signer_link import Passphrase, admin_stub, as_owner
+from swapgate_cli.trades import amount_text, symbol_text
 
 TokenName = Annotated[
     str, typer.Argument(metavar="TOKEN", help="A symbol in the policy, or any address or id.")
@@ -48,14 +50,17 @@ def withdraw(
         dry_run=True,
         replace_pending=replace_pending,
     )
+    lookalikes = Lookalikes(settings)
     with admin_stub(settings) as admin:
         reply = admin.Withdraw(request)
+        lookalikes.mark(reply.chain, reply.amount)
         if not dry_run:
             if not yes:
                 _confirm(reply)
             request.dry_run = False
             reply = as_owner(admin, "Withdraw", request, Passphrase(settings, passphrase_file))
-    what = f"{reply.amount.amount} {reply.amount.symbol}"
+            lookalikes.mark(reply.chain, reply.amount)
+    what = _amount(reply)
     fields = [("From", f"{reply.wallet} on {reply.chain}"), ("To", reply.recipient)]
     _show(reply, [("Would send" if dry_run else "Sent", what), *fields], as_json)
 
@@ -89,8 +94,9 @@ def revoke(
     )
     with admin_stub(settings) as admin:
         reply = _revoke(admin, request, Passphrase(settings, passphrase_file))
+    Lookalikes(settings).mark(reply.chain, reply.token)
     fields = [("Wallet", f"{reply.wallet} on {reply.chain}"), ("Spender", reply.spender)]
-    _show(reply, [("Would revoke" if dry_run else "Revoked", reply.token.symbol), *fields], as_json)
+    _show(reply, [("Would revoke" if dry_run else "Revoked", symbol_text(reply.token)), *fields], as_json)
 
 
 def _revoke(admin: SignerAdminServiceStub, request: RevokeRequest, passphrase: Passphrase) -> RevokeResponse:
@@ -117,12 +123,17 @@ def _show(reply: WithdrawResponse | RevokeResponse, fields: list[tuple[str, str]
             say("If an earlier one is stuck, `swapgate revoke TOKEN --replace-pending` clears the way.")
 
 
+def _amount(reply: WithdrawResponse) -> str:
+    amount = reply.amount
+    return amount_text(amount) + f" at {amount.hedera_id or amount.address}" * amount.lookalike
+
+
 def _fee(reply: WithdrawResponse | RevokeResponse) -> str:
     return f"at most {reply.max_fee.amount} {reply.max_fee.symbol}"
 
 
 def _confirm(plan: WithdrawResponse) -> None:
-    what = f"{plan.amount.amount} {plan.amount.symbol} to {plan.recipient} on {plan.chain}"
+    what = f"{_amount(plan)} to {plan.recipient} on {plan.chain}"
     if not sys.stdin.isatty():
         raise SwapgateError(Code.INVALID_ARGUMENT, f"This would send {what}. Add --yes to do so.")
     note(f"This sends {what}, for a fee of {_fee(plan)}, and cannot be undone.")

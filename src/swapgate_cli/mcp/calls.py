@@ -1,10 +1,10 @@
 """Carries out a tool call, and says what came of it."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
@@ -14,9 +14,11 @@ from swapgate.core.errors import Code, SwapgateError, TokenDescription
 from swapgate.core.request_ids import make_up_id
 from swapgate.runtime.messages import token_message
 from swapgate.v1 import operation_pb2 as pb
+from swapgate.v1.discovery_pb2 import MATCHED_BY_SYMBOL
 from swapgate_cli.mcp.arguments import read_request
 from swapgate_cli.mcp.services import Services
 from swapgate_cli.mcp.tools import Tool, in_tool_names
+from swapgate_cli.policy_symbols import ROUTER_SECONDS, policy_address_by
 
 _LOOK_UP_SECONDS = 3
 _OPEN = (pb.OPERATION_STATUS_SUBMITTED, pb.OPERATION_STATUS_AWAITING_APPROVAL)
@@ -66,7 +68,7 @@ class Calls:
             if tool.writes:
                 outcome = await self._write(tool, request, agent)
             else:
-                outcome = Outcome(_reply(await self._send(tool, request, agent)))
+                outcome = Outcome(_reply(await self._read(tool, request, agent)))
         except SwapgateError as error:
             given = arguments.get("request_id") or arguments.get("requestId")
             named = {"request_id": given} if tool.writes and isinstance(given, str) else {}
@@ -86,6 +88,23 @@ class Calls:
 
     async def _send(self, tool: Tool, request: Any, agent: str) -> Any:
         return await self._services.call(tool.service, tool.rpc, request, agent)
+
+    async def _read(self, tool: Tool, request: Any, agent: str) -> Any:
+        def call(service: Literal["router", "discovery"], rpc: str, message: Message) -> Awaitable[Any]:
+            return self._services.call(
+                service, rpc, message, agent, ROUTER_SECONDS if service == "router" else None
+            )
+
+        address = ""
+        if tool.rpc == "FindToken":
+            address = await policy_address_by(call, request.chain, request.query)
+            request.query = address or request.query
+        elif tool.rpc == "ListPools":
+            request.token = await policy_address_by(call, request.chain, request.token) or request.token
+        reply = await self._send(tool, request, agent)
+        if address:
+            reply.matched_by = MATCHED_BY_SYMBOL
+        return reply
 
     async def _write(self, tool: Tool, request: Any, agent: str) -> Outcome:
         """The router knows a retry by its first try having hung up, which a host may never ask for.

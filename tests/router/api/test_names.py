@@ -1,13 +1,19 @@
 """Tokens' names and figures as an agent meets them, behind a free tier's provider."""
 
+import csv
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from swapgate.core.addresses import checksummed
+from swapgate.core.errors import SwapgateError
 from swapgate.v1 import discovery_pb2, trade_pb2, wallet_pb2
+from swapgate_devnet import MAKER
 from swapgate_devnet.provider import FREE_TIER, start_provider
+from tests.harness import trading
+from tests.harness.commands import invoke
 from tests.harness.mcp_host import connected
 from tests.harness.stack import Stack, refused, wait_for
 
@@ -44,7 +50,11 @@ def stack(devnet, own, tmp_path_factory):
     with (
         start_provider(devnet.rpc_url, FREE_TIER, seed=1) as provider,
         Stack(
-            devnet, providers=[provider], allow=dict.fromkeys(own.all, 1), chain={"token_lists": [str(path)]}
+            devnet,
+            providers=[provider],
+            allow=dict.fromkeys(own.all, 1),
+            chain={"token_lists": [str(path)]},
+            limits={"approval_above_usd": 100},
         ) as stack,
     ):
         yield stack
@@ -108,6 +118,47 @@ def test_a_fake_usdc_is_marked_wherever_it_is_shown(stack, own):
     assert "USDC (look-alike)" in shown.stdout
     assert "USD\u0421 (look-alike)" in shown.stdout
     assert checksummed(own.fake.address) in shown.stderr
+
+
+def test_the_owner_sees_the_mark_in_approvals_withdrawals_reports_and_the_policy(devnet, stack, own):
+    def run(*arguments):
+        return invoke(stack.home, *arguments)
+
+    # The first imitates a built-in token, and the second one that only discovery's list has.
+    for token in (own.fake, own.rival):
+        label, address = f"{token.symbol} (look-alike)", checksummed(token.address)
+        trading.swap(stack, "200", "DAI", address, request_id=trading.new_id())
+        shown = run("approvals")
+        assert f"{token.symbol} at {address} is a look-alike" in shown and f"{label} {address}" in shown
+        (waiting,) = json.loads(run("approvals", "--json"))["approvals"]
+        assert waiting["effects"]["min_in"][0]["token"]["lookalike"]
+        assert label in run("approvals", "reject", waiting["id"])
+        with pytest.raises(SwapgateError, match=re.escape(f"1 {label} at {address} to")):
+            run("withdraw", "1", address, "--to", checksummed(MAKER))
+        assert label in run("revoke", address, "--dry-run") and label in run("policy", "show")
+    assert "look-alike" not in run("withdraw", "1", "MOON", "--to", checksummed(MAKER), "--dry-run")
+    trading.swap(stack, "1", "DAI", own.fake.address)
+    (row,) = (row for row in csv.DictReader(run("report", "--csv").splitlines()) if row["amount_out"])
+    assert (row["token_in"], row["token_out"]) == ("DAI", "USDC (look-alike)")
+    assert row["summary"] == "Swap 1 DAI for USDC (look-alike)"
+
+
+async def test_look_ups_know_the_policys_symbols_and_displace_no_listed_token(devnet, stack, own):
+    async with connected(stack.home) as host:
+        for symbol, token in (("moon", own.moon), ("NORE", own.part), ("BYTES", devnet.tokens["BYTES"])):
+            for found in (
+                await host.call("find_token", chain="devnet", query=symbol),
+                json.loads(invoke(stack.home, "find", symbol, "--json")),
+            ):
+                assert found["token"]["address"].lower() == token.address
+                assert found["matched_by"] == "MATCHED_BY_SYMBOL"
+        assert (await host.call("list_pools", chain="devnet", token="MOON"))["total"] == 1
+        await host.refused("AMBIGUOUS_TOKEN", "find_token", chain="devnet", query="PAIR")
+    assert "MOON" in invoke(stack.home, "pools", "MOON")
+    assert invoke(stack.home, "find", "MOON", "--resolve").strip() == checksummed(own.moon.address)
+    with refused("TOKEN_NOT_FOUND") as caught:
+        stack.discovery.ListPools(discovery_pb2.ListPoolsRequest(chain="devnet", token="MOON"))
+    assert "GetLimits gives the address" in caught.message
 
 
 async def test_an_mcp_host_sees_the_mark_and_the_candidates_liquidity(stack, own):

@@ -2,7 +2,7 @@
 
 import json
 import random
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +12,9 @@ from swapgate.core.addresses import checksummed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Function
+from swapgate.protocols.launchpads import CLANKER_FACTORY, DOPPLER_INITIALIZERS, FLAUNCH_MANAGERS
 from swapgate.protocols.v4_actions import POOL_KEY
+from swapgate.v1.discovery_pb2 import FindTokenRequest
 from swapgate_devnet import MAKER, WALLET, start_devnet
 from swapgate_devnet.compiler import compile_solidity
 from swapgate_devnet.exchange import pool_key
@@ -25,10 +27,15 @@ from tests.harness.stack import Stack, refused, wait_for
 from tests.router.routing import chains
 from tests.router.routing.chains import open_quoter
 from tests.router.routing.test_quoter import eventually
-from tests.router.venues.trading_api.trades import API, OURS, hosted_stack, raw
+from tests.router.venues.trading_api.trades import API, OURS, hosted_stack, let_api_win, raw
 
 DEEP, SMALL = 10**24, 4 * 10**21
 HUNDRED = 100 * 10**18
+
+
+@cache
+def contracts():
+    return compile_solidity(Path(__file__).with_name("long_tail_tokens.sol").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +48,7 @@ def devnet():
 def world(devnet, tmp_path_factory):
     """Each token is worth a DAI. Only the middle tokens of `paired`, `taxed` and `stopped` are on a list."""
     dai, hook = devnet.tokens["DAI"], devnet.deploy_hook(fee_bps=30)
-    code = compile_solidity(Path(__file__).with_name("long_tail_tokens.sol").read_text("utf-8"))["Coin"]
+    code = contracts()["Coin"]
     w = SimpleNamespace(dai=dai, hook=hook)
 
     def pool(version, a, b, units=DEEP, **terms):
@@ -148,6 +155,44 @@ async def test_v4s_own_tiers_and_the_owners_keys_are_in_a_first_quote_without_lo
         ):
             quote = await quoter.quote(trade(free, *terms))
             assert pool in pools_of(quote) and not quote.warnings
+
+
+def test_a_look_up_counts_a_pool_at_one_of_v4s_own_tiers(devnet, world, free):
+    token = devnet.deploy_token("RARE")
+    devnet.create_pool(4, token, DEEP, world.dai, DEEP, fee=9000, tick_spacing=90)
+    devnet.mine(3)
+    found = free.discovery.FindToken(FindTokenRequest(chain="devnet", query=token.address)).token
+    assert (found.pool_count, float(found.price_usd)) == (1, pytest.approx(1, rel=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("name", "address"),
+    [("Clanker", CLANKER_FACTORY), ("Flaunch", FLAUNCH_MANAGERS[-1]), ("Doppler", DOPPLER_INITIALIZERS[0])],
+)
+async def test_a_launchpad_tells_a_pool_that_no_guess_would_find(devnet, world, free, name, address):
+    token, codes = devnet.deploy_token(name), contracts()
+    pool = devnet.create_pool(4, token, DEEP, world.dai, DEEP, fee=1234, tick_spacing=17, hooks=world.hook)
+    launchpad = devnet.deploy(codes[name], at=address)
+    devnet.send(MAKER, Function(f"launch(address,{POOL_KEY})").call(launchpad, token.address, pool_key(pool)))
+    devnet.mine(3)
+    async with open_quoter(free.settings) as quoter:
+        assert pools_of(await settled(quoter, trade(free, world.dai, token))) == {pool}
+
+
+def test_a_middle_token_in_the_trading_apis_route_is_marked_as_a_lookalike(devnet, hosted):  # noqa: F811
+    def through_a_fake(body):
+        (hop,) = body["quote"]["route"][0][-1:]
+        fake = hop["tokenOut"] | {"address": checksummed(token.address), "symbol": "USDC"}
+        body["quote"]["route"][0][-1:] = [hop | {"tokenOut": fake}, hop | {"tokenIn": fake}]
+
+    token = devnet.deploy_token("USDC")
+    let_api_win(hosted, through_a_fake)
+    with hosted_stack(devnet, hosted) as stack:
+        quote = trading.quote(stack, "100", "USDC", "WETH")
+    assert quote.source == API
+    assert {
+        p.token_out.address.lower() for leg in quote.route for p in leg.pools if p.token_out.lookalike
+    } == {token.address}
 
 
 async def test_middle_tokens_are_found_without_logs_from_a_list_and_from_a_coins_own_key(world, free):

@@ -18,7 +18,7 @@ from swapgate.protocols.tick_math import Q96, sqrt_price_at_tick
 from swapgate_discovery.market.valuation import PoolDepth
 from swapgate_discovery.pools import windows
 from swapgate_discovery.pools.known import KnownPools
-from swapgate_discovery.pools.pairs import Pair, is_tradable, pair_of, usual_pools
+from swapgate_discovery.pools.pairs import Pair, is_tradable, pair_of, rarer_pools, usual_pools
 from swapgate_discovery.pools.reading import READS_A_REQUEST, PoolReader, has_price, spot
 
 # Arbitrage does not pay in a pool with a higher fee, so its price says nothing.
@@ -43,11 +43,14 @@ class DepthReader:
         self._bases = {base.address for base in self._chain.base_tokens}
         self._asks = PoolReader(node)  # only to make reads, each batch of which has a reader of its own
 
-    async def read(self, tokens: Collection[Address], *, probe: bool = True) -> Depths:
-        """The known pools and, with `probe`, every usual pool that may exist. That is most of the cost."""
+    async def read(self, tokens: Collection[Address], *, probe: bool = True, rarer: bool = False) -> Depths:
+        """The known pools and, with `probe`, every usual pool that may exist. That is most of the cost.
+
+        `rarer` probes the chain's `v4_tiers` too, which more than doubles it.
+        """
         pools = {p for p in await self._known.of(self._pairs(tokens)) if is_tradable(self._chain, p)}
         if probe:
-            pools.update(await asyncio.to_thread(self._candidates, tokens))
+            pools.update(await asyncio.to_thread(self._candidates, tokens, rarer))
         ordered = sorted(pools, key=lambda pool: pool.id)
         prices, as_of = await self._read([self._asks.price(pool) for pool in ordered])
         existing = [
@@ -61,8 +64,9 @@ class DepthReader:
             pair_of(self._chain, token, base) for token in tokens for base in self._bases if token != base
         }
 
-    def _candidates(self, tokens: Iterable[Address]) -> list[Pool]:
-        return [pool for pair in self._pairs(tokens) for pool in usual_pools(self._chain, pair)]
+    def _candidates(self, tokens: Iterable[Address], rarer: bool) -> list[Pool]:
+        kinds = (usual_pools, rarer_pools) if rarer else (usual_pools,)
+        return [pool for pair in self._pairs(tokens) for kind in kinds for pool in kind(self._chain, pair)]
 
     async def _holdings(self, priced: Sequence[PoolState]) -> list[PoolDepth]:
         ranged = [state for state in priced if isinstance(state, Concentrated)]

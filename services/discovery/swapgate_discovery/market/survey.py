@@ -59,6 +59,6 @@ class EvmSurveyor:
 
     async def _survey(self, wanted: Iterable[Token]) -> EvmMarket:
         tokens = {NATIVE: self._chain.native, **self._bases, **{token.address: token for token in wanted}}
-        depths = await self._depths.read(tokens.keys() - {NATIVE})
+        depths = await self._depths.read(tokens.keys() - {NATIVE}, rarer=True)
         as_of = dict.fromkeys(tokens, depths.as_of)
         return await asyncio.to_thread(EvmMarket, self._chain, tokens, depths.pools, as_of)

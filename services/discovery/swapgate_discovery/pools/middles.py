@@ -6,21 +6,18 @@ from itertools import islice
 from swapgate.core.addresses import Address
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.memo import Memo
-from swapgate.protocols import v4_pool
 from swapgate.protocols.pools import NO_HOOKS, Pool, PoolState, Reserves
 from swapgate.protocols.tick_math import Q96
-from swapgate.protocols.v4_actions import PoolKey
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.pools.known import KnownPools
+from swapgate_discovery.pools.launched import launched_pools
 from swapgate_discovery.pools.pairs import (
     beside_bases,
     is_tradable,
-    keyed_pool,
     pair_of,
     pool_pair,
     rarer_pools,
     usual_pools,
-    verified,
     with_bases,
 )
 from swapgate_discovery.pools.reading import READS_A_REQUEST, PoolReader, has_price
@@ -38,7 +35,7 @@ _SHALLOWEST = 20
 class MiddleTokens:
     """One chain's middle tokens, kept in the cache for each token that has been searched.
 
-    A token's *partners* are the tokens that it has pools with. The token itself may name one, `listed` and
+    A token's *partners* are the tokens that it has pools with. Its launchpad may name one, `listed` and
     known tokens are tried as guesses, and logs tell the rest.
     """
 
@@ -81,7 +78,7 @@ class MiddleTokens:
         note = await self._cache.note(key)
         is_due = not note or note.age > _SEARCH_SECONDS
         if is_due:
-            found(await self._known.add(await self._own_pools([token])))
+            found(await self._known.add(await launched_pools(self._node, [token])))
             unfinished = {"pools": None, "complete": bool(note and note.value["complete"])}
             await self._cache.put({key: unfinished, self._key("guessed", token): []})
         await self._guess(token, found)
@@ -103,16 +100,6 @@ class MiddleTokens:
             found(new := await self._known.add(pools))
             is_news |= bool(new)
         return is_news
-
-    async def _own_pools(self, tokens: Sequence[Address]) -> list[Pool]:
-        """The pools that the tokens name as theirs. Only its price shows that one exists."""
-        keys = await PoolReader(self._node).read([], [v4_pool.OWN_POOL_KEY.read(token) for token in tokens])
-        named = [
-            keyed_pool(PoolKey(*key))
-            for token, key in zip(tokens, keys, strict=True)
-            if key and token in key[:2]
-        ]
-        return [pool for pool in named if verified(self._chain, pool)]
 
     async def _guess(self, token: Address, found: Callable[[list[Pool]], None]) -> None:
         """Ask for the usual pools with each likely partner that has not been tried yet."""
@@ -148,7 +135,11 @@ class MiddleTokens:
     ) -> dict[Address, list[Address]]:
         """The tokens from each partner up to a base token. Some get there only by their own pool."""
         chain = self._chain
-        own = [pool for pool in await self._own_pools(partners) if token not in (pool.token0, pool.token1)]
+        own = [
+            pool
+            for pool in await launched_pools(self._node, partners)
+            if token not in (pool.token0, pool.token1)
+        ]
         tokens = beside_bases(chain, [*partners, *(t for pool in own for t in (pool.token0, pool.token1))])
         live = [state.pool for state in await self._live([*own, *await self._to_bases(tokens)])]
         found(await self._known.add(live))

@@ -82,6 +82,9 @@ class TokenDirectory(ABC):
         """The token to show, and the match if the query is only a part of its symbol or name."""
         match = await self.find(query, field, allowed)
         partial = SubstringMatch(self._chain_name, query, match.tokens)
+        if not (match.tokens or match.reason or allowed):
+            advice = f"If only the owner's policy names it, GetLimits gives the {self._IDENTIFIER}."
+            match = replace(match, reason=f"{self._unknown(query, match)} {advice}")
         return self._only(query, match), partial if match.tier is MatchTier.SUBSTRING else None
 
     async def look_up_all(
@@ -121,10 +124,13 @@ class TokenDirectory(ABC):
             return match.tokens[0]
         if match.tokens:
             raise Ambiguity(self._chain_name, query, self._IDENTIFIER, match.tokens)
-        similar = ", ".join(token.symbol for token in match.suggestions)
+        message = match.reason or self._unknown(query, match)
+        raise SwapgateError(Code.TOKEN_NOT_FOUND, message, suggestions=match.suggestions)
+
+    def _unknown(self, query: str, match: TokenMatch) -> str:
+        similar = ", ".join(token.label for token in match.suggestions)
         advice = f"Did you mean {similar}? Or send" if similar else "Send"
-        message = f"No token on {self._chain_name} matches {quoted(query)}. {advice} its {self._IDENTIFIER}."
-        raise SwapgateError(Code.TOKEN_NOT_FOUND, match.reason or message, suggestions=match.suggestions)
+        return f"No token on {self._chain_name} matches {quoted(query)}. {advice} its {self._IDENTIFIER}."
 
     async def find(self, query: str, field: str = "token", allowed: Sequence[Token] = ()) -> TokenMatch:
         if address := self.identify(query, field):

@@ -125,4 +125,4 @@ async def _values(
 
 
 def _names(tokens: Sequence[Token]) -> str:
-    return ", ".join(token.symbol for token in tokens)
+    return ", ".join(token.label for token in tokens)

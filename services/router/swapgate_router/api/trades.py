@@ -53,7 +53,7 @@ async def read_trade(
         found = [(await quoter.resolve(chain, query), None) for query in queries]
     token_in, token_out = (token for token, _ in found)
     if token_in.address == token_out.address:
-        raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.symbol}. Name two different tokens.")
+        raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.label}. Name two different tokens.")
     if is_max(request.amount):
         owner = Party(sender) if sender else await adapter.owner(router.signer, request.wallet)
         amount = tradable(await adapter.spendable(owner, token_in), token_in)
@@ -90,7 +90,7 @@ def tradable(balance: int, token: Token) -> int:
     if balance <= 0:
         beyond = " beyond its gas reserve" if token.is_native else ""
         raise SwapgateError(
-            Code.SAFETY_INSUFFICIENT_BALANCE, f"The wallet has no {token.symbol} to sell{beyond}."
+            Code.SAFETY_INSUFFICIENT_BALANCE, f"The wallet has no {token.label} to sell{beyond}."
         )
     if balance > MAX_AMOUNT:
         most = format_amount(MAX_AMOUNT, token)

@@ -47,7 +47,7 @@ def _may_bring(operation: Operation, token: Token) -> bool:
 
 def _undone(token: Token) -> SwapgateError:
     message = (
-        f"A reorg has undone one of the wallet's operations, so its whole balance of {token.symbol} is not "
+        f"A reorg has undone one of the wallet's operations, so its whole balance of {token.label} is not "
         "known until that has ended again. Try again, or give an amount."
     )
     return SwapgateError(Code.STALE_MARKET_DATA, message)

@@ -6,7 +6,7 @@ from swapgate.nodes.mirror_records import Holding, TokenInfo
 
 
 def named(token: Token) -> str:
-    return f"{token.symbol} ({token.hedera_id})"
+    return f"{token.label} ({token.hedera_id})"
 
 
 def token_fault(token: Token, info: TokenInfo | None) -> SwapgateError | None:

@@ -23,18 +23,18 @@ def no_route(
     versions = " or ".join(f"V{v}" for v in sorted(trade.versions))
     pools = "pools" if trade.versions == ALL_VERSIONS else f"{versions} pools"
     if found.too_small:
-        return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.symbol} at all. Trade more.")
+        return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.label} at all. Trade more.")
     if found.connected:
-        deed = f"take all of {amount} for {bought.symbol}" if trade.exact_in else f"deliver {amount}"
+        deed = f"take all of {amount} for {bought.label}" if trade.exact_in else f"deliver {amount}"
         message = f"The {pools} on {trade.chain.name} cannot {deed}. Trade less."
         return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, " ".join((message, *notes)))
 
     counterparts = {token: _counterparts(token, mirror) for token in (sold, bought)}
-    sentences = [f"No path of {pools} joins {sold.symbol} and {bought.symbol} on {trade.chain.name}."]
+    sentences = [f"No path of {pools} joins {sold.label} and {bought.label} on {trade.chain.name}."]
     for token, others in counterparts.items():
-        names = ", ".join(other.symbol for other in others[:_MAX_NAMED])
+        names = ", ".join(other.label for other in others[:_MAX_NAMED])
         sentences.append(
-            f"{token.symbol} swaps for {names}." if others else f"{token.symbol} has no usable pool."
+            f"{token.label} swaps for {names}." if others else f"{token.label} has no usable pool."
         )
     if skipped_hooks and 4 in trade.versions:
         sentences.append(unlisted_hooks(skipped_hooks))
@@ -48,7 +48,7 @@ def unlisted_hooks(skipped: Sequence[str]) -> str:
 
 def partly_searched(trade: Trade, tokens: Sequence[str]) -> str:
     names = " and ".join(
-        token.symbol for token in (trade.token_in, trade.token_out) if token.address in tokens
+        token.label for token in (trade.token_in, trade.token_out) if token.address in tokens
     )
     return (
         f"Pools of {names} may have been missed, because not all of the chain's logs have been searched. "

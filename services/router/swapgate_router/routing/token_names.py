@@ -77,8 +77,10 @@ class TokenNames:
 
         return await self._with_policy(chain, tuple(queries), ask)
 
-    async def flag(self, chain: AnyChain, tokens: Sequence[Token]) -> tuple[list[Token], list[str]]:
-        """The policy's tokens with discovery's marks, or without them and with a warning that says so."""
+    async def flag(
+        self, chain: AnyChain, tokens: Sequence[Token], whose: str = "policy"
+    ) -> tuple[list[Token], list[str]]:
+        """The tokens with discovery's marks, or without them and with a warning that says so."""
         built_in = {NATIVE, *(base.address for base in chain.base_tokens)}
         marked = {t: t if t.address in built_in else self._flags.peek((chain.name, t)) for t in tokens}
         reason = ""
@@ -99,7 +101,7 @@ class TokenNames:
                         token, listed=not each.unlisted, lookalike=each.lookalike
                     )
                     self._flags.put((chain.name, token), flagged)
-        warnings = [f"The policy's tokens were not checked for look-alikes. {reason}"] if reason else []
+        warnings = [f"The {whose}'s tokens were not checked for look-alikes. {reason}"] if reason else []
         return [marked[token] or token for token in tokens], warnings
 
     async def _with_policy(

@@ -122,5 +122,5 @@ def stricter_limit(trade: Trade[AnyChain], limit: int, held: int | None) -> int:
 
 def _summary(terms: SwapTerms) -> str:
     if terms.exact_in:
-        return f"Swap {format_amount(terms.amount_in, terms.token_in)} for {terms.token_out.symbol}"
-    return f"Swap {terms.token_in.symbol} for {format_amount(terms.min_out, terms.token_out)}"
+        return f"Swap {format_amount(terms.amount_in, terms.token_in)} for {terms.token_out.label}"
+    return f"Swap {terms.token_in.label} for {format_amount(terms.min_out, terms.token_out)}"

@@ -55,12 +55,12 @@ def allowance_text(units: int, token: Token) -> str:
 def require_token(token: Token) -> None:
     if token.is_native:
         raise SwapgateError(
-            Code.INVALID_ARGUMENT, f"token: {token.symbol} is the native coin, and needs no allowance."
+            Code.INVALID_ARGUMENT, f"token: {token.label} is the native coin, and needs no allowance."
         )
 
 
 def approval_plan(terms: ApprovalTerms, spender_name: str, **fields: Any) -> Plan:
     token = terms.token
-    approve = f"Let {spender_name} spend {allowance_text(terms.amount, token)} {token.symbol}"
-    summary = approve if terms.amount else f"Revoke the {token.symbol} allowance of {spender_name}"
+    approve = f"Let {spender_name} spend {allowance_text(terms.amount, token)} {token.label}"
+    summary = approve if terms.amount else f"Revoke the {token.label} allowance of {spender_name}"
     return Plan(terms, f"approve {token.address} {terms.spender} {terms.amount}", summary, **fields)

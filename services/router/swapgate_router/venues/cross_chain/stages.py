@@ -74,7 +74,7 @@ def resting(intent: Intent, deadline: int) -> StagePlan:
     return StagePlan(
         terms=whole_terms(intent),
         identity=f"intent {tokens} {paid.amount} {wanted.chain} {intent.recipient}",
-        summary=f"Swap {format_amount(paid.amount, paid.token)} for {wanted.token.symbol} on {wanted.chain}",
+        summary=f"Swap {format_amount(paid.amount, paid.token)} for {wanted.token.label} on {wanted.chain}",
         seconds=0,
         deadline=deadline,
         usd_prices=intent.usd_prices.get(paid.chain, {}),

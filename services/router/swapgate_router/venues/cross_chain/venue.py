@@ -143,10 +143,10 @@ class IntentVenue(PoolVenue):
         for address in list(dict.fromkeys(far for _, far in routes))[:_MOST_NAMED]:
             with suppress(SwapgateError):
                 tokens.append(await self._quoter.resolve(destination, address))
-        symbols = ", ".join(token.symbol for token in tokens)
+        symbols = ", ".join(token.label for token in tokens)
         raise SwapgateError(
             Code.CROSS_CHAIN_NOT_SUPPORTED,
-            f"{request.token_out.symbol} cannot be bridged from {source.name} to {destination.name}. "
+            f"{request.token_out.label} cannot be bridged from {source.name} to {destination.name}. "
             + (f"These can: {symbols}. Bridge one of them, and swap there." if tokens else "No token can."),
             {"bridgeable": symbols},
             suggestions=tokens,

@@ -185,8 +185,8 @@ def _no_fill(trade: Trade[HederaChain], too_small: bool) -> SwapgateError:
     bought = trade.token_out
     amount = format_amount(trade.amount, trade.token_in if trade.exact_in else bought)
     if too_small:
-        return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.symbol} at all. Trade more.")
-    deed = f"take all of {amount} for {bought.symbol}" if trade.exact_in else f"deliver {amount}"
+        return SwapgateError(Code.AMOUNT_TOO_SMALL, f"{amount} buys no {bought.label} at all. Trade more.")
+    deed = f"take all of {amount} for {bought.label}" if trade.exact_in else f"deliver {amount}"
     message = f"No path of SaucerSwap's pools on {trade.chain.name} can {deed}. Trade less."
     return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, message)
 

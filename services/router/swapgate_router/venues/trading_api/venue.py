@@ -20,7 +20,7 @@ from swapgate_router.evm.funds import TYPICAL_SWAP_GAS
 from swapgate_router.model.plan import Plan
 from swapgate_router.routing.gas_scale import gas_scale
 from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.route import Quote, Trade
+from swapgate_router.routing.route import Quote, RouteHop, Trade
 from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.pools.venue import uniswap_call
 from swapgate_router.venues.swaps import SwapSpec, swap_plan
@@ -114,7 +114,8 @@ class QuoteComparer:
         self._note_health("quote", theirs)
         if isinstance(theirs, Quote):
             self._quoter.discovery.teach(trade.chain, {hop.pool for leg in theirs.legs for hop in leg.hops})
-            return RivalQuotes(ours, _in_our_terms(theirs, ours) if isinstance(ours, Quote) else theirs)
+            theirs = _in_our_terms(theirs, ours) if isinstance(ours, Quote) else theirs
+            return RivalQuotes(ours, await self._marked(theirs))
         if isinstance(theirs, ServiceError) and theirs.reason in _FINAL_CODES:
             code, problem = _FINAL_CODES[theirs.reason]
             theirs = SwapgateError(code, f"The Trading API {problem}.")
@@ -153,7 +154,7 @@ class QuoteComparer:
             is_order = quote.routing.is_order
             again = await self._ask(tighter, offer.swapper, offer.recipient, not is_order, is_order, True)
             if trade.meets(again.limit, limit):
-                return _in_our_terms(again, quote)
+                return await self._marked(_in_our_terms(again, quote))
         raise _past_limit(trade, limit)
 
     async def check_approval(self, trade: Trade, wallet: Address, amount: int) -> None:
@@ -184,6 +185,20 @@ class QuoteComparer:
         hooks, fee_recipients = await self._policy(wallet, trade.chain.chain_id)
         ask = ApiTrade(trade, wallet, recipient, pools, orders, hooks, fee_recipients)
         return read_quote(ask, await self.api.quote(ask, urgent))
+
+    async def _marked(self, quote: Quote) -> Quote:
+        """The API names its middle tokens itself, so discovery judges those names."""
+        trade, hops = quote.trade, [hop for leg in quote.legs for hop in leg.hops]
+        named = dict.fromkeys(token for hop in hops for token in (hop.token_in, hop.token_out))
+        middles = [token for token in named if token not in (trade.token_in, trade.token_out)]
+        flagged, unchecked = await self._quoter.names.flag(trade.chain, middles, "route")
+        marks = dict(zip(middles, flagged, strict=True))
+
+        def marked(hop: RouteHop) -> RouteHop:
+            return RouteHop(hop.pool, *(marks.get(each, each) for each in (hop.token_in, hop.token_out)))
+
+        legs = tuple(replace(leg, hops=tuple(map(marked, leg.hops))) for leg in quote.legs)
+        return replace(quote, legs=legs, warnings=tuple(dict.fromkeys((*quote.warnings, *unchecked))))
 
     async def _policy(self, wallet: Address, chain_id: int) -> tuple[frozenset[Address], frozenset[Address]]:
         """The chain's hooks and fee recipients."""
