@@ -189,6 +189,7 @@ def test_a_middle_token_in_the_trading_apis_route_is_marked_as_a_lookalike(devne
     let_api_win(hosted, through_a_fake)
     with hosted_stack(devnet, hosted) as stack:
         quote = trading.quote(stack, "100", "USDC", "WETH")
+    hosted.api.recover()
     assert quote.source == API
     assert {
         p.token_out.address.lower() for leg in quote.route for p in leg.pools if p.token_out.lookalike
