@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import pairwise
 
 from swapgate.client import Client
 from swapgate.core.addresses import Address, checksummed
@@ -25,6 +26,7 @@ from swapgate_router.routing.route import RouteHop
 _TRIAL_USD = 100
 _UNPRICED_COINS = 10**17
 _MOST_TRIED = 4
+_TAX_PROBE_PARTS = 10**6
 _THIN_USD = 100 * _TRIAL_USD
 """A pool with less moves by 1% in the trial, where the router too would look for middle tokens."""
 _DISCOVERY_SECONDS = 10
@@ -148,6 +150,10 @@ async def try_token(
 
     async def offer(each: TokenPool) -> Offer:
         way = each.way
+        for before, step in pairwise(way):  # the router shuns these, and their tax is not this token's
+            units = max(before.own_depth // _TAX_PROBE_PARTS, 1)
+            if await transfer_tax(simulator, step.other.address, vault(chain, before.pool), buyer, units):
+                return Offer(each, problem=f"its middle token {step.other.label} taxes transfers.")
         if (base := way[0].other) not in (chain.native, chain.wrapped_native):
             if not (first := await deepest_with_coin(node, base)):
                 return Offer(each, problem=f"no pool sells {base.symbol} for {chain.native_symbol}.")

@@ -94,6 +94,15 @@ def test_a_token_that_is_paired_only_with_a_middle_token_is_tried_and_priced(sta
     assert f"quote={middle}" in shown and "It is in force" in shown and "Middle token" not in shown
 
 
+def test_a_middle_tokens_tax_is_not_taken_for_the_tokens_own(stack, devnet):
+    middle = Trap(devnet, "MID", 2)
+    allow(stack, middle.arm(purchase_tax_bps=30, sale_tax_bps=30), "--usd", "1")
+    token = devnet.deploy_token("BEYOND")
+    devnet.create_pool(2, token, 10**24, middle.token, 10**24)
+    devnet.mine(3)
+    assert "Not tried: its middle token MID taxes transfers" in allow(stack, token.address, "--dry-run")
+
+
 def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):
     def keeping(count):
         return allow(stack, with_history(devnet, Trap(devnet, "SHORT", 3), count), "--dry-run")
