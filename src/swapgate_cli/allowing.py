@@ -83,7 +83,7 @@ async def plan_listing(
             return plan
         usd = price_proposals.quote_tokens(policy, await PriceReader(node, policy).read(time.time()))
         hooks = {*(policy.hooks & set(node.chain.hooks)), *([hook] if hook else [])}
-        trial = await try_token(node, token, next(iter(wallets.values()), ANYONE), usd, hooks, view)
+        trial = await try_token(settings, node, token, next(iter(wallets.values()), ANYONE), usd, hooks, view)
     plan = replace(plan, trial=trial, old_tax_bps=plan.listing.tax_bps)
     if (tax_bps := _tax_to_accept(plan, trial)) == plan.old_tax_bps:
         return plan

@@ -69,18 +69,44 @@ def test_the_larger_tax_is_written_and_follows_the_token_up_to_the_limit(stack, 
     assert "tax_bps = 0 (was 1000)" in allow(stack, trap.arm()) and told() == 0
 
 
-def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):
-    trap = Trap(devnet, "SHORT", 3)
+def with_history(devnet, trap, count):
+    """Its V3 pool keeps this many observations."""
     devnet.swap(trap.pool, trap.token, 10**21)
     # Its first observation is made an hour old, so the pool can give an average for now.
     first = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x8", "latest"), 16)
     devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x8", to_hex((first - 3600).to_bytes(32)))
+    slot0 = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x0", "latest"), 16)
+    slot0 = slot0 & ~(0xFFFFFFFF << _CARDINALITY_BIT) | (count << 16 | count) << _CARDINALITY_BIT
+    devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x0", to_hex(slot0.to_bytes(32)))
+    return trap.arm()
 
+
+def test_a_token_that_is_paired_only_with_a_middle_token_is_tried_and_priced(stack, devnet):
+    trap, middle = Trap(devnet, "FAR", 3, "BYTES"), checksummed(devnet.tokens["BYTES"].address)
+    with pytest.raises(SwapgateError, match="its sale reverted"):
+        allow(stack, trap.arm(no_sales=True))
+    trap.arm()
+    shown = allow(stack, with_history(devnet, trap, 1801), "--dry-run")
+    assert f"V3 0.3% with BYTES {middle}" in shown and shown.count("with no tax") == 2
+    assert "unpriced" in shown and f"allow {middle} before" in shown
+
+    allow(stack, middle, "--usd", "1")
+    shown = allow(stack, trap.address)
+    assert f"quote={middle}" in shown and "It is in force" in shown and "Middle token" not in shown
+
+
+def test_a_middle_tokens_tax_is_not_taken_for_the_tokens_own(stack, devnet):
+    middle = Trap(devnet, "MID", 2)
+    allow(stack, middle.arm(purchase_tax_bps=30, sale_tax_bps=30), "--usd", "1")
+    token = devnet.deploy_token("BEYOND")
+    devnet.create_pool(2, token, 10**24, middle.token, 10**24)
+    devnet.mine(3)
+    assert "Not tried: its middle token MID taxes transfers" in allow(stack, token.address, "--dry-run")
+
+
+def test_a_pool_that_keeps_twenty_observations_is_no_price_source(stack, devnet):
     def keeping(count):
-        slot0 = int(devnet.rpc("eth_getStorageAt", trap.pool.id, "0x0", "latest"), 16)
-        slot0 = slot0 & ~(0xFFFFFFFF << _CARDINALITY_BIT) | (count << 16 | count) << _CARDINALITY_BIT
-        devnet.rpc("anvil_setStorageAt", trap.pool.id, "0x0", to_hex(slot0.to_bytes(32)))
-        return allow(stack, trap.arm(), "--dry-run")
+        return allow(stack, with_history(devnet, Trap(devnet, "SHORT", 3), count), "--dry-run")
 
     shown = keeping(20)
     assert "unpriced" in shown and "increaseObservationCardinalityNext(1801)" in shown

@@ -75,6 +75,16 @@ def test_a_token_that_taxes_every_transfer_by_two_percent_is_bought_and_sold(sta
     assert "2% of the TAX" in invoke(stack.home, "quote", "10", "USDC", token.address)
 
 
+def test_a_taxed_token_whose_best_pool_is_v3_is_allowed_and_bought_from_v2(stack, devnet):
+    token, usdc = devnet.deploy_token("BOTH", tax_bps=400), devnet.tokens["USDC"]
+    devnet.create_pool(3, token, 10**24, usdc, 10**12, fee=500)
+    devnet.create_pool(2, token, 10**23, usdc, 10**11)
+    devnet.mine(2)
+    invoke(stack.home, "policy", "allow", token.address, "--usd", "1")
+    traded(stack, "100", usdc, token)
+    traded(stack, "max", token, usdc)
+
+
 def test_an_honest_token_is_bought_with_one_that_taxes(stack, honest):
     traded(stack, "100", *reversed(honest))
 
