@@ -1,6 +1,6 @@
 """The mirror node's client against scripted replies, for the faults that the simulator does not have."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from aiohttp.test_utils import RawTestServer
 from swapgate.core.addresses import NATIVE
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import TransactionId, long_zero
+from swapgate.nodes import declined_calls
 from swapgate.nodes.jsonrpc import NodeError
+from swapgate.nodes.mirror_http import CallNotRun
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import erc20
+from swapgate.protocols.abi import Call
 from swapgate.runtime.config import build_settings
 
 SECRET = "sEcReTaPiKeY0123456789"
@@ -198,3 +201,59 @@ async def test_only_a_call_that_ran_and_failed_is_read_as_no_answer(scripted):
     assert [await mirror.read_many(reads) for _ in failures] == [[None]] * 3
     with pytest.raises(NodeError, match="Unknown block number"):
         await mirror.read_many(reads)
+
+
+FILTERED = error(429, {"message": "Too Many Requests", "detail": "Invalid request"})
+UNSUPPORTED = error(501, {"message": "Not Implemented", "detail": ""})
+RAN = {"result": "0x01"}
+
+
+def call(argument=0, selector=b"abcd"):
+    return Call(long_zero("0.0.5"), selector + bytes([argument]))
+
+
+@pytest.mark.parametrize(("reply", "words"), [(FILTERED, "filters.*Invalid request"), (UNSUPPORTED, "501")])
+async def test_a_declined_call_is_asked_once_until_it_is_forgotten(scripted, monkeypatch, reply, words):
+    mirror, asked = await scripted([reply, RAN])
+    for _ in range(2):
+        with pytest.raises(CallNotRun, match=f"UPSTREAM_UNAVAILABLE.*{words}"):
+            await mirror.call(call())
+    assert len(asked) == 1
+    monkeypatch.setattr(declined_calls, "_REMEMBERED_SECONDS", 0)
+    assert await mirror.call(call()) == b"\1"
+
+
+async def test_a_filtered_call_goes_to_the_next_url_and_nothing_else_does(scripted, endless_rests):
+    mirror, asked = await scripted([FILTERED, FEES], [RAN])
+    assert [await mirror.call(call()), await mirror.call(call()), await mirror.gas_price()] == [
+        b"\1",
+        b"\1",
+        109,
+    ]
+    assert len(asked) == 4
+
+
+async def test_only_refusals_in_a_row_stand_for_the_whole_function(scripted):
+    mirror, asked = await scripted([FILTERED, FILTERED, RAN, FILTERED, FILTERED, FILTERED, RAN])
+    for argument in range(8):
+        with nullcontext() if argument == 2 else pytest.raises(CallNotRun):
+            await mirror.call(call(argument))
+    assert len(asked) == 6
+    assert await mirror.call(call(selector=b"efgh")) == b"\1"
+
+
+async def test_a_spell_of_503_is_no_revert_and_a_single_one_passes(scripted):
+    mirror, _ = await scripted([error(503), RAN, error(503, {"message": "Service Unavailable"})])
+    assert await mirror.call(call()) == b"\1"
+    with pytest.raises(CallNotRun, match="HTTP 503, Service Unavailable"):
+        await mirror.read_many([erc20.DECIMALS.read(long_zero("0.0.5"))])
+
+
+async def test_throttling_is_tried_again_and_told_in_clean_words(scripted):
+    detail = f"Gas per second rate limit exceeded.\x1b[2J\n/{SECRET}" + "x" * 5000
+    mirror, asked = await scripted([error(429, {"detail": detail})], path=f"/{SECRET}")
+    with pytest.raises(SwapgateError, match="HTTP 429, Gas per second") as failure:
+        await mirror.call(call())
+    text = str(failure.value)
+    assert not isinstance(failure.value, CallNotRun)
+    assert (len(asked) > 1, SECRET in text, text.isprintable(), len(text) < 500) == (True, False, True, True)

@@ -54,6 +54,13 @@ class Behind(NoAnswer):
         super().__init__(reason, retry_after=None)
 
 
+class Declined(NoAnswer):
+    """An endpoint that works, but will not serve this request however often it is asked."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, retry_after=None)
+
+
 class NotYet(NoAnswer):
     """An endpoint that works, and should answer better when it is asked again.
 
@@ -181,7 +188,7 @@ class Failover(Generic[E]):
         raise none
 
     def _rest(self, endpoint: NodeEndpoint, failure: NoAnswer) -> None:
-        if type(failure) is NotYet:  # backends that lag a little are no fault
+        if type(failure) in (NotYet, Declined):  # neither says that other requests will fail
             return
         activity(self._chain).failures += 1
         if not endpoint.failures:

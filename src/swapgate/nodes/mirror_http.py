@@ -10,9 +10,10 @@ from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.activity import activity
-from swapgate.nodes.failover import Failover, NoAnswer, NodeEndpoint
+from swapgate.nodes.declined_calls import DeclinedCalls
+from swapgate.nodes.failover import Declined, Failover, NoAnswer, NodeEndpoint
 from swapgate.nodes.jsonrpc import NodeError
-from swapgate.nodes.rest import NoReply, RestClient, TimedOut
+from swapgate.nodes.rest import NoReply, RestClient, RestReply, TimedOut
 from swapgate.protocols.abi import from_hex
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ _ROOT = "/api/v1"
 _MAX_PAGES = 100
 _MAX_REPLY_BYTES = 20 << 20
 _ANSWERS, _REFUSALS = (200, 206), (400, 404)
+_EXPLAINED = (*_ANSWERS, *_REFUSALS, 429, 500, 501, 503)
+_CALL = "/contracts/call"
+_FILTERED = "Invalid request"  # the detail of a 429 from an operator's filter; throttling names its limit
 _AT_ONCE = 8  # the public mirror node allows an address 50 requests a second
 _MALFORMED = (ValueError, KeyError, IndexError, TypeError, AttributeError, ArithmeticError)
 
@@ -41,6 +45,24 @@ class MirrorRefusal(NodeError):
         return self.reverted or "INSUFFICIENT_GAS" in self.statuses
 
 
+class CallNotRun(SwapgateError):
+    """A contract call that no mirror node will run, which says nothing of whether it would revert.
+
+    An operator filters it, the mirror node does not support it, or the service that runs calls is down.
+    Other requests may still work. `reason` has each mirror node's words, fit to show.
+    """
+
+    def __init__(self, chain: str, reason: str) -> None:
+        advice = "Add another provider's mirror node to the chain's mirror_urls."
+        message = f"No {chain} mirror node would run a contract call ({reason}). {advice}"
+        super().__init__(Code.UPSTREAM_UNAVAILABLE, message)
+        self.reason = reason
+
+
+class _CallsDown(NoAnswer):
+    """HTTP 503 for a contract call. Calls have a service of their own, which can be down for hours."""
+
+
 class MirrorEndpoint(NodeEndpoint):
     """One mirror node's URL. Requests whose answers must agree go to the same one."""
 
@@ -48,13 +70,27 @@ class MirrorEndpoint(NodeEndpoint):
         super().__init__(url)
         self._http = http
         self._parts = urlsplit(self.url)
+        self._declined = DeclinedCalls()
 
     async def get(self, path: str) -> Any:
         """The reply, or None where the mirror node has no such thing."""
         return await self._request("GET", path, None)
 
     async def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        return await self._request("POST", path, body)
+        if path != _CALL:
+            return await self._request("POST", path, body)
+        if reason := self._declined.reason(body):
+            raise Declined(reason)
+        try:
+            reply = await self._request("POST", path, body)
+        except Declined as declined:
+            self._declined.add(body, str(declined))
+            raise
+        except MirrorRefusal:
+            self._declined.ran(body)
+            raise
+        self._declined.ran(body)
+        return reply
 
     async def pages(self, path: str, key: str) -> list[Any]:
         rows: list[Any] = []
@@ -80,7 +116,7 @@ class MirrorEndpoint(NodeEndpoint):
         activity(http.chain).requests += 1
         try:
             async with http.slots:
-                got = await http.client.request(method, url, body=body, read_if=_ANSWERS + _REFUSALS)
+                got = await http.client.request(method, url, body=body, read_if=_EXPLAINED)
         except TimedOut:
             raise NoAnswer(f"no reply in {http.timeout:g} s") from None
         except NoReply as error:
@@ -90,7 +126,7 @@ class MirrorEndpoint(NodeEndpoint):
         if got.status in _ANSWERS:
             return dict(from_json(got.body))
         if got.status not in _REFUSALS:
-            raise NoAnswer.from_status(got.status, got.headers)
+            raise self._failure(got, path)
         try:
             messages = from_json(got.body)["_status"]["messages"]
         except _MALFORMED:
@@ -101,6 +137,23 @@ class MirrorEndpoint(NodeEndpoint):
         statuses = [self.scrub(each.get("message") or "") for each in messages]
         reason = self.scrub(", ".join(filter(None, (*statuses, messages[0].get("detail")))))
         raise MirrorRefusal(http.chain, path, reason, statuses, from_hex(messages[0].get("data") or ""))
+
+    def _failure(self, got: RestReply, path: str) -> NoAnswer:
+        plain = NoAnswer.from_status(got.status, got.headers)
+        try:
+            first = from_json(got.body or b"")["_status"]["messages"][0]
+            words = [each for each in (first.get("message"), first.get("detail")) if each]
+            reason = self.scrub(", ".join((str(plain), *words)))
+        except _MALFORMED:
+            words, reason = [], str(plain)
+        if path == _CALL:
+            if got.status == 429 and _FILTERED in words:
+                return Declined(f"its operator filters this call: {reason}")
+            if got.status == 501:
+                return Declined(f"it does not support this call: {reason}")
+            if got.status == 503:
+                return _CallsDown(reason, plain.retry_after)
+        return NoAnswer(reason, plain.retry_after)
 
 
 class MirrorHttp:
@@ -119,7 +172,7 @@ class MirrorHttp:
         await self.client.close()
 
     async def ask(self, work: Callable[[MirrorEndpoint], Awaitable[T]]) -> T:
-        """Run `work` on one link after another. Raises MirrorRefusal or UPSTREAM_UNAVAILABLE."""
+        """Run `work` on each link in turn. Raises MirrorRefusal, CallNotRun or UPSTREAM_UNAVAILABLE."""
 
         async def checked(link: MirrorEndpoint) -> T:
             try:
@@ -130,5 +183,7 @@ class MirrorHttp:
         try:
             return await self._failover.ask(checked)
         except NoAnswer as last:
+            if any(isinstance(cause, Declined | _CallsDown) for cause in last.causes):
+                raise CallNotRun(self.chain, str(last)) from None
             message = f"No {self.chain} mirror node answered ({last}). Check the chain's mirror_urls."
             raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message) from None
