@@ -75,7 +75,7 @@ class HederaBaseToken(Section):
 
 
 class HederaContracts(Section):
-    """The ids of SaucerSwap V2's contracts.
+    """The ids of SaucerSwap's contracts. `factory` and `router` are V2's.
 
     `whbar` is the wrapping contract, which must never be given an allowance.
     """
@@ -84,6 +84,9 @@ class HederaContracts(Section):
     router: EntityIdField
     quoter: EntityIdField
     whbar: EntityIdField
+    tick_lens: EntityIdField | None = None
+    v1_factory: EntityIdField | None = None
+    v1_router: EntityIdField | None = None
 
 
 class HederaChain(Section):
@@ -134,6 +137,18 @@ class HederaChain(Section):
     @property
     def factory(self) -> Address:
         return long_zero(self.contracts.factory)
+
+    @property
+    def tick_lens(self) -> Address | None:
+        return long_zero(self.contracts.tick_lens) if self.contracts.tick_lens else None
+
+    @property
+    def v1_factory(self) -> Address | None:
+        return long_zero(self.contracts.v1_factory) if self.contracts.v1_factory else None
+
+    @property
+    def v1_router(self) -> Address | None:
+        return long_zero(self.contracts.v1_router) if self.contracts.v1_router else None
 
     def parse_id(self, text: str, field: str) -> EntityId:
         """Read the id in a request's `field`. A checksum must be this network's."""
