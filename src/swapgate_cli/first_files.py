@@ -60,7 +60,7 @@ _CHAIN_LISTS = """\
 
 _HEDERA_LISTS = """\
 # recipients = []  # the accounts that may receive a swap's output, besides the wallet
-# spenders = []    # who may get an allowance, besides SaucerSwap's router
+# spenders = []    # who may get an allowance, besides SaucerSwap's routers
 """
 
 _HEDERA_SETTINGS = """\

@@ -9,7 +9,7 @@ from hiero_sdk_python.hapi.services.transaction_pb2 import TransactionBody
 from swapgate.core.addresses import Address
 from swapgate.core.hedera import entity_number
 from swapgate.core.settings import Settings
-from swapgate.protocols import saucerswap
+from swapgate.protocols import saucerswap, saucerswap_v1
 from swapgate.protocols.saucerswap import EXACT_INPUT, EXACT_OUTPUT, MULTICALL
 
 HBAR = 10**8
@@ -17,6 +17,7 @@ CHAIN = Settings.model_validate({"home": Path(), "chains": {"hedera": {}}}).hede
 """For its ids alone, which the simulator shares."""
 WHBAR, USDC, SAUCE = (base.address for base in CHAIN.base_tokens)
 ROUTER = CHAIN.router
+V1_ROUTER = CHAIN.contracts.v1_router
 NODES = ("0.0.3", "0.0.4", "0.0.5")
 
 _nanos = itertools.count(1)
@@ -33,6 +34,12 @@ def token(address):
 def leg(tokens, recipient, amount, limit, exact_in=True, deadline=2**40, fee=1500):
     path = saucerswap.Path(tokens, (fee,) * (len(tokens) - 1)).encode(exact_in)
     return (EXACT_INPUT if exact_in else EXACT_OUTPUT).encode((path, recipient, deadline, amount, limit))
+
+
+def v1_call(tokens, amount, limit, to, exact_in=True, deadline=2**40):
+    ends = {"hbar_in": tokens[0] == WHBAR, "hbar_out": tokens[-1] == WHBAR}
+    swap = saucerswap_v1.Swap(tokens, exact_in, amount, limit, to, deadline, **ends)
+    return saucerswap_v1.swap_call(CHAIN.v1_router, swap)
 
 
 class Bodies:
@@ -70,6 +77,10 @@ class Bodies:
         )
         call = saucerswap.swap_call(ROUTER, swap)
         return self.call(call.data, call.value, **fields)
+
+    def v1_swap(self, tokens, amount, limit, to=None, exact_in=True, **fields):
+        call = v1_call(tokens, amount, limit, to or self.address, exact_in, int(time.time()) + 300)
+        return self.call(call.data, call.value, contract=V1_ROUTER, **fields)
 
     def associate(self, *tokens, owner=None, **fields):
         terms = {"account": account(owner or self.id), "tokens": [*map(token, tokens)]}

@@ -169,6 +169,16 @@ def hedera_registry() -> Mapping[str, Mapping[str, Any]]:
     return tomllib.loads(files(__package__).joinpath("hedera_registry.toml").read_text(encoding="utf-8"))
 
 
+def companion_contracts(factory: object) -> dict[str, str | None]:
+    """The optional contracts of the built-in deployment that has this V2 factory; of any other, none.
+
+    An id means something else on each network, and the signer trusts whatever `v1_router` names.
+    """
+    deployments = (network["contracts"] for network in hedera_registry().values())
+    known: Mapping[str, str] = next((each for each in deployments if each["factory"] == factory), {})
+    return {key: known.get(key) for key in ("tick_lens", "v1_factory", "v1_router")}
+
+
 def hedera_registry_name(text: str) -> str | None:
     """The built-in Hedera network that this name, alias or id means."""
     return name_in(hedera_registry(), text)

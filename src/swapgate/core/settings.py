@@ -19,7 +19,12 @@ from swapgate.core.access_settings import (
 from swapgate.core.chains import Chain, find_chain, registry, registry_name
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.fields import DatabaseUrl, Folded, OneOrMore, SecretUrl, Section
-from swapgate.core.hedera_chains import HederaChain, hedera_registry, hedera_registry_name
+from swapgate.core.hedera_chains import (
+    HederaChain,
+    companion_contracts,
+    hedera_registry,
+    hedera_registry_name,
+)
 from swapgate.core.learning_settings import LearningSettings
 from swapgate.core.paths import expanded
 from swapgate.core.places import is_local, is_unix
@@ -216,5 +221,7 @@ def _complete(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
     elif not base and "chain_id" not in own:
         raise ValueError(f"{name} has no chain_id and is none of {', '.join(builtin_chains())}")
     if isinstance(own.get("contracts"), Mapping):
-        own["contracts"] = {**base.get("contracts", {}), **own["contracts"]}
+        usual, factory = base.get("contracts", {}), own["contracts"].get("factory")
+        companions = companion_contracts(factory) if factory and is_hedera(name, table) else {}
+        own["contracts"] = {**usual, **companions, **own["contracts"]}
     return {**base, **own, "name": name}

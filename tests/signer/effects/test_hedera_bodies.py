@@ -128,7 +128,6 @@ TWINS = {
         make.multicall(MULTICALL.encode([TOKENS])),
         "0xac9650d8",
     ),
-    "a second swap": (make.multicall(TOKENS), make.multicall(TOKENS, TOKENS), "follows a swap"),
     "an unknown leaf before the refund": (
         make.multicall(BUY, REFUNDS, tinybars=100),
         make.multicall(BUY, b"\1\2\3\4", REFUNDS, tinybars=100),

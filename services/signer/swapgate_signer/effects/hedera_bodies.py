@@ -11,7 +11,7 @@ from swapgate_signer.effects import hedera_wire
 from swapgate_signer.effects.hedera_wire import Message
 from swapgate_signer.effects.limits import require_at_most
 from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer, not_allowed
-from swapgate_signer.effects.saucerswap_call import read_saucerswap_call
+from swapgate_signer.effects.saucerswap_call import read_v1_call, read_v2_call
 
 MAX_BODIES = 10
 MAX_BODY_BYTES = 6144
@@ -98,10 +98,12 @@ def _decode(body: bytes) -> Message:
 
 
 def _read_call(call: Message, wallet: Address, chain: HederaChain) -> Effects:
-    if (contract := _id(call, "contractID")) != chain.contracts.router:
-        raise not_allowed(f"it calls {contract}, and SaucerSwap's router is {chain.contracts.router}")
+    readers = {chain.contracts.router: read_v2_call, chain.contracts.v1_router: read_v1_call}
+    if (contract := _id(call, "contractID")) not in readers:
+        routers = " or ".join(filter(None, readers))
+        raise not_allowed(f"it calls {contract}, and SaucerSwap's router is {routers}")
     try:
-        return read_saucerswap_call(call.get("functionParameters", b""), call.get("amount", 0), wallet, chain)
+        return readers[contract](call.get("functionParameters", b""), call.get("amount", 0), wallet, chain)
     except MalformedData as error:
         raise not_allowed(f"read as a call to SaucerSwap's router, {error}") from None
 

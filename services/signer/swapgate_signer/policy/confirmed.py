@@ -13,7 +13,7 @@ from pydantic import BaseModel, SecretStr
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
-from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.hedera_chains import HederaChain, companion_contracts
 from swapgate.core.settings import Settings, builtin_chains
 from swapgate.core.text import printable
 from swapgate.runtime.config import SETTINGS_FILE
@@ -76,6 +76,10 @@ def signer_tables(settings: Settings) -> dict[str, dict[str, Any]]:
 
 def _plain(chain: Chain | HederaChain) -> dict[str, Any]:
     values = chain.model_dump(exclude={"name", *_NOT_THE_SIGNERS})
+    if isinstance(chain, HederaChain):
+        # These follow from the factory, so a release that learns of one leaves a confirmation standing.
+        implied = companion_contracts(chain.contracts.factory).items()
+        values["contracts"] = dict(each for each in values["contracts"].items() if each not in implied)
     return dict(json.loads(json.dumps(values, default=_text)))
 
 
@@ -88,7 +92,7 @@ def _differing(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, An
     return {
         key: _differing(value, usual[key]) if key == "contracts" else value
         for key, value in own.items()
-        if value != usual[key]
+        if key not in usual or value != usual[key]
     }
 
 

@@ -119,7 +119,7 @@ def is_to_bridge(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
 def is_pinned(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
     """Whether the spender can move nothing without a further signature of the wallet's."""
     if isinstance(policy.chain, HederaChain):
-        return grant.spender == policy.chain.router
+        return grant.spender in (policy.chain.router, policy.chain.v1_router)
     contracts = policy.chain.contracts
     if grant.layer is Layer.TOKEN:
         return grant.spender == contracts.permit2

@@ -202,7 +202,9 @@ def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable, day_u
     )
     for address in policy.listings:
         _check_quotes(key, policy, address)
-    for address in (*recipients, *table.spenders):
+    # V1's router needs no listing, but a policy may be older than that.
+    pinned = chain.v1_router if isinstance(chain, HederaChain) else None
+    for address in (*recipients, *(each for each in table.spenders if each != pinned)):
         if is_unsafe_party(chain, address):
             where = "recipients" if address in recipients else "spenders"
             raise ValueError(f"{key}.{where}: what {policy.name(address)} gets is lost or free to anyone")
@@ -212,7 +214,7 @@ def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable, day_u
 def is_unsafe_party(chain: Chain | HederaChain, address: Address) -> bool:
     """Whether it is a system address, or a contract that anyone can empty."""
     if isinstance(chain, HederaChain):
-        return int(address, 16) <= 1000 or address in {long_zero(each) for _, each in chain.contracts}
+        return int(address, 16) <= 1000 or address in {long_zero(each) for _, each in chain.contracts if each}
     contracts = chain.contracts
     open_to_all = {contracts.multicall3, contracts.v4_pool_manager, *contracts.routers.values()}
     return int(address, 16) < 2**16 or address in open_to_all

@@ -180,7 +180,7 @@ def _integrator_fee(context: RuleContext, payment: FeePayment) -> str:
 def _grant(context: RuleContext, grant: StatementLine) -> str:
     chain = context.policy.chain
     if isinstance(chain, HederaChain):
-        names = {chain.router: "SaucerSwap's router"}
+        names = {chain.v1_router: "SaucerSwap V1's router", chain.router: "SaucerSwap's router"}
     else:
         names = dict.fromkeys(chain.contracts.routers.values(), "the Universal Router")
         names[chain.contracts.permit2] = "Permit2"
