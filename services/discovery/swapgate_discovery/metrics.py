@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from swapgate.runtime.metric_readings import Reading
+from swapgate_discovery.hedera.network import HederaNetwork
 from swapgate_discovery.network import EvmNetwork
 
 
-async def read_metrics(networks: Iterable[object]) -> list[Reading]:
-    mirrors = [network.mirror for network in networks if isinstance(network, EvmNetwork)]
+async def read_metrics(networks: Iterable[EvmNetwork | HederaNetwork]) -> list[Reading]:
+    mirrors = [network.mirror for network in networks]
     return [
         Reading(
             "swapgate_mirror_pools",

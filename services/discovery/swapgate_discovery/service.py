@@ -132,7 +132,7 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
     ) -> AsyncIterator[mirror_pb2.WatchPoolsResponse]:
         if (first := await anext(requests, None)) is None:
             return
-        network = self._evm_network(first.chain)
+        network = self._network(first.chain)
         async with aclosing(
             PoolStream(network.mirror, network.directory).replies(first, requests)
         ) as replies:

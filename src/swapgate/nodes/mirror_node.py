@@ -20,6 +20,8 @@ from swapgate.protocols.abi import Call, MalformedData, Read, from_hex, to_hex
 
 T = TypeVar("T")
 
+_DAY_NS = 86_400 * 10**9
+_SLOTS_A_REQUEST = 50  # the URL stays under 4 KB
 _HEAD = "/blocks?limit=1&order=desc"
 _PLAIN_PORT = 50211
 
@@ -129,6 +131,37 @@ class MirrorNode:
 
     async def contract(self, contract: EntityId | Address) -> records.Contract | None:
         return await self._entity(f"/contracts/{contract}", records.contract)
+
+    async def logs(self, contract: EntityId, from_ns: int = 0) -> list[records.TimedLog]:
+        """All of one contract's logs from that time on, oldest first."""
+        since = f"&timestamp=gte:{records.timestamp(from_ns)}" if from_ns else ""
+        path = f"/contracts/{contract}/results/logs?order=asc&limit=100{since}"
+        return await self._list(path, "logs", records.timed_log)
+
+    async def events(self, topics: Sequence[bytes], from_ns: int) -> tuple[list[records.TimedLog], bool]:
+        """The first page of all contracts' logs with these first topics, and whether more follow.
+
+        A search by topic needs both bounds, at most a week apart. This one spans a day.
+        """
+        bounds = records.timestamp(from_ns), records.timestamp(from_ns + _DAY_NS)
+        query = "order=asc&limit=100&timestamp=gte:{}&timestamp=lte:{}".format(*bounds)
+        query += "".join(f"&topic0={to_hex(topic)}" for topic in topics)
+
+        def parse(reply: Any) -> tuple[list[records.TimedLog], bool]:
+            return [*map(records.timed_log, reply["logs"])], bool((reply.get("links") or {}).get("next"))
+
+        return await self._get(f"/contracts/results/logs?{query}", parse)
+
+    async def storage(self, contract: Address, slots: Sequence[int], at_ns: int) -> dict[int, int]:
+        """These slots of a contract at that time. A mirror node that has not got so far gives older ones."""
+        path = f"/contracts/{contract}/state?limit=100&timestamp={records.timestamp(at_ns)}"
+
+        async def some(start: int) -> list[tuple[int, int]]:
+            wanted = "".join(f"&slot=0x{slot:064x}" for slot in slots[start : start + _SLOTS_A_REQUEST])
+            return await self._list(path + wanted, "state", records.storage_slot)
+
+        pages = await all_of(*map(some, range(0, len(slots), _SLOTS_A_REQUEST)))
+        return dict.fromkeys(slots, 0) | {slot: value for page in pages for slot, value in page}
 
     async def read(self, read: Read[T], block: int | str = "latest", gas: int | None = None) -> T:
         data = await self.call(Call(read.to, read.data), block=block, gas=gas)

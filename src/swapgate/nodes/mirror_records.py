@@ -109,6 +109,19 @@ class ContractResult:
 
 
 @dataclass(frozen=True, slots=True)
+class TimedLog:
+    """A contract's event, with the consensus time of its transaction."""
+
+    log: Log
+    consensus_ns: int
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Orders all of a network's logs."""
+        return self.consensus_ns, self.log.index
+
+
+@dataclass(frozen=True, slots=True)
 class ContractAction:
     """One call within a contract call. `data` is its output or its reason for failing."""
 
@@ -241,6 +254,19 @@ def contract_result(row: Row) -> ContractResult:
         revert_data=from_hex(error) if error.startswith("0x") else b"",
         logs=tuple(_log(entry, block) for entry in row.get("logs") or ()),
     )
+
+
+def timed_log(row: Row) -> TimedLog:
+    return TimedLog(_log(row, int(row["block_number"])), _nanoseconds(row["timestamp"]))
+
+
+def storage_slot(row: Row) -> tuple[int, int]:
+    """The slot and its value. `0x` means that none was written."""
+    return int.from_bytes(from_hex(row["slot"])), int.from_bytes(from_hex(row["value"] or ""))
+
+
+def timestamp(nanoseconds: int) -> str:
+    return f"{nanoseconds // NANOS}.{nanoseconds % NANOS:09d}"
 
 
 def action(row: Row) -> ContractAction:

@@ -67,8 +67,6 @@ def test_errors_say_what_would_work(network, stack):
         "USDC": ["HBAR", "USDC[hts]"],
         "LONE": ["ISLE"],
     }
-    with refused("CHAIN_NOT_SUPPORTED"):
-        next(stack.discovery.WatchPools(iter([WatchPoolsRequest(chain="hedera-devnet")])))
 
 
 def test_health_is_the_mirror_nodes(network, stack, keyless):

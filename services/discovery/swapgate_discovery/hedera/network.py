@@ -13,6 +13,9 @@ from swapgate.nodes.mirror_records import Head
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.health import ChainHealth, check_health
 from swapgate_discovery.hedera.directory import HederaDirectory
+from swapgate_discovery.hedera.factories import Factories
+from swapgate_discovery.hedera.mirror import HederaMirror
+from swapgate_discovery.hedera.tracker import PoolTracker
 from swapgate_discovery.hedera.market import HederaMarket
 from swapgate_discovery.hedera.paths import HederaHop, find_paths
 from swapgate_discovery.hedera.sources import PoolSources
@@ -41,9 +44,12 @@ class HederaNetwork:
 
     def __init__(self, chain: HederaChain, cache: Cache) -> None:
         self.chain = chain
-        self._mirror = MirrorNode(chain)
-        self._sources = PoolSources(self._mirror, cache)
-        self.directory = HederaDirectory(self._mirror, self._sources, cache)
+        self._node = MirrorNode(chain)
+        self._factories = Factories(self._node, cache)
+        self._tracker = PoolTracker(self._node, self._factories)
+        self.mirror = HederaMirror(self._node, self._tracker, self._factories)
+        self._sources = PoolSources(self._node, cache)
+        self.directory = HederaDirectory(self._node, self._sources, cache)
         self.catalogue = Catalogue(chain, self.directory, self._sources)
         self._heads: Memo[Head] = Memo(1, chain.poll_seconds)
 
@@ -73,7 +79,7 @@ class HederaNetwork:
         node, limit = f"The {self.chain.name} mirror node", self.chain.max_mirror_lag_seconds
 
         async def look() -> ChainHealth:
-            head = await self._heads.get("latest", self._mirror.head)
+            head = await self._heads.get("latest", self._node.head)
             if not 0 < limit < (lag := time.time() - head.timestamp):
                 return ChainHealth(head.number, head.timestamp)
             message = (
@@ -85,8 +91,9 @@ class HederaNetwork:
         return await check_health(node, look())
 
     async def aclose(self) -> None:
+        self.mirror.close()
         self._sources.close()
-        await self._mirror.close()
+        await self._node.close()
 
     def _no_path(self, market: HederaMarket, token_in: Token, token_out: Token) -> SwapgateError:
         counterparts = {token: market.counterparts(token) for token in (token_in, token_out)}

@@ -1,16 +1,18 @@
-"""One chain's mirror, shared by every stream. Unless a pair is watched, it reads only when it is asked."""
+"""An EVM chain's mirror, shared by every stream. Unless a pair is watched, it reads only when asked."""
 
 import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from enum import Enum, auto
 from typing import Protocol
 
 import structlog
 
 from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
+from swapgate_discovery.mirror.demand import Look, Mirror
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import Header
@@ -34,60 +36,24 @@ from swapgate_discovery.pools.probe import TierProbe
 from swapgate_discovery.pools.reading import PoolReader, has_price
 from swapgate_discovery.pools.scan import PoolScanner
 
-log = structlog.get_logger()
 
 _SCAN_PATIENCE_SECONDS = 3
 _SCAN_SECONDS = 3600
 _SCAN_SECONDS_FOR_A_SWAP = 86_400
 _SCAN_SECONDS_WITH_NO_POOL = 60
-_CATCH_UP_PAUSE_SECONDS = 0.1
 _MAX_SKIPPED_HOOKS = 8
 _UNREAD = LogCoverage((0,), read_at=-math.inf)  # the next move reads everything again
 
 
-class Watcher(Protocol):
-    """A stream, as the mirror sees it.
+class ChainMirror(Mirror):
+    """The mirror of an EVM chain, which reads its pools in one call or follows them by their logs."""
 
-    `held` maps each pair that it asked for to the pairs that its routes may use. For those that are
-    `watched`, the chain is followed. `flows` is where it wants to be told of swaps, if it does.
-    """
-
-    @property
-    def flows(self) -> deque[SwapVolume] | None: ...
-
-    @property
-    def held(self) -> Mapping[Pair, Set[Pair]]: ...
-
-    @property
-    def watched(self) -> Set[Pair]: ...
-
-    @property
-    def wake(self) -> Callable[[], None]: ...
-
-
-class _Look(Enum):
-    """Where a look takes the chain's head from."""
-
-    LATEST = auto()
-    NEWEST = auto()
-    PUSHED = auto()
-
-
-class ChainMirror:
-    """A copy of the state of every held pool on one chain.
-
-    `snapshot` is replaced whole, under a lock. While `stale` is set it must not be quoted from. `checked_at`
-    is when the last look that succeeded began.
-    """
+    chain: Chain
 
     def __init__(self, node: EvmNode, known: KnownPools, cache: Cache, middles: MiddleTokens) -> None:
-        self.chain = node.chain
+        super().__init__(node.chain, node.chain.rpc_timeout_seconds)
         self.fees = GasPrices(node)
         self.pace = Pace(node)
-        self.watchers: set[Watcher] = set()
-        self.snapshot: PoolSnapshot | None = None
-        self.stale: SwapgateError | None = None
-        self.checked_at = -math.inf
         self._node = node
         self._view = node.view
         self._known = known
@@ -99,40 +65,37 @@ class ChainMirror:
         self._trail = _UNREAD
         # Where logs have got to, while a swap's read of a later block stands in as the snapshot.
         self._overtaken: PoolSnapshot | None = None
-        self._lock = asyncio.Lock()
-        self._looked_at = 0.0  # when the last finished look began
-        self._failure: SwapgateError | None = None  # of that look
-        self._was_pushed = False  # that look, which then did not ask for the head
-        self._newest_at = 0.0  # when the last look for the newest block ended
-        self._is_kept_current = False
         self._widenings: set[tuple[str, bool]] = set()
-        self._following: asyncio.Task[None] | None = None
-        self._watchdog: asyncio.TimerHandle | None = None
+
+    @property
+    def refresh_seconds(self) -> float:
+        return self.pace.refresh_seconds
+
+    def fees_at(self, head: BlockTime) -> tuple[int, int]:
+        return self.fees.gas_price(head), self.fees.data_fee_per_byte
+
+    async def middles_of(self, pair: Pair) -> Sequence[Address]:
+        return await self.middles.of(pair)
+
+    async def is_searched(self, token: Address) -> bool:
+        return await self.middles.is_complete(token)
 
     def watchers_changed(self) -> None:
-        """Evict what nobody holds, and start or stop following."""
-        wanted = self._wanted()
-        if (snapshot := self.snapshot) and not snapshot.pairs.keys() <= wanted:
-            self._loader.remember(snapshot.states.values())
-            self.snapshot = snapshot.only(wanted)
-        if not wanted:
-            self.snapshot = self.stale = None
+        before, was_following = self.snapshot, self._following
+        super().watchers_changed()
+        if before and before is not self.snapshot:
+            self._loader.remember(before.states.values())
         if not self.watchers:
             self._scans.stop()
-        is_watched = any(watcher.watched for watcher in self.watchers)
-        if is_watched and self._following is None:
+        if self._following and not was_following:
             self.pace.start()
-            self._following = asyncio.create_task(self._follow())
-        elif not is_watched and self._following:
+        elif was_following and not self._following:
             self.pace.stop()
-            self._following.cancel()
-            self._following, self._overtaken, self._is_kept_current = None, None, False
-            self._rearm_watchdog()
+            self._overtaken = None
 
     async def load(
         self, pair: Pair, middles: Iterable[Address] = (), least_block: int = 0, *, newest: bool = False
     ) -> list[Address]:
-        """Make a held pair's state fresh. Returns the hooks of the pools that were left out."""
         pairs = route_pairs(self.chain, (*pair, *middles))
         with priority(Priority.WRITE if newest else Priority.READ):
             snapshot = await self._loaded(pairs, least_block, newest)
@@ -155,7 +118,7 @@ class ChainMirror:
         return self._skipped_hooks(pair, await self._known.of(own))
 
     async def search(self, pair: Pair, *, wait: bool) -> list[Address]:
-        """Look for the pools of the pair's tokens with any other. Returns the hooks of those left out."""
+        """Look for the pools of the pair's tokens with any other."""
         tokens = beside_bases(self.chain, pair)
         await self._scans.search(tokens, max(self._height, self._view.head.number), wait=wait)
         if self._scans.gained & self._wanted():
@@ -170,20 +133,6 @@ class ChainMirror:
         skipped = [pool for pool in pools if not is_tradable(self.chain, pool)]
         skipped.sort(key=lambda pool: pool_pair(self.chain, pool) != pair)
         return [*dict.fromkeys(pool.hooks for pool in skipped if int(pool.hooks, 16))][:_MAX_SKIPPED_HOOKS]
-
-    async def catch_up(self, block: int, look: _Look = _Look.LATEST) -> None:
-        deadline, pause = time.monotonic() + self.chain.rpc_timeout_seconds, _CATCH_UP_PAUSE_SECONDS
-        while True:
-            await self._look(look)
-            if self.stale:
-                raise self.stale
-            if self._height >= block:
-                return
-            if time.monotonic() + pause > deadline:
-                message = f"The {self.chain.name} node has not reached block {block}. Try again shortly."
-                raise SwapgateError(Code.STALE_MARKET_DATA, message)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 1)
 
     async def widen(self, pool_id: str, downwards: bool) -> None:
         try:
@@ -207,25 +156,14 @@ class ChainMirror:
             self.snapshot = self.snapshot and self.snapshot.updated(wider)
             self._widenings -= asked
 
-    @property
-    def _height(self) -> int:
-        return self.snapshot.head.number if self.snapshot else -1
-
-    def _wanted(self) -> set[Pair]:
-        return {pair for watcher in self.watchers for pairs in watcher.held.values() for pair in pairs}
-
     async def _loaded(self, pairs: Set[Pair], least_block: int, newest: bool) -> PoolSnapshot:
         asked_at, view = time.monotonic(), self._view
-        look = _Look.NEWEST if newest and not view.mines_on_demand else _Look.LATEST
-
-        def loaded() -> PoolSnapshot | None:
-            snapshot = self.snapshot
-            return snapshot if snapshot and not self.stale and pairs <= snapshot.pairs.keys() else None
+        look = Look.NEWEST if newest and not view.mines_on_demand else Look.LATEST
 
         def is_fresh() -> bool:
-            if not (snapshot := loaded()):
+            if not (snapshot := self._holding(pairs)):
                 return False
-            if look is _Look.NEWEST:
+            if look is Look.NEWEST:
                 # Nothing proves that all of a pushed block's logs have come, so a swap does not rest on them.
                 by_socket = self.pace.is_pushed or self._was_pushed
                 is_recent = not by_socket and asked_at - self.checked_at < view.block_seconds
@@ -243,10 +181,14 @@ class ChainMirror:
             await self.catch_up(least_block, look)
         elif not is_fresh():
             await self._look(look, unless=is_fresh)
-        if snapshot := loaded():
-            return snapshot
-        dropped = SwapgateError(Code.INVALID_ARGUMENT, "The pair was dropped before it had loaded.")
-        raise self._failure or self.stale or dropped
+        return self._require(pairs)
+
+    @property
+    def _longest_wait(self) -> float:
+        return self.pace.longest_wait
+
+    def _distrust(self) -> None:
+        self._trail = _UNREAD
 
     async def _follow(self) -> None:
         while True:
@@ -255,46 +197,19 @@ class ChainMirror:
                 self.snapshot.head if self.snapshot else None, failing=bool(self.stale)
             )
             if is_pushed:
-                await self._look(_Look.PUSHED)
+                await self._look(Look.PUSHED)
                 if self.stale:  # a socket whose blocks the endpoints lack would keep it so
                     self.pace.distrust("its blocks could not be read over HTTP")
             elif self._looked_at < began + (time.monotonic() - began) / 2:  # or a request has just looked
                 await self._look()
 
-    async def _look(self, look: _Look = _Look.LATEST, unless: Callable[[], object] = lambda: False) -> None:
-        """Move to the head, and load what is newly held. Callers that queue share one look."""
-        asked_at = time.monotonic()
-        async with self._lock:
-            is_shared = look is _Look.LATEST or (look is _Look.NEWEST and self._newest_at > asked_at)
-            if (is_shared and self._looked_at > asked_at and not self._was_pushed) or unless():
-                return
-            began, self._failure, following = time.monotonic(), None, self._following
-            try:
-                await self._move(look)
-                self.checked_at, self._is_kept_current = (
-                    began,
-                    bool(following and following is self._following),
-                )
-                self._set_stale(None)
-                self._rearm_watchdog()
-            except SwapgateError as error:
-                self._failure = error
-                self._set_stale(error.message)
-            except Exception:
-                log.exception("mirror failed", chain=self.chain.name)
-                self._trail = _UNREAD
-                self._set_stale("The mirror met a fault of its own. Discovery's log has more.")
-            self._looked_at, self._was_pushed = began, look is _Look.PUSHED
-            if look is _Look.NEWEST:
-                self._newest_at = time.monotonic()
-
-    async def _move(self, look: _Look) -> None:
-        pushed = self.pace.take() if look is _Look.PUSHED and self.snapshot else None
-        by_logs = pushed or (self._following and look is not _Look.NEWEST and self._follower.gets_logs)
+    async def _move(self, look: Look) -> None:
+        pushed = self.pace.take() if look is Look.PUSHED and self.snapshot else None
+        by_logs = pushed or (self._following and look is not Look.NEWEST and self._follower.gets_logs)
         fees = asyncio.create_task(self.fees.refresh(data_fee_too=bool(by_logs)))
         try:
             if not (by_logs and await self._step(pushed)):
-                await self._read(newest=look is _Look.NEWEST)
+                await self._read(newest=look is Look.NEWEST)
             assert self.snapshot
             self.pace.cover(self._follower.addresses(self.snapshot))
             await fees
@@ -391,22 +306,3 @@ class ChainMirror:
             self._failure = error
         return PoolSnapshot(head)
 
-    def _rearm_watchdog(self) -> None:
-        """A node that hangs takes several time-outs to fail. State must not pass for fresh so long."""
-        if self._watchdog:
-            self._watchdog.cancel()
-        if self._following:
-            seconds = self.pace.longest_wait + self.chain.rpc_timeout_seconds
-            reason = (
-                f"The {self.chain.name} node has given no new state for {seconds:g} s. Try again shortly."
-            )
-            self._watchdog = asyncio.get_running_loop().call_later(seconds, self._set_stale, reason)
-
-    def _set_stale(self, reason: str | None) -> None:
-        if reason and not self.stale:
-            log.warning("mirror is stale", chain=self.chain.name, reason=reason)
-        elif self.stale and not reason:
-            log.info("mirror follows the chain again", chain=self.chain.name)
-        self.stale = SwapgateError(Code.STALE_MARKET_DATA, reason) if reason else None
-        for watcher in self.watchers:
-            watcher.wake()

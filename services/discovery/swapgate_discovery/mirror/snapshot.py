@@ -14,12 +14,14 @@ class PoolSnapshot:
     """The state of every held pool at one block.
 
     `pairs` holds the ids of each loaded pair's pools, and `states` those pools. `head` is a `Header`, with a
-    hash, only if the state was read by that hash. Logs can carry on from no other.
+    hash, only if the state was read by that hash. Logs can carry on from no other. `unread` has the
+    pools that are left out because they could not be read.
     """
 
     head: BlockTime
     pairs: Mapping[Pair, tuple[str, ...]] = field(default_factory=dict)
     states: Mapping[str, PoolState] = field(default_factory=dict)
+    unread: Mapping[Pair, tuple[str, ...]] = field(default_factory=dict)
 
     def only(self, wanted: Set[Pair]) -> Self:
         if self.pairs.keys() <= wanted:

@@ -31,7 +31,7 @@ from swapgate.v1.mirror_pb2 import (
     Widen,
 )
 from swapgate_discovery.mirror.flow import SwapVolume
-from swapgate_discovery.mirror.mirror import ChainMirror
+from swapgate_discovery.mirror.demand import Mirror
 from swapgate_discovery.pools.pairs import Pair, beside_bases, pair_of, route_pairs, with_bases
 from swapgate_discovery.pools.reading import has_price
 from swapgate_discovery.tokens.directory import TokenDirectory
@@ -51,7 +51,7 @@ _Loaded = tuple[Pair, Sequence[Token]]
 class PoolStream:
     """One caller's WatchPools stream: the pairs that it holds, and what it has been sent."""
 
-    def __init__(self, mirror: ChainMirror, directory: TokenDirectory) -> None:
+    def __init__(self, mirror: Mirror, directory: TokenDirectory) -> None:
         self._mirror = mirror
         self._directory = directory
         self._woken = asyncio.Event()
@@ -171,7 +171,7 @@ class PoolStream:
 
     async def _hold_middles(self, pair: Pair) -> bool:
         """Add the middle tokens that are new to a held pair, and say whether there were any."""
-        found = [t for t in await self._mirror.middles.of(pair) if t not in self._middles.get(pair, ())]
+        found = [t for t in await self._mirror.middles_of(pair) if t not in self._middles.get(pair, ())]
         tokens = [*filter(None, await all_of(*map(self._token_if_any, found)))] if found else []
         tokens = tokens[: _MAX_HELD_MIDDLES - len(self._middles.get(pair, ()))]
         if not tokens or pair not in self.held:
@@ -195,7 +195,7 @@ class PoolStream:
         mirror = self._mirror
         answer.skipped_hooks.extend(await mirror.search(pair, wait=wait))
         for token in beside_bases(mirror.chain, pair):
-            if not await mirror.middles.is_complete(token):
+            if not await mirror.is_searched(token):
                 answer.partly_searched.append(token)
         if await self._hold_middles(pair):
             await mirror.load(pair, [*self._middles[pair]])
@@ -227,14 +227,17 @@ class PoolStream:
             return reply
         states: dict[str, PoolState] = {}
         if snapshot:
-            head, fees = snapshot.head, self._mirror.fees
+            head = snapshot.head
             reply.block_number, reply.block_timestamp = head.number, head.timestamp
             reply.block_hash = head.hash if isinstance(head, Header) else ""
-            reply.refresh_seconds = self._mirror.pace.refresh_seconds
+            reply.refresh_seconds = self._mirror.refresh_seconds
             reply.checked_seconds_ago = time.monotonic() - self._mirror.checked_at
-            reply.gas_price, reply.data_fee_per_byte = fees.gas_price(head), fees.data_fee_per_byte
+            reply.gas_price, reply.data_fee_per_byte = self._mirror.fees_at(head)
             pairs = {pair for shown in self._shown for pair in self.held[shown]}
             states = {i: state for i, state in snapshot.only(pairs).states.items() if has_price(state)}
+            if loaded:
+                own = self.held.get(loaded[0], ())
+                reply.unread_pools.extend(sorted({i for pair in own for i in snapshot.unread.get(pair, ())}))
         sent, self._sent = self._sent, states
         reply.pools.extend(pool_update(s, sent.get(i)) for i, s in states.items() if s is not sent.get(i))
         reply.removed.extend(sent.keys() - states.keys())

@@ -20,26 +20,26 @@ def wrapped(chain: Chain | HederaChain, token: Address) -> Address:
     return chain.wrapped_native.address if token == NATIVE else token
 
 
-def pair_of(chain: Chain, token_a: Address, token_b: Address) -> Pair:
+def pair_of(chain: Chain | HederaChain, token_a: Address, token_b: Address) -> Pair:
     a, b = wrapped(chain, token_a), wrapped(chain, token_b)
     return (a, b) if a <= b else (b, a)
 
 
-def pool_pair(chain: Chain, pool: Pool) -> Pair:
+def pool_pair(chain: Chain | HederaChain, pool: Pool) -> Pair:
     return pair_of(chain, pool.token0, pool.token1)
 
 
-def with_bases(chain: Chain, tokens: Iterable[Address]) -> list[Address]:
+def with_bases(chain: Chain | HederaChain, tokens: Iterable[Address]) -> list[Address]:
     return sorted({*(wrapped(chain, token) for token in tokens), *(b.address for b in chain.base_tokens)})
 
 
-def beside_bases(chain: Chain, tokens: Iterable[Address]) -> list[Address]:
+def beside_bases(chain: Chain | HederaChain, tokens: Iterable[Address]) -> list[Address]:
     """Those that are neither base tokens nor the native coin, each once."""
     bases = {NATIVE, *(base.address for base in chain.base_tokens)}
     return [token for token in dict.fromkeys(tokens) if token not in bases]
 
 
-def route_pairs(chain: Chain, tokens: Iterable[Address]) -> frozenset[Pair]:
+def route_pairs(chain: Chain | HederaChain, tokens: Iterable[Address]) -> frozenset[Pair]:
     """Every pair among the base tokens and these, which are a trade's ends and its middle tokens."""
     return frozenset(combinations(with_bases(chain, tokens), 2))
 
