@@ -26,7 +26,7 @@ PASSPHRASE = "devnet"
 _BUDGETS = ("day_usd", "day_loss_usd", "day_unpriced_usd", "day_gas_usd", "trades_per_hour")
 # Each token that trades by its pool's average, with the token that it is quoted in.
 _HEDERA_QUOTES = {"SAUCE": "WHBAR", "HBARX": "WHBAR", "XSAUCE": "SAUCE"}
-_HEDERA_DOLLARS = ("USDC", "USDC[hts]", "FEE", "THIN")
+_HEDERA_DOLLARS = ("VONE", "USDC", "USDC[hts]", "FEE", "THIN")
 _KEPT_VARIABLES = ("SWAPGATE_LOG_LEVEL", "SWAPGATE_CACHE")
 _DROPPED_VARIABLES = ("SWAPGATE_", "GOTTS_UNISWAP_API_KEY", "SAUCERSWAP_API_KEY")
 _HEADER = "# Written by `swapgate dev`, which replaces this file each time it starts.\n"

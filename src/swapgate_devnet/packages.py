@@ -86,7 +86,7 @@ V3_PERIPHERY = Package(
     "@uniswap/v3-periphery@1.4.4",
     "7177174c4b8c66bd1d61e7c4127ee15e95f851edfb1a65ee8225b6ab4f818bd7",
     0.1,
-    _hardhat("NonfungiblePositionManager", "SwapRouter", "lens/QuoterV2"),
+    _hardhat("NonfungiblePositionManager", "SwapRouter", "lens/QuoterV2", "lens/TickLens"),
 )
 V4_PERIPHERY = Package(
     "@uniswap/v4-periphery@1.0.3",

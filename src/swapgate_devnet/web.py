@@ -53,14 +53,16 @@ class WebService(ABC):
 
     def fail(self, status: int = 503, times: float = float("inf"), path: str = "") -> None:
         """Give this status to the next requests whose path holds `path`, or until `recover`."""
+        self.reply_with(lambda: self.error(status, HTTPStatus(status).phrase), times, path)
 
+    def reply_with(self, reply: Callable[[], Reply], times: float, path: str) -> None:
         def hook(request: WebRequest) -> Reply | None:
             nonlocal times
             with self._lock:
                 if times < 1 or path not in request.path:
                     return None
                 times -= 1
-            return self.error(status, HTTPStatus(status).phrase)
+            return reply()
 
         self.hooks.append(hook)
 

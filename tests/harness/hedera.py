@@ -25,7 +25,7 @@ def hedera():
 
 
 class HederaStack(Stack):
-    """A Stack whose only chain is `hedera-devnet`. The dev policy allows all tokens but LONE and ISLE.
+    """A Stack whose only chain is `hedera-devnet`. The dev policy allows all but LONE, ISLE and V1's dust.
 
     account   the Account whose key the signer holds as `dev`; by default `hedera.wallet`
     more_keys other Accounts for the signer, by name

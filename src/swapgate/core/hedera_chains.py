@@ -56,6 +56,10 @@ def _api_key(secret: SecretStr) -> SecretStr:
     return SecretStr(key)
 
 
+_OptionalId = Annotated[EntityIdField | None, BeforeValidator(lambda value: None if value == "" else value)]
+"""TOML has no null, so an empty text takes away a contract that the registry names."""
+
+
 class HederaBaseToken(Section):
     """A token that routes may pass through."""
 
@@ -84,9 +88,9 @@ class HederaContracts(Section):
     router: EntityIdField
     quoter: EntityIdField
     whbar: EntityIdField
-    tick_lens: EntityIdField | None = None
-    v1_factory: EntityIdField | None = None
-    v1_router: EntityIdField | None = None
+    tick_lens: _OptionalId = None
+    v1_factory: _OptionalId = None
+    v1_router: _OptionalId = None
 
 
 class HederaChain(Section):

@@ -10,7 +10,7 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate_devnet.accounts import WALLET_KEY
 from swapgate_devnet.hedera.consensus import RECEIPT_SECONDS, ConsensusStandIn
-from swapgate_devnet.hedera.entities import WALLET_ID
+from swapgate_devnet.hedera.entities import TICK_LENS, WALLET_ID
 from swapgate_devnet.hedera.history import TransactionRecord
 from swapgate_devnet.hedera.ledger import HBAR, HederaState
 from swapgate_devnet.hedera.market import CHAIN_ID, load_entities, running_market
@@ -26,11 +26,13 @@ class HederaDevnet(HederaState):
     name = "hedera-devnet"
     chain_id = CHAIN_ID
 
-    def __init__(self, url: str, entities: Path) -> None:
+    def __init__(self, url: str, entities: Path, tick_lens: bool = True) -> None:
         super().__init__(url)
         load_entities(self, entities)
         with self.block():
             self.follow_wall_clock()
+            if not tick_lens:
+                self.rpc("anvil_setCode", self.accounts.pop(TICK_LENS).address, "0x")
             tinybars = round(_WALLET_USD * 100 / self.cents_per_hbar) * HBAR
             self.wallet = self.create_account(
                 "ecdsa", alias=True, hbar=tinybars, private_key=WALLET_KEY, account_id=WALLET_ID
@@ -62,12 +64,14 @@ class HederaDevnet(HederaState):
             "saucerswap_api_url": self.api.url,
             "saucerswap_api_key": self.api.key,
             "poll_seconds": 0.1,
-        }
+        } | ({} if TICK_LENS in self.accounts else {"contracts": {"tick_lens": ""}})
 
     def recover(self) -> None:
         """End every fault and lag, and forget the requests. Balances and prices stay as they are."""
         self.mirror.lag, self.api.rows, self.api.remaining = 0, None, self.api.quota
         self.mirror.max_page, self.consensus.receipt_seconds = MAX_PAGE, RECEIPT_SECONDS
+        self.api.v1_rows = None
+        self.mirror.recover()
         self.consensus.down.clear()
         for part in (self.consensus, self.mirror, self.api):
             part.hooks.clear()
@@ -75,10 +79,13 @@ class HederaDevnet(HederaState):
 
 
 @contextmanager
-def start_hedera_devnet() -> Iterator[HederaDevnet]:
-    """A new network: three consensus nodes, a mirror node and a pools API, all on loopback."""
+def start_hedera_devnet(*, tick_lens: bool = True) -> Iterator[HederaDevnet]:
+    """A new network: three consensus nodes, a mirror node and a pools API, all on loopback.
+
+    Without `tick_lens` it lacks that contract, as the testnet does.
+    """
     with running_market() as (url, entities):
-        hedera = HederaDevnet(url, entities)
+        hedera = HederaDevnet(url, entities, tick_lens)
         with hedera.consensus.serving(), hedera.mirror.serving(), hedera.api.serving():
             hedera.mirror.lag = 0  # however it is slowed later, it has the wallet
             yield hedera

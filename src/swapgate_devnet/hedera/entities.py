@@ -10,7 +10,11 @@ KeyType = Literal["ed25519", "ecdsa"]
 FACTORY = "0.0.3946833"
 ROUTER = "0.0.3949434"
 QUOTER = "0.0.3949424"
+TICK_LENS = "0.0.3948950"
+V1_FACTORY = "0.0.1062784"
+V1_ROUTER = "0.0.3045981"
 WHBAR_CONTRACT = "0.0.1456985"
+CONTRACTS = (FACTORY, ROUTER, QUOTER, TICK_LENS, V1_FACTORY, V1_ROUTER, WHBAR_CONTRACT)
 WHBAR = "0.0.1456986"
 TREASURY = "0.0.359"  # 0x167, where Hedera has its token service
 FEE_COLLECTOR = "0.0.98"
@@ -75,13 +79,14 @@ class SimulatedToken:
 
 @dataclass(frozen=True)
 class SimulatedPool:
-    """A SaucerSwap pool on the simulator."""
+    """A SaucerSwap pool on the simulator. `version` is SaucerSwap's, so a pair is 1."""
 
     id: str
     address: Address
     token0: SimulatedToken
     token1: SimulatedToken
     fee: int
+    version: Literal[1, 2] = 2
 
 
 class HederaRefusal(Exception):

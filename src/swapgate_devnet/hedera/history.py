@@ -2,9 +2,10 @@
 
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from swapgate.protocols.abi import to_hex
 from swapgate_devnet.hedera.traces import Frame
 
 SECOND = 10**9
@@ -25,6 +26,20 @@ class Block:
     number: int
     at: int
     evm_block: int
+
+
+@dataclass(frozen=True)
+class ContractLog:
+    """An event that a contract emitted. `root` is the contract that its transaction called."""
+
+    address: str
+    topics: list[str]
+    data: str
+    root: str
+    transaction_hash: str
+    at: int = 0
+    block: int = 1
+    index: int = 0
 
 
 @dataclass
@@ -55,6 +70,8 @@ class BlockHistory:
     def __init__(self, evm_block: int) -> None:
         self.blocks = [Block(1, time.time_ns(), evm_block)]
         self.records: list[TransactionRecord] = []
+        self.logs: list[ContractLog] = []
+        self._emitted: list[ContractLog] = []
         self._lag = 0.0
         self._mirrored = 0
         self._open = False
@@ -76,6 +93,13 @@ class BlockHistory:
             self._pass_time()
             self._open = True
 
+    def note_logs(self, receipt: dict[str, Any]) -> None:
+        """They belong to the open block, which counts as one transaction."""
+        self._emitted += [
+            ContractLog(log["address"], log["topics"], log["data"], receipt["to"], receipt["transactionHash"])
+            for log in receipt["logs"]
+        ]
+
     def close_block(self, evm_block: int, record: TransactionRecord | None = None) -> None:
         with self._lock:
             self._open, last = False, self.blocks[-1]
@@ -85,6 +109,12 @@ class BlockHistory:
             if record:
                 record.block = block
                 self.records.append(record)
+            emitted, self._emitted = self._emitted, []
+            for index, log in enumerate(emitted):
+                name = to_hex(record.hash[:32]) if record else emitted[0].transaction_hash
+                self.logs.append(
+                    replace(log, at=block.at, block=block.number, index=index, transaction_hash=name)
+                )
 
     def mirrored(self) -> Block:
         """The newest block that the mirror node has."""

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from functools import cache
 from math import isqrt
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.abi import Call, Function, from_hex, to_hex
+from swapgate.protocols.pools import V2_FEE
 from swapgate.protocols.saucerswap import TICK_SPACINGS
+from swapgate.protocols.saucerswap_v1 import GET_PAIR, GET_RESERVES
 from swapgate.protocols.v3_pool import SLOT0
 from swapgate_devnet import packages
 from swapgate_devnet.accounts import MAKER
@@ -28,7 +30,7 @@ from swapgate_devnet.hedera.entities import (
     padded_id,
 )
 from swapgate_devnet.hedera.history import BlockHistory, TransactionRecord
-from swapgate_devnet.hedera.traces import STOCK_ROUTER, status_in
+from swapgate_devnet.hedera.traces import STOCK_ROUTER, STOCK_V1_ROUTER, status_in
 from swapgate_devnet.node import Node, Receipt
 
 HBAR = 10**8
@@ -46,6 +48,11 @@ _FREEZE = Function("freeze(address,address,bool)")
 _MINT = Function("mint(address,address,uint256)")
 _ADD_LIQUIDITY = Function("addLiquidity(address,int24,int24,uint128)")
 _SWAP = Function("swap(address,bool,int256)")
+_REMOVE_LIQUIDITY = Function("removeLiquidity(address,int24,int24,uint128)")
+_ADD_TO_PAIR = Function("addToPair(address,uint256,uint256)")
+_REMOVE_FROM_PAIR = Function("removeFromPair(address,uint256)")
+_SWAP_ON_PAIR = Function("swapOnPair(address,bool,uint256)")
+_CREATE_PAIR = Function("createPair(address,address)")
 _HOLDINGS = Function("holdingsOf(address)", "(address,bool,bool,uint256)[]")
 _ALLOWANCES = Function("allowancesOf(address)", "(address,address,uint256,uint256)[]")
 _ENABLE_FEE = Function("enableFeeAmount(uint24,int24)")
@@ -152,11 +159,17 @@ class HederaState(Node):
         account = self.find_account(address)
         return account.id if account else padded_id(address)
 
-    def pool(self, token_a: AnyToken, token_b: AnyToken, fee: int | None = None) -> SimulatedPool:
-        """Without `fee`, the pair's first, which in the market is its deepest."""
+    def pool(
+        self, token_a: AnyToken, token_b: AnyToken, fee: int | None = None, *, version: int | None = None
+    ) -> SimulatedPool:
+        """Without `fee`, the pair's first, which in the market is its deepest. V2's come before V1's."""
         pair = {self.token(token_a), self.token(token_b)}
-        for pool in self.pools:
-            if {pool.token0, pool.token1} == pair and fee in (None, pool.fee):
+        for pool in sorted(self.pools, key=lambda pool: -pool.version):
+            if (
+                {pool.token0, pool.token1} == pair
+                and fee in (None, pool.fee)
+                and version in (None, pool.version)
+            ):
                 return pool
         raise DevnetError(f"There is no such pool of {token_a} and {token_b}.")
 
@@ -257,7 +270,9 @@ class HederaState(Node):
             token_id = token_id or self._free_id()
             token = SimulatedToken(token_id, symbol, name or symbol, decimals, price_usd, fee_bps, max_supply)
             if token_id == entities.WHBAR:
-                self.deploy(_own()["WrappedHbar"], "address", long_zero(entities.ROUTER), at=token.address)
+                routers = map(long_zero, (entities.ROUTER, entities.V1_ROUTER))
+                self.deploy(_own()["WrappedHbar"], "address,address", *routers, at=token.address)
+                self.associate(entities.V1_ROUTER, token)
                 self.add_tinybars(token.address, 10**18)  # backs the pools' WHBAR, which is minted
             else:
                 terms = (token.name, symbol, decimals)
@@ -265,7 +280,7 @@ class HederaState(Node):
             self.pause_token(token, False)
             for contract in (entities.QUOTER, *([entities.ROUTER] if router_associated else [])):
                 self.associate(contract, token)
-            self.tokens[token_id if symbol in self.tokens else symbol] = token
+            self.tokens[token_id if symbol in (*self.tokens, "HBAR") else symbol] = token
         return token
 
     def create_pool(
@@ -279,23 +294,25 @@ class HederaState(Node):
         empty: bool = False,
         sqrt_price_x96: int | None = None,
         pool_id: str | None = None,
+        version: Literal[1, 2] = 2,
     ) -> SimulatedPool:
         """A pool priced by the two amounts. Unless `empty`, it holds them over the full range."""
         sides = [(self.token(token_a), units_a), (self.token(token_b), units_b)]
         (token0, units0), (token1, units1) = sorted(sides, key=lambda side: side[0].address)
-        factory, key = long_zero(entities.FACTORY), (token0.address, token1.address, fee)
+        if version == 1 and (fee != V2_FEE or sqrt_price_x96):
+            raise DevnetError("A V1 pair charges 0.3%, and its amounts set its price.")
         with self.block():
-            self.send(MAKER, _CREATE_POOL.call(factory, *key))
-            address = self.read(_GET_POOL.read(factory, *key))
-            self.send(MAKER, _INITIALIZE.call(address, sqrt_price_x96 or isqrt((units1 << 192) // units0)))
-            # increaseObservationCardinalityNext would also write every slot, only to prepay its gas.
-            slot0 = int(self.rpc("eth_getStorageAt", address, "0x0", "latest"), 16)
-            slot0 += (_ORACLE_SLOTS - 1) << _CARDINALITY_NEXT_BIT
-            self.rpc("anvil_setStorageAt", address, "0x0", to_hex(slot0.to_bytes(32)))
-            pool = SimulatedPool(pool_id or self._free_id(), address, token0, token1, fee)
+            if version == 1:
+                address = self._open_pair(token0.address, token1.address)
+            else:
+                sqrt_price = sqrt_price_x96 or isqrt((units1 << 192) // units0)
+                address = self._open_pool(token0.address, token1.address, fee, sqrt_price)
+            pool = SimulatedPool(pool_id or self._free_id(), address, token0, token1, fee, version)
             self._register(Account(pool.id, address, created_in=self.block_number()))
             self.associate(pool.id, token0, token1)
-            if not empty:
+            if not empty and version == 1:
+                self._govern(_ADD_TO_PAIR, address, units0, units1)
+            elif not empty:
                 self.add_liquidity(pool, isqrt(units0 * units1))
             self.pools.append(pool)
         return pool
@@ -303,11 +320,26 @@ class HederaState(Node):
     def add_liquidity(
         self, pool: SimulatedPool, liquidity: int, lower: int = -_MAX_TICK, upper: int = _MAX_TICK
     ) -> None:
-        """The range shrinks to the pool's tick spacing."""
-        spacing = TICK_SPACINGS[pool.fee]
-        self._govern(
-            _ADD_LIQUIDITY, pool.address, lower + -lower % spacing, upper - upper % spacing, liquidity
+        """The range shrinks to the pool's tick spacing. A V1 pair has no range, and must not be empty."""
+        if pool.version == 2:
+            return self._govern(_ADD_LIQUIDITY, pool.address, *_spaced(pool, lower, upper), liquidity)
+        reserve0, reserve1 = self.reserves(pool)
+        whole = isqrt(reserve0 * reserve1)
+        return self._govern(
+            _ADD_TO_PAIR, pool.address, reserve0 * liquidity // whole, reserve1 * liquidity // whole
         )
+
+    def remove_liquidity(
+        self, pool: SimulatedPool, liquidity: int, lower: int = -_MAX_TICK, upper: int = _MAX_TICK
+    ) -> None:
+        """Take out some of what was added over the same range."""
+        if pool.version == 2:
+            return self._govern(_REMOVE_LIQUIDITY, pool.address, *_spaced(pool, lower, upper), liquidity)
+        return self._govern(_REMOVE_FROM_PAIR, pool.address, liquidity)
+
+    def reserves(self, pair: SimulatedPool) -> tuple[int, int]:
+        reserve0, reserve1 = self.read(GET_RESERVES.read(pair.address))
+        return reserve0, reserve1
 
     def slot0(self, pool: SimulatedPool) -> tuple[int, int]:
         """The sqrtPriceX96 and the tick."""
@@ -317,7 +349,7 @@ class HederaState(Node):
     def swap(self, pool: SimulatedPool, token_in: AnyToken, units: int) -> None:
         """Another trader sells `units` on this one pool, at any price."""
         down = {pool.token0: True, pool.token1: False}[self.token(token_in)]
-        self._govern(_SWAP, pool.address, down, units)
+        self._govern(_SWAP if pool.version == 2 else _SWAP_ON_PAIR, pool.address, down, units)
 
     def deploy_exchange(self) -> None:
         factory, router, quoter, whbar = (
@@ -330,7 +362,16 @@ class HederaState(Node):
             self.deploy(_stock(packages.V3_PERIPHERY, name), "address,address", factory, whbar, at=at)
         parts = (STOCK_ROUTER, long_zero(entities.WHBAR_CONTRACT), whbar)
         self.deploy(_own()["RouterFront"], "address,address,address", *parts, at=router)
-        for each in (entities.FACTORY, entities.ROUTER, entities.QUOTER, entities.WHBAR_CONTRACT):
+        self.deploy(_stock(packages.V3_PERIPHERY, "TickLens"), at=long_zero(entities.TICK_LENS))
+        v1_factory = long_zero(entities.V1_FACTORY)
+        self.deploy(_stock(packages.V2_CORE, "UniswapV2Factory"), "address", MAKER, at=v1_factory)
+        v1_router = _stock(packages.V2_PERIPHERY, "UniswapV2Router02")
+        self.deploy(v1_router, "address,address", v1_factory, whbar, at=STOCK_V1_ROUTER)
+        parts = (STOCK_V1_ROUTER, *parts[1:])
+        self.deploy(
+            _own()["V1RouterFront"], "address,address,address", *parts, at=long_zero(entities.V1_ROUTER)
+        )
+        for each in entities.CONTRACTS:
             self._register(Account(each, long_zero(each)))
 
     def execute(self, transaction: dict[str, str]) -> Receipt:
@@ -339,7 +380,24 @@ class HederaState(Node):
         self.mine()
         if (receipt := self.rpc("eth_getTransactionReceipt", tx_hash)) is None:
             raise DevnetError(f"{tx_hash} was not mined.")
+        self.history.note_logs(receipt)
         return dict(receipt)
+
+    def _open_pair(self, token0: Address, token1: Address) -> Address:
+        factory = long_zero(entities.V1_FACTORY)
+        self.send(MAKER, _CREATE_PAIR.call(factory, token0, token1))
+        return Address(self.read(GET_PAIR.read(factory, token0, token1)))
+
+    def _open_pool(self, token0: Address, token1: Address, fee: int, sqrt_price_x96: int) -> Address:
+        factory = long_zero(entities.FACTORY)
+        self.send(MAKER, _CREATE_POOL.call(factory, token0, token1, fee))
+        address = Address(self.read(_GET_POOL.read(factory, token0, token1, fee)))
+        self.send(MAKER, _INITIALIZE.call(address, sqrt_price_x96))
+        # increaseObservationCardinalityNext would also write every slot, only to prepay its gas.
+        slot0 = int(self.rpc("eth_getStorageAt", address, "0x0", "latest"), 16)
+        slot0 += (_ORACLE_SLOTS - 1) << _CARDINALITY_NEXT_BIT
+        self.rpc("anvil_setStorageAt", address, "0x0", to_hex(slot0.to_bytes(32)))
+        return address
 
     def _mined(self, transaction: dict[str, str]) -> Receipt:
         receipt = self.execute(transaction)
@@ -362,6 +420,11 @@ class HederaState(Node):
     def _free_id(self) -> str:
         taken = (*self.accounts, *(token.id for token in self.tokens.values()))
         return f"0.0.{max(_FIRST_FREE_NUMBER, *map(entities.number, taken)) + 1}"
+
+
+def _spaced(pool: SimulatedPool, lower: int, upper: int) -> tuple[int, int]:
+    spacing = TICK_SPACINGS[pool.fee]
+    return lower + -lower % spacing, upper - upper % spacing
 
 
 @cache

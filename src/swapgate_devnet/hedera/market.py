@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,13 @@ from swapgate_devnet import packages
 from swapgate_devnet.anvil import running_anvil
 from swapgate_devnet.cache import entry_path, filled
 from swapgate_devnet.hedera.entities import WHBAR, Account, SimulatedPool, SimulatedToken
+from swapgate_devnet.hedera.history import SECOND, ContractLog
 from swapgate_devnet.hedera.ledger import SOURCE, HederaState
 
 CHAIN_ID = 298
 """Hedera's own number for a local network."""
 
-_PACKAGES = (packages.V3_CORE, packages.V3_PERIPHERY, packages.SOLC)
+_PACKAGES = (packages.V2_CORE, packages.V2_PERIPHERY, packages.V3_CORE, packages.V3_PERIPHERY, packages.SOLC)
 _OPTIONS = (
     "--hardfork=cancun",
     "--base-fee=0",
@@ -43,6 +44,9 @@ _TOKENS = (
     SimulatedToken("0.0.8000002", "THIN", "Thin Market", 8, 1),
     SimulatedToken("0.0.8000003", "LONE", "Lone Token", 8, 1),
     SimulatedToken("0.0.8000004", "ISLE", "Island Token", 0),
+    SimulatedToken("0.0.8000005", "VONE", "V1 Only", 8, 1),
+    SimulatedToken("0.0.8000006", "SAUCE", "SAUCE", 6, 0.02),
+    SimulatedToken("0.0.8000007", "HBAR", "HBAR", 8, 0.1),
 )
 # Id, tokens, fee, and the USD on each side of the full-range position.
 _POOLS = (
@@ -58,6 +62,14 @@ _POOLS = (
     ("0.0.8000110", "HBARX", "HBAR", 10000, 0),
     ("0.0.8000111", "THIN", "HBAR", 3000, 0),
 )
+# V1's pairs with HBAR: id, the other token, and the USD on each side.
+_PAIRS = (
+    ("0.0.8000201", "HBARX", 5_000_000),
+    ("0.0.8000202", "VONE", 100_000),
+    ("0.0.8000203", "USDC", 2_000),
+    ("0.0.8000204", "0.0.8000006", 5),
+    ("0.0.8000205", "0.0.8000007", 5),
+)
 # Ticks on each side of the price, and liquidity as a multiple of the full-range position's.
 _RANGES = ((600, 4), (6000, 1))
 _THIN_TICKS, _THIN_USD = 120, 10_000
@@ -68,7 +80,11 @@ def running_market() -> Iterator[tuple[str, Path]]:
     """A new anvil's URL, and the file for `load_entities`."""
     packages.download((packages.anvil(), *_PACKAGES))
     here = Path(__file__)
-    sources = (here, SOURCE, *(here.with_name(f"{name}.py") for name in ("entities", "ledger")))
+    sources = (
+        here,
+        SOURCE,
+        *(here.with_name(f"{name}.py") for name in ("entities", "history", "ledger", "traces")),
+    )
     inputs = [*(path.read_bytes() for path in sources), *(package.sha256.encode() for package in _PACKAGES)]
     folder = filled(entry_path("hedera", inputs), _build)
     with _anvil(f"--load-state={folder / 'state.json'}") as url:
@@ -82,6 +98,7 @@ def load_entities(ledger: HederaState, file: Path) -> None:
     for pool in saved["pools"]:
         sides: dict[str, Any] = {side: SimulatedToken(**pool[side]) for side in ("token0", "token1")}
         ledger.pools.append(SimulatedPool(**pool | sides))
+    ledger.history.logs = [ContractLog(**log) for log in saved["logs"]]
 
 
 @contextmanager
@@ -106,6 +123,9 @@ def _build(folder: Path) -> None:
         "contracts": {each.id: each.address for each in ledger.accounts.values()},
         "tokens": {key: asdict(token) for key, token in ledger.tokens.items()},
         "pools": [asdict(pool) for pool in ledger.pools],
+        "logs": [
+            asdict(replace(log, block=1, at=(_BUILT_AT + log.block) * SECOND)) for log in ledger.history.logs
+        ],
     }
     (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
     (folder / "entities.json").write_text(json.dumps(saved), encoding="utf-8")
@@ -122,9 +142,11 @@ def _open_market(ledger: HederaState) -> None:
         for token in _TOKENS:
             terms = asdict(token)
             ledger.create_token(token_id=terms.pop("id"), **terms)
-        for pool_id, a, b, fee, usd in _POOLS:
-            units_a, units_b = worth(a, usd or _THIN_USD), worth(b, usd or _THIN_USD)
-            pool = ledger.create_pool(a, units_a, b, units_b, fee=fee, empty=not usd, pool_id=pool_id)
-            tick, liquidity = ledger.slot0(pool)[1], isqrt(units_a * units_b)
-            for width, multiple in _RANGES if usd else [(_THIN_TICKS, 1)] if a == "THIN" else []:
-                ledger.add_liquidity(pool, liquidity * multiple, tick - width, tick + width)
+    for pool_id, a, b, fee, usd in _POOLS:
+        units_a, units_b = worth(a, usd or _THIN_USD), worth(b, usd or _THIN_USD)
+        pool = ledger.create_pool(a, units_a, b, units_b, fee=fee, empty=not usd, pool_id=pool_id)
+        tick, liquidity = ledger.slot0(pool)[1], isqrt(units_a * units_b)
+        for width, multiple in _RANGES if usd else [(_THIN_TICKS, 1)] if a == "THIN" else []:
+            ledger.add_liquidity(pool, liquidity * multiple, tick - width, tick + width)
+    for pool_id, a, usd in _PAIRS:
+        ledger.create_pool(a, worth(a, usd), "HBAR", worth("HBAR", usd), pool_id=pool_id, version=1)

@@ -1,28 +1,43 @@
 """The mirror node's REST API. It answers from the newest block that it has, which may be an old one."""
 
-import operator
+import math
 import re
+import time
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlencode
 
 from swapgate.protocols.abi import Function, to_hex
 from swapgate_devnet.hedera import mirror_views as views
 from swapgate_devnet.hedera.consensus import RATE_HBARS
-from swapgate_devnet.hedera.entities import Account, SimulatedToken, number, padded_id
+from swapgate_devnet.hedera.entities import (
+    QUOTER,
+    ROUTER,
+    V1_ROUTER,
+    Account,
+    SimulatedToken,
+    long_zero,
+    number,
+    padded_id,
+)
 from swapgate_devnet.hedera.history import SECOND, Block, TransactionRecord, timestamp
 from swapgate_devnet.hedera.ledger import RULES, SERVICE, HederaState
-from swapgate_devnet.hedera.mirror_calls import MirrorError, contract_call
+from swapgate_devnet.hedera.mirror_calls import CallFilter, MirrorError, contract_call
+from swapgate_devnet.hedera.mirror_search import COMPARISONS, matching_logs, matching_slots
 from swapgate_devnet.hedera.mirror_views import Json
 from swapgate_devnet.web import Reply, WebRequest, WebService
 
 MAX_PAGE = 100
 
 _SUPPLY = Function("supply(address)", "uint256")
-_COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "gt": operator.gt, "lt": operator.lt}
-_COMPARISONS |= {"gte": operator.ge, "lte": operator.le}
 _HOUR = 3600
+_LOG_PARAMETERS = "index timestamp topic0 topic1 topic2 topic3"
+_CALL_PATH = "/api/v1/contracts/call"
+_THROTTLES = {
+    "requests": "Requests per second rate limit exceeded",
+    "gas": "Gas per second rate limit exceeded.",
+}
 
 # Each path, the method that answers it, and its parameters beside `limit` and `order`.
 _ROUTES = (
@@ -32,6 +47,9 @@ _ROUTES = (
     ("GET /tokens", "tokens", "token.id name"),
     ("GET /tokens/([^/]+)", "token", ""),
     ("POST /contracts/call", "call", ""),
+    ("GET /contracts/results/logs", "logs", f"{_LOG_PARAMETERS} transaction.hash"),
+    ("GET /contracts/([^/]+)/results/logs", "logs", _LOG_PARAMETERS),
+    ("GET /contracts/([^/]+)/state", "state", "slot timestamp"),
     ("GET /contracts/results/([^/]+)", "result", ""),
     ("GET /contracts/results/([^/]+)/actions", "actions", "index"),
     ("GET /contracts/([^/]+)", "contract", ""),
@@ -46,13 +64,43 @@ _ROUTES = (
 
 
 class MirrorNodeStandIn(WebService):
-    """The simulator's mirror node. Lower `max_page` to make short lists come in pages."""
+    """The simulator's mirror node. Lower `max_page` to make short lists come in pages.
+
+    `filters` are its operator's rules, by which it rejects calls.
+    """
 
     def __init__(self, ledger: HederaState, nodes: dict[str, str]) -> None:
         super().__init__()
         self.max_page = MAX_PAGE
+        self.filters: list[CallFilter] = []
         self._ledger = ledger
         self._nodes = nodes
+        self.recover()
+
+    def recover(self) -> None:
+        super().recover()
+        self.filters = []
+
+    def reject(self, *, to: str = "", sender: str = "", data: str = "") -> None:
+        """Reject the calls that have all this hex in those fields. With none, reject every call."""
+        self.filters.append(CallFilter(to, sender, data))
+
+    def reject_quoter(self) -> None:
+        self.reject(to=long_zero(QUOTER))
+
+    def reject_routers(self) -> None:
+        self.reject(to=long_zero(ROUTER))
+        self.reject(to=long_zero(V1_ROUTER))
+
+    def throttle(self, limit: Literal["requests", "gas"] = "requests", times: float = math.inf) -> None:
+        """Answer the next calls as a mirror node that is over this limit."""
+        message = {"message": "Too Many Requests", "detail": _THROTTLES[limit], "data": ""}
+        self.reply_with(lambda: Reply(429, {"_status": {"messages": [message]}}), times, _CALL_PATH)
+
+    def outage(self, seconds: float, path: str = _CALL_PATH) -> None:
+        """A spell of 503 from now on, for the requests whose path holds `path`."""
+        end, reply = time.monotonic() + seconds, self.error(503, "Service Unavailable")
+        self.hooks.append(lambda request: reply if path in request.path and time.monotonic() < end else None)
 
     @property
     def lag(self) -> float:
@@ -71,7 +119,7 @@ class MirrorNodeStandIn(WebService):
             if found := re.fullmatch(pattern.replace(" ", " /api/v1"), f"{request.method} {request.path}"):
                 if unknown := set(request.query) - {"limit", "order", *parameters.split()}:
                     return self.error(400, f"Unknown query parameter: {min(unknown)}")
-                query = _Query(self._ledger, self._nodes, request, self.max_page)
+                query = _Query(self._ledger, self._nodes, request, self.max_page, tuple(self.filters))
                 try:
                     return Reply(200, getattr(query, name)(*found.groups()))
                 except MirrorError as rejected:
@@ -83,9 +131,15 @@ class _Query:
     """One request to the mirror node, with a method for each of its paths."""
 
     def __init__(
-        self, ledger: HederaState, nodes: dict[str, str], request: WebRequest, max_page: int
+        self,
+        ledger: HederaState,
+        nodes: dict[str, str],
+        request: WebRequest,
+        max_page: int,
+        filters: tuple[CallFilter, ...],
     ) -> None:
         self._ledger, self._nodes, self._request, self._max_page = ledger, nodes, request, max_page
+        self._filters = filters
         self._head: Block = ledger.history.mirrored()
         self._at = self._head.evm_block
 
@@ -140,7 +194,7 @@ class _Query:
         )
 
     def call(self) -> Json:
-        return contract_call(self._ledger, self._request, self._head)
+        return contract_call(self._ledger, self._request, self._head, self._filters)
 
     def contract(self, name: str) -> Json:
         if (found := self._account(name)).key_type:
@@ -148,6 +202,26 @@ class _Query:
         return views.contract(found) | {
             "runtime_bytecode": self._ledger.rpc("eth_getCode", found.address, "latest")
         }
+
+    def logs(self, name: str | None = None) -> Json:
+        address = name and self._emitter(name)
+        shown = (log for log in list(self._ledger.history.logs) if log.block <= self._head.number)
+        found = matching_logs((log for log in shown if address in (None, log.address)), self._request.query)
+        page, more = self._cut(found, lambda log: (log.at, log.index), "desc")
+        link = None
+        if more:
+            cursor = {"timestamp": f"{more}e:{timestamp(page[-1].at)}", "index": f"{more}:{page[-1].index}"}
+            if any(each[:2] not in ("gt", "lt") for each in self._request.query.get("timestamp", ())):
+                del cursor["timestamp"]  # one moment was asked for
+            link = self._link(cursor)
+        return {"logs": [views.log(self._ledger, log) for log in page], "links": {"next": link}}
+
+    def state(self, name: str) -> Json:
+        contract = self._account(name)
+        block, slots = matching_slots(self._ledger, contract.address, self._request.query, self._head)
+        page, more = self._cut(slots, lambda row: row[0], "asc")
+        link = more and self._link({"slot": f"{more}:0x{page[-1][0]:064x}"})
+        return {"state": [views.slot(contract, block, *row) for row in page], "links": {"next": link}}
 
     def result(self, name: str) -> Json:
         return views.contract_result(self._ledger, self._record(name, "contractCall"))
@@ -216,6 +290,14 @@ class _Query:
             raise MirrorError(404, "Not found")
         return found
 
+    def _emitter(self, name: str) -> str:
+        """An id that is no contract has no logs. Only an alias must be known."""
+        name = _entity(name)
+        if name.startswith("0x") and not padded_id(name):
+            return self._account(name).address
+        found = self._ledger.find_account(name)
+        return found.address if found else name.lower() if name.startswith("0x") else long_zero(name)
+
     def _token(self, name: str) -> SimulatedToken:
         name = _entity(name)
         if found := self._ledger.token_with_id(padded_id(name) if name.startswith("0x") else name):
@@ -248,9 +330,9 @@ class _Query:
     def _passes(self, parameter: str, value: object) -> bool:
         for condition in self._request.query.get(parameter, ()):
             name, _, bound = condition.rpartition(":")
-            if (name or "eq") not in _COMPARISONS or not re.fullmatch(r"(0\.0\.)?\d+|\d+\.\d+", bound):
+            if (name or "eq") not in COMPARISONS or not re.fullmatch(r"(0\.0\.)?\d+|\d+\.\d+", bound):
                 raise MirrorError(400, f"Invalid parameter: {parameter}")
-            if not _COMPARISONS[name or "eq"](_ordinal(value), _ordinal(bound)):
+            if not COMPARISONS[name or "eq"](_ordinal(value), _ordinal(bound)):
                 return False
         return True
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from swapgate.protocols.abi import Function, MalformedData, from_hex, to_hex
@@ -34,8 +36,27 @@ class MirrorError(Exception):
         self.messages = [{"message": message, **fields}, *more]
 
 
-def contract_call(ledger: HederaState, request: WebRequest, head: Block) -> dict[str, str]:
+@dataclass(frozen=True)
+class CallFilter:
+    """An operator's rule that rejects calls. Each field is hex that the call's field must contain."""
+
+    to: str = ""
+    sender: str = ""
+    data: str = ""
+
+    def matches(self, terms: dict[str, Any]) -> bool:
+        wanted = {"to": self.to, "from": self.sender, "data": self.data}
+        return all(
+            part.lower().removeprefix("0x") in terms.get(key, "").lower() for key, part in wanted.items()
+        )
+
+
+def contract_call(
+    ledger: HederaState, request: WebRequest, head: Block, filters: Sequence[CallFilter]
+) -> dict[str, str]:
     terms = _terms(request)
+    if any(each.matches(terms) for each in filters):
+        raise MirrorError(429, "Too Many Requests", detail="Invalid request", data="")
     block = _block(ledger, terms, head)
     call, tag = _call(ledger, terms, block), hex(block.evm_block)
     mined_at = int(ledger.rpc("eth_getBlockByNumber", tag, False)["timestamp"], 16)
@@ -82,14 +103,22 @@ def _call(ledger: HederaState, terms: dict[str, Any], block: Block) -> dict[str,
     data, gas, value = from_hex(terms.get("data", "")), terms.get("gas", MAX_GAS), terms.get("value", 0)
     to, sender = (to_hex(from_hex(terms.get(key, "00" * 20))) for key in ("to", "from"))
     target, payer = ledger.find_account(to), ledger.find_account(sender)
+    if target and target.address != to:  # `from` may be in either form
+        raise MirrorError(400, "INVALID_ALIAS_KEY")
     if gas < intrinsic_gas(data):
         raise MirrorError(400, "INSUFFICIENT_GAS")
     if value and not payer:
         raise MirrorError(400, "PAYER_ACCOUNT_NOT_FOUND")
     if value and payer and ledger.tinybars(payer.address, block.evm_block) < value:
         raise MirrorError(400, "INSUFFICIENT_PAYER_BALANCE")
-    parties = {"to": target.address if target else to, "from": payer.address if payer else sender}
-    return parties | {"data": to_hex(data), "gas": hex(gas), "gasPrice": "0x0", "value": hex(value)}
+    return {
+        "to": to,
+        "from": payer.address if payer else sender,
+        "data": to_hex(data),
+        "gas": hex(gas),
+        "gasPrice": "0x0",
+        "value": hex(value),
+    }
 
 
 def _failure(ledger: HederaState, trace: dict[str, Any]) -> MirrorError:

@@ -9,7 +9,7 @@ from eth_hash.auto import keccak
 
 from swapgate.protocols.abi import to_hex
 from swapgate_devnet.hedera.entities import TREASURY, Account, SimulatedToken, long_zero, number, padded_id
-from swapgate_devnet.hedera.history import Block, TransactionRecord, timestamp
+from swapgate_devnet.hedera.history import Block, ContractLog, TransactionRecord, timestamp
 from swapgate_devnet.hedera.ledger import SERVICE, HederaState, TokenAllowance, TokenRelationship
 from swapgate_devnet.hedera.market import CHAIN_ID
 from swapgate_devnet.hedera.traces import Frame
@@ -253,6 +253,28 @@ def contract_result(ledger: HederaState, record: TransactionRecord) -> Json:
         }
         | dict.fromkeys(("max_fee_per_gas", "max_priority_fee_per_gas", "nonce", "r", "s", "type", "v"))
     )
+
+
+def log(ledger: HederaState, each: ContractLog) -> Json:
+    return {
+        "address": each.address,
+        "block_hash": _block_hash(each.block),
+        "block_number": each.block,
+        "bloom": "0x",
+        "contract_id": ledger.id_at(each.address),
+        "data": each.data,
+        "index": each.index,
+        "root_contract_id": ledger.id_at(each.root),
+        "timestamp": timestamp(each.at),
+        "topics": each.topics,
+        "transaction_hash": each.transaction_hash,
+        "transaction_index": 0,
+    }
+
+
+def slot(owner: Account, seen_in: Block, key: int, value: int) -> Json:
+    names = {"address": owner.address, "contract_id": owner.id, "timestamp": timestamp(seen_in.at)}
+    return names | {"slot": to_hex(key.to_bytes(32)), "value": to_hex(value.to_bytes(32))}
 
 
 def action(ledger: HederaState, record: TransactionRecord, index: int, depth: int, frame: Frame) -> Json:

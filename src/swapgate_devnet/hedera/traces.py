@@ -2,7 +2,7 @@
 """Retells anvil's call traces as Hedera would, where SaucerSwap's contracts differ from Uniswap's.
 
 A token's refusal leaves the router as RespCode and a pool as TransferFail. `multicall` erases both, and the
-mirror node's `actions` keep them.
+mirror node's `actions` keep them. V1 gives one text for every refusal.
 """
 
 from collections.abc import Container, Iterator
@@ -13,11 +13,15 @@ from hiero_sdk_python.hapi.services.response_code_pb2 import ResponseCodeEnum
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.abi import Function, from_hex
-from swapgate_devnet.hedera.entities import ROUTER, TREASURY, long_zero
+from swapgate.protocols.saucerswap_v1 import TRANSFER_FAILED
+from swapgate_devnet.hedera.entities import ROUTER, TREASURY, V1_ROUTER, long_zero
 
 STOCK_ROUTER = Address("0x" + "5a" * 20)
 """Uniswap's SwapRouter, to which the contract at SaucerSwap's id delegates."""
+STOCK_V1_ROUTER = Address("0x" + "5b" * 20)
+"""Uniswap's Router02, likewise."""
 
+_ERROR = Function("Error(string)")
 _STATUS = Function("Status(int32)")
 _RESP_CODE = Function("RespCode(int32)")
 _TRANSFER_FAIL = Function("TransferFail(int256)")
@@ -67,7 +71,7 @@ def status_in(revert: bytes) -> str | None:
     return str(ResponseCodeEnum.Name(_STATUS.arguments(revert)[0])) if _is_status(revert) else None
 
 
-def retold(trace: dict[str, Any], tokens: Container[Address]) -> Frame:
+def retold(trace: dict[str, Any], tokens: Container[Address], in_v1: bool = False) -> Frame:
     frame = Frame(
         trace["type"],
         trace["from"],
@@ -82,14 +86,18 @@ def retold(trace: dict[str, Any], tokens: Container[Address]) -> Frame:
     if frame.error and _is_status(frame.output) and (frame.to in tokens or frame.to == long_zero(TREASURY)):
         frame.code, frame.output = _STATUS.arguments(frame.output)[0], b""
         return frame
-    for call in (retold(call, tokens) for call in trace.get("calls", ())):
-        if call.to == STOCK_ROUTER:
+    in_v1 = in_v1 or frame.to == long_zero(V1_ROUTER)
+    for call in (retold(call, tokens, in_v1) for call in trace.get("calls", ())):
+        if stock := call.to in (STOCK_ROUTER, STOCK_V1_ROUTER):
             frame.calls += call.calls
         elif call.to != long_zero(TREASURY) or call.error:
             frame.calls.append(call)
-        if call.to == STOCK_ROUTER and call.status == "INSUFFICIENT_GAS":
+        if stock and call.status == "INSUFFICIENT_GAS":
             frame.error = call.error
-    if frame.refusal:
+    if frame.refusal and in_v1:
+        if frame.to != long_zero(V1_ROUTER):  # which has its own texts
+            frame.output = _ERROR.encode(TRANSFER_FAILED)
+    elif frame.refusal:
         cause = frame.calls[-1]
         if cause.code is not None:
             by_router = frame.to in (long_zero(ROUTER), STOCK_ROUTER)

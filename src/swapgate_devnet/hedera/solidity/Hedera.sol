@@ -14,7 +14,19 @@ interface Pool {
     function token0() external view returns (address);
     function token1() external view returns (address);
     function mint(address, int24, int24, uint128, bytes calldata) external;
+    function burn(int24, int24, uint128) external;
+    function collect(address, int24, int24, uint128, uint128) external;
     function swap(address, bool, int256, uint160, bytes calldata) external;
+}
+
+interface Pair {
+    function token0() external view returns (address);
+    function token1() external view returns (address);
+    function getReserves() external view returns (uint256, uint256);
+    function transfer(address, uint256) external;
+    function mint(address) external;
+    function burn(address) external;
+    function swap(uint256, uint256, address, bytes calldata) external;
 }
 
 /// Hedera's rules for tokens. They are all EVM state, so that a lagging mirror can read an older block.
@@ -115,6 +127,30 @@ contract TokenService {
     function swap(Pool pool, bool down, int256 amount) external onlyNetwork {
         trading = address(pool);
         pool.swap(address(this), down, amount, down ? 4295128740 : 1461446703485210103287273052203988822378723970341, "");
+    }
+
+    function removeLiquidity(Pool pool, int24 lower, int24 upper, uint128 liquidity) external onlyNetwork {
+        pool.burn(lower, upper, liquidity);
+        pool.collect(address(this), lower, upper, type(uint128).max, type(uint128).max);
+    }
+
+    function addToPair(Pair pair, uint256 amount0, uint256 amount1) external onlyNetwork {
+        issue(pair.token0(), address(pair), amount0);
+        issue(pair.token1(), address(pair), amount1);
+        pair.mint(address(this));
+    }
+
+    function removeFromPair(Pair pair, uint256 liquidity) external onlyNetwork {
+        pair.transfer(address(pair), liquidity);
+        pair.burn(address(this));
+    }
+
+    function swapOnPair(Pair pair, bool down, uint256 amount) external onlyNetwork {
+        (uint256 sold, uint256 bought) = pair.getReserves();
+        if (!down) (sold, bought) = (bought, sold);
+        uint256 paid = amount * 997 * bought / (sold * 1000 + amount * 997);
+        issue(down ? pair.token0() : pair.token1(), address(pair), amount);
+        pair.swap(down ? 0 : paid, down ? paid : 0, address(this), "");
     }
 
     function uniswapV3MintCallback(uint256 owed0, uint256 owed1, bytes calldata) external {
@@ -272,26 +308,31 @@ contract HederaToken {
     }
 }
 
-/// Uniswap's router wraps through the token itself, so this one also does the WHBAR contract's work.
+/// Uniswap's routers wrap through the token itself, so this one also does the WHBAR contract's work.
 contract WrappedHbar is HederaToken("Wrapped Hbar", "WHBAR", 8) {
     address private immutable router;
+    address private immutable v1Router;
 
-    constructor(address router_) {
+    constructor(address router_, address v1Router_) {
         router = router_;
+        v1Router = v1Router_;
     }
 
-    function deposit() external payable {
-        require(msg.sender == router);
-        SERVICE.changeSupply(router, int256(msg.value));
-        emit Transfer(address(0), router, msg.value);
+    modifier onlyRouters() {
+        require(msg.sender == router || msg.sender == v1Router);
+        _;
     }
 
-    function withdraw(uint256 amount) external {
-        require(msg.sender == router);
-        SERVICE.changeSupply(router, -int256(amount));
+    function deposit() external payable onlyRouters {
+        SERVICE.changeSupply(msg.sender, int256(msg.value));
+        emit Transfer(address(0), msg.sender, msg.value);
+    }
+
+    function withdraw(uint256 amount) external onlyRouters {
+        SERVICE.changeSupply(msg.sender, -int256(amount));
         chargeFiveCents();
-        emit Transfer(router, address(0), amount);
-        (bool paid,) = router.call{value: amount}("");
+        emit Transfer(msg.sender, address(0), amount);
+        (bool paid,) = msg.sender.call{value: amount}("");
         require(paid);
     }
 }
@@ -322,6 +363,42 @@ contract RouterFront {
         );
         if (!success) {
             assembly { revert(add(output, 32), mload(output)) }
+        }
+        return output;
+    }
+}
+
+/// Gives Uniswap's Router02 the ABI and the revert texts of SaucerSwap V1's.
+contract V1RouterFront {
+    address private immutable stock;
+    address public immutable WHBAR;
+    address public immutable whbar;
+
+    constructor(address stock_, address wrapper, address token) {
+        stock = stock_;
+        WHBAR = wrapper;
+        whbar = token;
+    }
+
+    function says(bytes memory output, string memory text) private pure returns (bool) {
+        return keccak256(output) == keccak256(abi.encodeWithSignature("Error(string)", text));
+    }
+
+    fallback(bytes calldata data) external payable returns (bytes memory) {
+        bytes4 selector = bytes4(data);
+        require(selector != 0xad5c4648); // WETH()
+        (bool success, bytes memory output) = stock.delegatecall(data);
+        if (!success) {
+            require(
+                !says(output, "TransferHelper: TRANSFER_FROM_FAILED") && !says(output, "UniswapV2: TRANSFER_FAILED"),
+                "Safe token transfer failed!"
+            );
+            assembly { revert(add(output, 32), mload(output)) }
+        }
+        // The three swaps that pay out HBAR.
+        if (selector == 0x18cbafe5 || selector == 0x4a25d94a || selector == 0x791ac947) {
+            try SERVICE.requireAccount(abi.decode(data[100:132], (address))) {}
+            catch { revert("hbar could not be sent"); }
         }
         return output;
     }
