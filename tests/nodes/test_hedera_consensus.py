@@ -3,10 +3,12 @@
 import asyncio
 import importlib.util
 import os
+import socket
 import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -18,6 +20,7 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import saucerswap
 from swapgate_devnet.hedera import BUSY, DOWN, HBAR, REPLY_LOST, Fault, start_hedera_devnet
 from swapgate_devnet.hedera.keys import sign
+from swapgate_signer.owner.hedera_nodes import choose_nodes
 
 USDC, SAUCE = "0.0.456858", "0.0.731861"
 NODES = ("0.0.3", "0.0.4", "0.0.5")
@@ -211,14 +214,80 @@ async def test_journalled_bodies_outlive_a_restart_under_the_other_sdk(hedera, c
     assert await outcome(restarted, (await restarted.envelope(bodies[0])).transaction_id) == Status.SUCCESS
 
 
-async def test_with_no_nodes_configured_the_address_book_is_read_once(hedera, connect, monkeypatch):
-    monkeypatch.setattr(
-        "swapgate.nodes.mirror_node._PLAIN_PORT", int(hedera.consensus.addresses["0.0.4"].split(":")[1])
-    )
-    consensus = connect("hiero", consensus_nodes={})
-    assert await consensus.choose_nodes() == ("0.0.4",)
-    assert await consensus.answers("0.0.4")
+def asked(hedera):
+    return [request.address for request in hedera.consensus.requests]
+
+
+async def test_with_no_nodes_configured_the_address_book_is_read_once_and_tls_is_used(hedera, connect, sdk):
+    consensus = connect(sdk, consensus_nodes={})
+    assert sorted(await consensus.choose_nodes()) == list(NODES)
+    assert await execute(consensus, hedera.wallet, Approval(USDC, "0.0.3949434", 1)) == Status.SUCCESS
+    assert set(asked(hedera)) <= {at for node in hedera.consensus.book.values() for at in node.addresses}
     assert hedera.mirror.requests.total() == 1
+
+
+async def test_a_plain_address_in_the_settings_is_used_as_it_is(hedera, connect, sdk):
+    assert await connect(sdk, consensus_nodes=hedera.consensus.addresses).answers("0.0.3")
+    assert (asked(hedera), hedera.mirror.requests.total()) == ([hedera.consensus.addresses["0.0.3"]], 0)
+
+
+async def test_a_tls_address_without_a_hash_takes_the_address_books(hedera, connect, sdk):
+    port = hedera.consensus.book["0.0.3"].addresses[0].split(":")[1]
+    named = dict.fromkeys(("0.0.3", "0.0.4", "0.0.99"), f"tls://localhost:{port}")
+    consensus = connect(sdk, consensus_nodes=named)
+    assert [await consensus.answers(node) for node in named] == [True, False, False]
+    assert len(asked(hedera)) == 1
+
+
+async def test_nothing_goes_to_a_node_with_another_certificate_or_none(hedera, connect):
+    book, plain = hedera.consensus.book, hedera.consensus.addresses["0.0.3"]
+    text = " ".join(f"{at}#{book['0.0.3'].certificate_hash}" for at in (book["0.0.4"].addresses[0], plain))
+    consensus = connect("hiero", consensus_nodes={"0.0.3": text})
+    _, transactions = await signed(consensus, hedera.wallet, Approval(USDC, "0.0.3949434", 1))
+    assert ((await consensus.submit(transactions[0])).outcome, asked(hedera)) == (Outcome.NO_ANSWER, [])
+
+
+async def test_the_channel_itself_trusts_only_the_checked_certificate(hedera, consensus):
+    routes, backend = await consensus.routes(), await consensus.load()
+    own, other = await routes.find("0.0.3"), await routes.find("0.0.4")
+    for route, answers in ((own, True), (replace(other, certificate=own.certificate), False)):
+        answer = await asyncio.to_thread(backend.receipt, route, new_id(hedera.wallet), 60)
+        assert (answer is not None) == answers
+    assert len(asked(hedera)) == 1
+
+
+async def test_addresses_that_are_closed_or_silent_are_passed_over(hedera, connect):
+    listed = hedera.consensus.book["0.0.3"]
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
+        closed.bind(("127.0.0.1", 0))
+        dead = tuple(f"127.0.0.1:{each.getsockname()[1]}" for each in (closed, silent))
+        text = replace(listed, addresses=dead + listed.addresses[:1]).setting
+        consensus = connect("hiero", consensus_nodes={"0.0.3": text}, request_timeout_seconds=3600)
+        assert await asyncio.wait_for(consensus.answers("0.0.3"), 60)
+
+
+async def test_an_address_that_connects_and_then_fails_gives_way_to_the_next(hedera, consensus, monkeypatch):
+    monkeypatch.setattr("swapgate.nodes.hedera.routes._HEAD_START_SECONDS", 60)
+    first, second = hedera.consensus.book["0.0.3"].addresses
+    hedera.consensus.down.add(first)
+    assert [await consensus.answers("0.0.3") for _ in range(3)] == [False, True, True]
+    assert asked(hedera) == [first, second, second]
+
+
+async def test_the_signer_reaches_nodes_in_the_same_way(hedera, consensus, monkeypatch):
+    monkeypatch.setattr("swapgate.nodes.hedera.routes._HEAD_START_SECONDS", 60)
+    book = hedera.consensus.book
+    transaction_id, copies = await signed(
+        consensus, hedera.wallet, Transfer(None, hedera.create_account().id, 1)
+    )
+    monkeypatch.setitem(book, "0.0.4", replace(book["0.0.4"], addresses=book["0.0.5"].addresses[:1]))
+    hedera.consensus.down.add(book["0.0.3"].addresses[0])
+    async with MirrorNode(consensus.chain.model_copy(update={"consensus_nodes": {}})) as mirror:
+        nodes = await choose_nodes(mirror)
+    assert await nodes.submit("0.0.4", "cryptoTransfer", copies[1]) == Status.BUSY
+    assert [await nodes.submit("0.0.3", "cryptoTransfer", copies[0]) for _ in range(2)] == [None, Status.OK]
+    assert asked(hedera) == list(book["0.0.3"].addresses)
+    assert await nodes.receipt(transaction_id) == Status.SUCCESS
 
 
 def test_no_sdk_is_imported_before_it_is_used():

@@ -158,25 +158,6 @@ async def test_the_exchange_rate_turns_over_at_its_expiry(scripted):
     assert [rates.at(now).usd_per_hbar for now in (99, 100)] == [Fraction(1, 5), Fraction(1, 10)]
 
 
-async def test_the_address_book_gives_each_nodes_plain_port(scripted):
-    def node(account, *endpoints):
-        keys = ("domain_name", "ip_address_v4", "port")
-        return {
-            "node_account_id": account,
-            "service_endpoints": [dict(zip(keys, e, strict=True)) for e in endpoints],
-        }
-
-    nodes = [
-        node("0.0.3", ("", "192.0.2.1", 50212), ("", "192.0.2.1", 50211)),
-        node("0.0.4", ("node.example", "", 50211)),
-        node("0.0.5"),
-        node("0.0.6", ("not a host", "", 50211)),
-        node(None, ("node.example", "", 50211)),
-    ]
-    mirror, _ = await scripted([{"nodes": nodes, "links": {"next": None}}])
-    assert await mirror.consensus_nodes() == {"0.0.3": "192.0.2.1:50211", "0.0.4": "node.example:50211"}
-
-
 @pytest.mark.parametrize(
     ("more", "start"),
     [

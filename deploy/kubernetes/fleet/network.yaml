@@ -48,7 +48,7 @@ spec:
     - to:
         - podSelector: { matchLabels: { app.kubernetes.io/component: signer } }
       ports: [{ port: 7402 }]
-    - ports: [{ port: 5432 }, { port: 50211 }] # PostgreSQL, and Hedera's consensus nodes
+    - ports: [{ port: 5432 }, { port: 50211 }, { port: 50212 }] # PostgreSQL, and Hedera's consensus nodes
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -63,4 +63,4 @@ spec:
         - podSelector: { matchLabels: { app.kubernetes.io/component: router } }
       ports: [{ port: 7402 }]
   egress:
-    - ports: [{ port: 5432 }, { port: 50211 }] # PostgreSQL, and Hedera's consensus nodes for `withdraw`
+    - ports: [{ port: 5432 }, { port: 50211 }, { port: 50212 }] # PostgreSQL, and Hedera's consensus nodes for `withdraw`

@@ -20,23 +20,21 @@ from swapgate.core.hedera import (
     long_zero,
     parse_entity_id,
 )
+from swapgate.core.hedera_nodes import node_addresses
 from swapgate.core.tokens import Token
 
 HBAR = Token(NATIVE, "HBAR", HBAR_DECIMALS, "HBAR")
-
-_HOST_AND_PORT = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*:([0-9]{1,5})")
 
 
 def hts_token(token_id: EntityId, symbol: str, decimals: int, name: str = "", listed: bool = True) -> Token:
     return Token(long_zero(token_id), symbol, decimals, name or symbol, listed, hedera_id=token_id)
 
 
-def node_address(text: str) -> str:
-    """Raises ValueError for anything but the host and port of a consensus node's plain gRPC service."""
-    if not (match := _HOST_AND_PORT.fullmatch(text)) or not 0 < int(match[1]) < 2**16:
-        raise ValueError("must be a host and a port, such as 0.testnet.hedera.com:50211")
-    if match[1] == "50212":
-        raise ValueError("50212 is a node's TLS port, which Swapgate does not use: write 50211")
+def _node_entry(value: object) -> object:
+    """Kept as text, since the owner confirms the settings by their digest."""
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+    if isinstance(text, str):
+        node_addresses(text)
     return text
 
 
@@ -106,7 +104,7 @@ class HederaChain(Section):
 
     mirror_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = Field(min_length=1)
     consensus_nodes: Annotated[  # none: those of the mirror node's address book
-        dict[EntityIdField, Annotated[str, AfterValidator(node_address)]], BeforeValidator(_node_table)
+        dict[EntityIdField, Annotated[str, BeforeValidator(_node_entry)]], BeforeValidator(_node_table)
     ] = Field(default_factory=dict)
     nodes_per_transaction: int = Field(3, ge=1, le=10)
     sdk: Annotated[Literal["hiero", "jvm"], Folded] = "hiero"

@@ -1,7 +1,6 @@
 """A Hedera mirror node, in the project's own types. It runs a few seconds behind consensus."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from typing import Any, Self, TypeVar
 
@@ -9,8 +8,8 @@ from pydantic import SecretStr
 
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera import EntityId, TransactionId, read_entity_id
-from swapgate.core.hedera_chains import HederaChain, node_address
+from swapgate.core.hedera import EntityId, TransactionId
+from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes import mirror_records as records
 from swapgate.nodes.activity import activity
 from swapgate.nodes.concurrency import all_of
@@ -21,7 +20,6 @@ from swapgate.protocols.abi import Call, MalformedData, Read, from_hex, to_hex
 T = TypeVar("T")
 
 _HEAD = "/blocks?limit=1&order=desc"
-_PLAIN_PORT = 50211
 
 
 class MirrorNode:
@@ -98,10 +96,13 @@ class MirrorNode:
 
         return await self._get("/network/fees", parse)
 
-    async def consensus_nodes(self) -> dict[EntityId, str]:
-        """The address book: each node's account, with one address of its plain gRPC service."""
-        nodes = await self._list("/network/nodes?limit=25", "nodes", _node)
-        return dict(filter(None, nodes))
+    async def nodes(self, parse: Callable[[list[records.Row]], T]) -> T:
+        """What `parse` makes of the address book's rows."""
+
+        async def work(link: MirrorEndpoint) -> T:
+            return parse(await link.pages("/network/nodes?limit=25", "nodes"))
+
+        return await self._ask(work)
 
     async def account(self, account: EntityId | Address) -> records.Account | None:
         return await self._entity(f"/accounts/{account}?transactions=false", records.account)
@@ -231,13 +232,3 @@ class MirrorNode:
 async def _transaction(link: MirrorEndpoint, transaction_id: TransactionId) -> records.Transaction | None:
     reply = await link.get(f"/transactions/{transaction_id.in_url}")
     return None if reply is None else records.transaction(reply["transactions"])
-
-
-def _node(row: records.Row) -> tuple[EntityId, str] | None:
-    """Each node's operator writes its entry, and one that is unusable must not hide the rest."""
-    for endpoint in row["service_endpoints"] or ():
-        if endpoint["port"] == _PLAIN_PORT:
-            host = endpoint.get("domain_name") or endpoint.get("ip_address_v4") or ""
-            with suppress(ValueError):
-                return read_entity_id(row["node_account_id"]), node_address(f"{host}:{_PLAIN_PORT}")
-    return None

@@ -63,7 +63,7 @@ async def check_consensus(mirror: MirrorNode) -> list[Finding]:
     loaded = ok("sdk", f"The {chain.sdk} SDK loads.")
     if not (silent := [node for node, answered in zip(nodes, answers, strict=True) if not answered]):
         return [loaded, ok(check, f"{', '.join(nodes)} answered.")]
-    fix = f"Let this machine out on port 50211, or correct chains.{chain.name}.consensus_nodes."
+    fix = f"Let this machine out on ports 50211 and 50212, or correct chains.{chain.name}.consensus_nodes."
     level = warning if any(answers) else problem
     return [loaded, level(check, f"No answer came from {', '.join(silent)}.", fix)]
 

@@ -1,6 +1,6 @@
 """A simulator of Hedera with SaucerSwap on it. docs/hedera-simulator.md describes it."""
 
-from swapgate_devnet.hedera.consensus import BUSY, DOWN, DROPPED, REPLY_LOST, Fault, NodeRequest
+from swapgate_devnet.hedera.consensus import BUSY, DOWN, DROPPED, REPLY_LOST, THROTTLED, Fault, NodeRequest
 from swapgate_devnet.hedera.devnet import HederaDevnet, start_hedera_devnet
 from swapgate_devnet.hedera.entities import Account, SimulatedPool, SimulatedToken
 from swapgate_devnet.hedera.ledger import HBAR
@@ -12,6 +12,7 @@ __all__ = [
     "DROPPED",
     "HBAR",
     "REPLY_LOST",
+    "THROTTLED",
     "Account",
     "Fault",
     "HederaDevnet",

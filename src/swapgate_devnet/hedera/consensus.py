@@ -16,6 +16,7 @@ from hiero_sdk_python.hapi.services.response_code_pb2 import ResponseCodeEnum
 
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hedera import transactions
+from swapgate_devnet.hedera.certificates import new_certificate
 from swapgate_devnet.hedera.entities import NODE_IDS, HederaRefusal, number, require
 from swapgate_devnet.hedera.history import SECOND, TransactionRecord
 from swapgate_devnet.hedera.ledger import HederaState
@@ -43,6 +44,20 @@ class NodeRequest:
     kind: str
     transaction_id: str
     body: Any = field(default=None, repr=False)
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class ListedNode:
+    """A consensus node's entry in the address book: where it speaks TLS, and its certificate's hash."""
+
+    addresses: tuple[str, ...]
+    certificate_hash: str
+
+    @property
+    def setting(self) -> str:
+        """As `consensus_nodes` takes it."""
+        return " ".join(f"{address}#{self.certificate_hash}" for address in self.addresses)
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,8 @@ class Fault:
     """Fail with gRPC's UNAVAILABLE, and do nothing."""
     dropped: bool = False
     """Accept the transaction, and never bring it to consensus."""
+    throttled: bool = False
+    """Bring it to consensus, where it pays a fee and ends as THROTTLED_AT_CONSENSUS."""
     delay_seconds: float = 0
     """Bring it to consensus this much later. Until then its receipt is UNKNOWN."""
     then: Callable[[], object] | None = None
@@ -67,6 +84,7 @@ BUSY = Fault(status="BUSY")
 DOWN = Fault(unavailable=True)
 DROPPED = Fault(dropped=True)
 REPLY_LOST = Fault(reply_lost=True)
+THROTTLED = Fault(throttled=True)
 
 Hook = Callable[[NodeRequest], Fault | None]
 
@@ -89,13 +107,15 @@ class Pause:
 class ConsensusStandIn:
     """The simulator's consensus nodes, served over gRPC.
 
-    `addresses` maps each node's account to where it listens. `down` holds the accounts of dead nodes.
+    `book` has each node's two TLS addresses, and `addresses` its plain one. `down` holds the accounts of
+    dead nodes, and single addresses that are dead.
 
     Each request goes to the `hooks` in turn, until one gives a Fault. A hook may block.
     """
 
     def __init__(self, ledger: HederaState) -> None:
         self.addresses: dict[str, str] = {}
+        self.book: dict[str, ListedNode] = {}
         self.requests: list[NodeRequest] = []
         self.hooks: list[Hook] = []
         self.down: set[str] = set()
@@ -143,33 +163,51 @@ class ConsensusStandIn:
         servers = []
         try:
             for node in NODE_IDS:
-                server = grpc.server(ThreadPoolExecutor(32), options=[("grpc.so_reuseport", 0)])
-                for kind, path in METHODS.items():
-                    _, service, method = path.split("/")
-                    handler: Any = grpc.unary_unary_rpc_method_handler(partial(self._answer, node, kind))
-                    server.add_generic_rpc_handlers(
-                        [grpc.method_handlers_generic_handler(service, {method: handler})]
+                threads, certificate = ThreadPoolExecutor(32), new_certificate(node)
+                credentials = grpc.ssl_server_credentials([(certificate.key, certificate.pem)])
+                addresses = []
+                for is_tls in (False, True, True):
+                    server = grpc.server(threads, options=[("grpc.so_reuseport", 0)])
+                    free = "127.0.0.1:0"
+                    port = (
+                        server.add_secure_port(free, credentials)
+                        if is_tls
+                        else server.add_insecure_port(free)
                     )
-                self.addresses[node] = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-                server.start()
-                servers.append(server)
+                    addresses.append(f"127.0.0.1:{port}")
+                    for kind, path in METHODS.items():
+                        _, service, method = path.split("/")
+                        answer = partial(self._answer, node, addresses[-1], kind)
+                        handler: Any = grpc.unary_unary_rpc_method_handler(answer)
+                        server.add_generic_rpc_handlers(
+                            [grpc.method_handlers_generic_handler(service, {method: handler})]
+                        )
+                    server.start()
+                    servers.append(server)
+                self.addresses[node] = addresses[0]
+                self.book[node] = ListedNode(tuple(addresses[1:]), certificate.hash)
             yield
         finally:
             self._stopped.set()
             for server in servers:
                 server.stop(None)
 
-    def _answer(self, node: str, kind: str, wire: bytes, context: grpc.ServicerContext) -> bytes:
+    def _answer(
+        self, node: str, address: str, kind: str, wire: bytes, context: grpc.ServicerContext
+    ) -> bytes:
         if kind == "receipt":
             query = query_pb2.Query.FromString(wire).transactionGetReceipt
-            fault = self._fault(NodeRequest(node, kind, transactions.id_text(query.transactionID)), context)
-            reply = self._receipt(transactions.id_text(query.transactionID), fault)
+            transaction_id = transactions.id_text(query.transactionID)
+            fault = self._fault(NodeRequest(node, kind, transaction_id, None, address), context)
+            reply = self._receipt(transaction_id, fault)
         else:
             fault, status = Fault(), "OK"
             try:
                 submission = transactions.parse(wire)
                 transaction_id = transactions.id_text(submission.body.transactionID)
-                fault = self._fault(NodeRequest(node, kind, transaction_id, submission.body), context)
+                fault = self._fault(
+                    NodeRequest(node, kind, transaction_id, submission.body, address), context
+                )
                 require(submission.kind == kind, "INVALID_TRANSACTION_BODY")
                 self._submit(node, transaction_id, submission, fault)
             except HederaRefusal as refusal:
@@ -184,7 +222,7 @@ class ConsensusStandIn:
     def _fault(self, request: NodeRequest, context: grpc.ServicerContext) -> Fault:
         self.requests.append(request)
         faults = (hook(request) for hook in list(self.hooks))
-        fault = DOWN if request.node in self.down else next(filter(None, faults), Fault())
+        fault = DOWN if {request.node, request.address} & self.down else next(filter(None, faults), Fault())
         if fault.unavailable:
             context.abort(grpc.StatusCode.UNAVAILABLE, "The node is down")
         return fault
@@ -204,7 +242,9 @@ class ConsensusStandIn:
 
         def settle() -> None:
             if not self._stopped.wait(fault.delay_seconds):
-                self._accepted[key] = transactions.reach_consensus(self._ledger, submission, node)
+                self._accepted[key] = transactions.reach_consensus(
+                    self._ledger, submission, node, fault.throttled
+                )
 
         if fault.delay_seconds:
             threading.Thread(target=settle, daemon=True).start()

@@ -37,7 +37,7 @@ class HederaDevnet(HederaState):
             )
             self.mint("USDC", self.wallet, _WALLET_USD * 10 ** self.token("USDC").decimals)
         self.consensus = ConsensusStandIn(self)
-        self.mirror = MirrorNodeStandIn(self, self.consensus.addresses)
+        self.mirror = MirrorNodeStandIn(self, self.consensus.book)
         self.api = PoolsApiStandIn(self)
 
     @property
@@ -58,7 +58,7 @@ class HederaDevnet(HederaState):
             "testnet": True,
             "ledger_id": "03",
             "mirror_urls": [self.mirror.url],
-            "consensus_nodes": dict(self.consensus.addresses),
+            "consensus_nodes": {node: listed.setting for node, listed in self.consensus.book.items()},
             "saucerswap_api_url": self.api.url,
             "saucerswap_api_key": self.api.key,
             "poll_seconds": 0.1,

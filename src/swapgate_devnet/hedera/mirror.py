@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from swapgate.protocols.abi import Function, to_hex
 from swapgate_devnet.hedera import mirror_views as views
-from swapgate_devnet.hedera.consensus import RATE_HBARS
+from swapgate_devnet.hedera.consensus import RATE_HBARS, ListedNode
 from swapgate_devnet.hedera.entities import Account, SimulatedToken, number, padded_id
 from swapgate_devnet.hedera.history import SECOND, Block, TransactionRecord, timestamp
 from swapgate_devnet.hedera.ledger import RULES, SERVICE, HederaState
@@ -48,7 +48,7 @@ _ROUTES = (
 class MirrorNodeStandIn(WebService):
     """The simulator's mirror node. Lower `max_page` to make short lists come in pages."""
 
-    def __init__(self, ledger: HederaState, nodes: dict[str, str]) -> None:
+    def __init__(self, ledger: HederaState, nodes: dict[str, ListedNode]) -> None:
         super().__init__()
         self.max_page = MAX_PAGE
         self._ledger = ledger
@@ -83,7 +83,7 @@ class _Query:
     """One request to the mirror node, with a method for each of its paths."""
 
     def __init__(
-        self, ledger: HederaState, nodes: dict[str, str], request: WebRequest, max_page: int
+        self, ledger: HederaState, nodes: dict[str, ListedNode], request: WebRequest, max_page: int
     ) -> None:
         self._ledger, self._nodes, self._request, self._max_page = ledger, nodes, request, max_page
         self._head: Block = ledger.history.mirrored()

@@ -8,6 +8,7 @@ from typing import Any
 from eth_hash.auto import keccak
 
 from swapgate.protocols.abi import to_hex
+from swapgate_devnet.hedera.consensus import ListedNode
 from swapgate_devnet.hedera.entities import TREASURY, Account, SimulatedToken, long_zero, number, padded_id
 from swapgate_devnet.hedera.history import Block, TransactionRecord, timestamp
 from swapgate_devnet.hedera.ledger import SERVICE, HederaState, TokenAllowance, TokenRelationship
@@ -138,20 +139,21 @@ def block(each: Block, records: list[TransactionRecord]) -> Json:
     }
 
 
-def node(index: int, account_id: str, address: str) -> Json:
-    host, _, port = address.partition(":")
-    endpoint = {"domain_name": "", "ip_address_v4": host, "port": int(port)}
-    unknown = ("admin_key", "node_cert_hash", "public_key", "reward_rate_start", "staking_period")
+def node(index: int, account_id: str, listed: ListedNode) -> Json:
+    places = (address.split(":") for address in listed.addresses)
+    endpoints = [{"domain_name": "", "ip_address_v4": host, "port": int(port)} for host, port in places]
+    unknown = ("admin_key", "public_key", "reward_rate_start", "staking_period")
     return {
         "associated_registered_nodes": [],
         "decline_reward": False,
         "description": "hedera-devnet",
         "file_id": "0.0.102",
-        "grpc_proxy_endpoint": endpoint,
+        "grpc_proxy_endpoint": endpoints[0],
         "memo": account_id,
         "node_account_id": account_id,
+        "node_cert_hash": f"0x{listed.certificate_hash}",
         "node_id": index,
-        "service_endpoints": [endpoint],
+        "service_endpoints": endpoints,
         "timestamp": _SINCE_CREATED,
         **dict.fromkeys(unknown),
         **dict.fromkeys(("max_stake", "min_stake", "stake", "stake_not_rewarded", "stake_rewarded"), 0),

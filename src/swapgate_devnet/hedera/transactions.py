@@ -121,7 +121,9 @@ def intrinsic_gas(data: bytes) -> int:
     return 21_000 + 16 * len(data) - 12 * data.count(0)
 
 
-def reach_consensus(ledger: HederaState, submission: ReceivedTransaction, node: str) -> TransactionRecord:
+def reach_consensus(
+    ledger: HederaState, submission: ReceivedTransaction, node: str, throttled: bool = False
+) -> TransactionRecord:
     """A transaction that fails here still pays its fee."""
     body, payer = submission.body, _payer(ledger, submission.body)
     digest = hashlib.sha384(submission.signed_bytes).digest()
@@ -131,6 +133,10 @@ def reach_consensus(ledger: HederaState, submission: ReceivedTransaction, node: 
         try:
             _check_time(body)
             check_payer(ledger, submission)
+            if throttled and submission.kind == "contractCall":
+                record.gas_used = intrinsic_gas(body.contractCall.functionParameters)
+                record.gas_price, record.fee = ledger.gas_price, record.gas_used * ledger.gas_price
+            require(not throttled, "THROTTLED_AT_CONSENSUS")
             _HANDLERS[submission.kind](ledger, submission, record)
         except HederaRefusal as refusal:
             record.status = refusal.status

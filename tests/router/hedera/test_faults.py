@@ -29,7 +29,7 @@ USDC, WHBAR, WHBAR_CONTRACT = "0.0.456858", "0.0.1456986", "0.0.1456985"
 @pytest.fixture(scope="module")
 def running(hedera):  # noqa: F811
     """The router has two mirror nodes to itself, so that their faults reach no other service."""
-    first, second = mirrors = [MirrorNodeStandIn(hedera, hedera.consensus.addresses) for _ in range(2)]
+    first, second = mirrors = [MirrorNodeStandIn(hedera, hedera.consensus.book) for _ in range(2)]
     with first.serving(), second.serving(), Desk(hedera, ("discovery", "signer")) as desk:
         desk.mirrors = mirrors
         yield desk

@@ -8,6 +8,7 @@ from hiero_sdk_python.hapi.services.response_pb2 import Response
 from hiero_sdk_python.hapi.services.transaction_response_pb2 import TransactionResponse
 
 from swapgate.core.hedera import Status, TransactionId
+from swapgate.core.hedera_nodes import NodeAddress
 from swapgate_signer.owner.hedera_nodes import ChosenNodes
 
 ID = TransactionId("0.0.1234", 1_800_000_000_000_000_007)
@@ -29,7 +30,7 @@ async def nodes_that_reply(*replies):
             server = grpc.aio.server(
                 handlers=[grpc.method_handlers_generic_handler("proto.CryptoService", methods)]
             )
-            addresses[f"0.0.{number}"] = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+            addresses[f"0.0.{number}"] = (NodeAddress("127.0.0.1", server.add_insecure_port("127.0.0.1:0")),)
             await server.start()
             stack.push_async_callback(server.stop, 0)
         yield ChosenNodes(addresses, timeout=30)

@@ -1,13 +1,13 @@
 """Hands the owner's signed transactions to Hedera's consensus nodes, and asks for their receipts."""
 
 import random
-from collections.abc import Mapping
 from typing import Any
 
 import grpc
 
-from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import NOT_FINAL, EntityId, Status, TransactionId
+from swapgate.core.hedera_nodes import AddressBook
+from swapgate.nodes.hedera.routes import TLS_OPTIONS, NodeRoute, NodeRoutes, read_book
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate_signer.owner.hedera_protobuf import read_code, receipt_query
 
@@ -15,13 +15,15 @@ from swapgate_signer.owner.hedera_protobuf import read_code, receipt_query
 class ChosenNodes:
     """The consensus nodes that one transaction may go to. One that fails to answer goes last in `ids`."""
 
-    def __init__(self, addresses: Mapping[EntityId, str], timeout: float) -> None:
-        self.ids = list(addresses)
-        self._addresses = addresses
+    def __init__(self, book: AddressBook, timeout: float) -> None:
+        self.ids = list(book)
+        self._routes = NodeRoutes(book, timeout)
         self._timeout = timeout
 
     async def submit(self, node: EntityId, method: str, transaction: bytes) -> int | None:
         """One attempt's precheck code, or None for no answer. Repeating it is harmless."""
+        if not await self._routes.find(node):
+            return Status.BUSY  # as with a busy node, it is certain that nothing was taken
         reply = await self._ask(node, method, transaction)
         return None if reply is None else read_code(reply, 1)
 
@@ -37,20 +39,25 @@ class ChosenNodes:
         return None
 
     async def _ask(self, node: EntityId, method: str, request: bytes) -> bytes | None:
-        try:
-            async with grpc.aio.insecure_channel(f"dns:///{self._addresses[node]}") as channel:
-                call: Any = channel.unary_unary(f"/proto.CryptoService/{method}")
-                return bytes(await call(request, timeout=self._timeout))
-        except grpc.RpcError:
-            self.ids.sort(key=lambda each: each == node)
-            return None
+        if route := await self._routes.find(node):
+            try:
+                async with _open(route) as channel:
+                    call: Any = channel.unary_unary(f"/proto.CryptoService/{method}")
+                    return bytes(await call(request, timeout=self._timeout))
+            except grpc.RpcError:
+                self._routes.failed(node, route)
+        self.ids.sort(key=lambda each: each == node)
+        return None
+
+
+def _open(route: NodeRoute) -> grpc.aio.Channel:
+    if not route.certificate:
+        return grpc.aio.insecure_channel(route.target)
+    return grpc.aio.secure_channel(route.target, grpc.ssl_channel_credentials(route.certificate), TLS_OPTIONS)
 
 
 async def choose_nodes(mirror: MirrorNode) -> ChosenNodes:
     """At random, from the chain's `consensus_nodes` or else from the mirror node's address book."""
-    chain = mirror.chain
-    if not (book := dict(chain.consensus_nodes) or await mirror.consensus_nodes()):
-        message = f"The mirror node lists no consensus node: set chains.{chain.name}.consensus_nodes."
-        raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
+    chain, book = mirror.chain, await read_book(mirror)
     chosen = random.sample(list(book.items()), min(len(book), chain.nodes_per_transaction))
     return ChosenNodes(dict(chosen), chain.request_timeout_seconds)

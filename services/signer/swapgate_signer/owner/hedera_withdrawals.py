@@ -225,7 +225,7 @@ async def _send(
         await asyncio.sleep(_POLL_SECONDS)
     if not unanswered:
         raise SwapgateError(
-            Code.UPSTREAM_UNAVAILABLE, "Every node was busy, and nothing was sent. Try again."
+            Code.UPSTREAM_UNAVAILABLE, "Every node was busy or out of reach, and nothing was sent. Try again."
         )
     return transaction_id
 

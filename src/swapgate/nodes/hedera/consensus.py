@@ -24,6 +24,7 @@ from swapgate.nodes.hedera.port import (
     Submission,
     Transfer,
 )
+from swapgate.nodes.hedera.routes import NodeRoute, NodeRoutes, read_book
 from swapgate.nodes.mirror_node import MirrorNode
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Consensus:
 
     The SDK loads on first use, and all of its work is done off the event loop.
 
-    `mirror` is asked only for the address book, and only where the chain lists no consensus_nodes.
+    `mirror` is asked only for the address book, and only for what the chain's consensus_nodes do not say.
     """
 
     def __init__(self, chain: HederaChain, mirror: MirrorNode) -> None:
@@ -53,7 +54,7 @@ class Consensus:
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="hedera")
         self._backend: HederaSdk | None = None
         self._loading = asyncio.Lock()
-        self._book = dict(chain.consensus_nodes)
+        self._routes: NodeRoutes | None = None
         self._book_read_at = 0.0
         self._rest_until: dict[EntityId, float] = {}
 
@@ -69,26 +70,20 @@ class Consensus:
                 self._backend = await asyncio.wrap_future(self._threads.submit(_load, self.chain))
             return self._backend
 
-    async def addresses(self) -> dict[EntityId, str]:
-        """Every node's address. An old address book serves while the mirror node is down."""
-        old = time.monotonic() - self._book_read_at > _BOOK_SECONDS
-        if not self.chain.consensus_nodes and (old or not self._book):
+    async def routes(self) -> NodeRoutes:
+        """An old address book serves while the mirror node is down."""
+        if self._routes is None or time.monotonic() - self._book_read_at > _BOOK_SECONDS:
             try:
-                self._book = await self._mirror.consensus_nodes() or self._book
+                self._routes = NodeRoutes(await read_book(self._mirror), self.chain.request_timeout_seconds)
             except SwapgateError:
-                if not self._book:
+                if self._routes is None:
                     raise
             self._book_read_at = time.monotonic()
-        if not self._book:
-            message = (
-                f"The mirror node lists no consensus node: set chains.{self.chain.name}.consensus_nodes."
-            )
-            raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
-        return self._book
+        return self._routes
 
     async def choose_nodes(self) -> tuple[EntityId, ...]:
         """`nodes_per_transaction` of them at random, with those that failed lately last."""
-        nodes = list(await self.addresses())
+        nodes = list((await self.routes()).book)
         random.shuffle(nodes)
         return tuple(self._rested_first(nodes)[: self.chain.nodes_per_transaction])
 
@@ -126,11 +121,10 @@ class Consensus:
     async def submit(self, transaction: bytes) -> Submission:
         """One attempt, at the node that the body names. Repeating it is harmless."""
         node = (await self._run(lambda sdk: sdk.envelope(sdk.body(transaction)))).node
-        status, timeout = None, self.chain.request_timeout_seconds
-        if address := (await self.addresses()).get(node):
-            status = await self._run(lambda sdk: sdk.submit(address, transaction, timeout))
+        timeout = self.chain.request_timeout_seconds
+        status = await self._ask(node, lambda sdk, route: sdk.submit(route, transaction, timeout))
         outcome = _OUTCOMES.get(status, Outcome.REFUSED)
-        if outcome in (Outcome.NO_ANSWER, Outcome.BUSY):
+        if outcome is Outcome.BUSY:
             self._rest_until[node] = time.monotonic() + _REST_SECONDS
         return Submission(outcome, node, status)
 
@@ -166,9 +160,15 @@ class Consensus:
         return await self._ask_receipt(node, TransactionId(node, time.time_ns())) is not None
 
     async def _ask_receipt(self, node: EntityId, transaction_id: TransactionId) -> tuple[int, int] | None:
-        answer, timeout = None, self.chain.request_timeout_seconds
-        if address := (await self.addresses()).get(node):
-            answer = await self._run(lambda sdk: sdk.receipt(address, transaction_id, timeout))
+        timeout = self.chain.request_timeout_seconds
+        return await self._ask(node, lambda sdk, route: sdk.receipt(route, transaction_id, timeout))
+
+    async def _ask(self, node: EntityId, work: Callable[[HederaSdk, NodeRoute], T | None]) -> T | None:
+        answer, routes = None, await self.routes()
+        if (route := await routes.find(node)) and (
+            answer := await self._run(lambda sdk: work(sdk, route))
+        ) is None:
+            routes.failed(node, route)
         if answer is None:
             self._rest_until[node] = time.monotonic() + _REST_SECONDS
         return answer

@@ -22,6 +22,7 @@ from hiero_sdk_python.hapi.services.transaction_pb2 import Transaction, Transact
 
 from swapgate.core.hedera import NANOS, EntityId, TransactionId, entity_id, entity_number
 from swapgate.nodes.hedera.port import Approval, Association, ContractCall, Envelope, Payload, Transfer
+from swapgate.nodes.hedera.routes import TLS_OPTIONS, NodeRoute
 
 _METHODS = {
     "contractCall": (SmartContractServiceStub, "contractCallMethod"),
@@ -37,7 +38,7 @@ class Hiero:
     """The Hedera SDK that is written in Python, and the default."""
 
     def __init__(self) -> None:
-        self._channels: dict[str, grpc.Channel] = {}
+        self._channels: dict[NodeRoute, grpc.Channel] = {}
         self._lock = threading.Lock()
 
     def build(self, payload: Payload, envelopes: Sequence[Envelope]) -> list[bytes]:
@@ -72,15 +73,17 @@ class Hiero:
         signed = Transaction.FromString(transaction).signedTransactionBytes
         return bytes(SignedTransaction.FromString(signed).bodyBytes)
 
-    def submit(self, address: str, transaction: bytes, timeout: float) -> int | None:
+    def submit(self, route: NodeRoute, transaction: bytes, timeout: float) -> int | None:
         stub, method = _METHODS[TransactionBody.FromString(self.body(transaction)).WhichOneof("data")]
-        send = getattr(stub(self._channel(address)), method)
+        send = getattr(stub(self._channel(route)), method)
         try:
             return int(send(Transaction.FromString(transaction), timeout=timeout).nodeTransactionPrecheckCode)
         except grpc.RpcError:
             return None
 
-    def receipt(self, address: str, transaction_id: TransactionId, timeout: float) -> tuple[int, int] | None:
+    def receipt(
+        self, route: NodeRoute, transaction_id: TransactionId, timeout: float
+    ) -> tuple[int, int] | None:
         query = Query()
         query.transactionGetReceipt.header.SetInParent()
         wanted = query.transactionGetReceipt.transactionID
@@ -88,7 +91,7 @@ class Hiero:
         wanted.transactionValidStart.seconds = transaction_id.seconds
         wanted.transactionValidStart.nanos = transaction_id.nanos
         try:
-            reply = CryptoServiceStub(self._channel(address)).getTransactionReceipts(query, timeout=timeout)
+            reply = CryptoServiceStub(self._channel(route)).getTransactionReceipts(query, timeout=timeout)
         except grpc.RpcError:
             return None
         answer = reply.transactionGetReceipt
@@ -99,11 +102,19 @@ class Hiero:
             for channel in self._channels.values():
                 channel.close()
 
-    def _channel(self, address: str) -> grpc.Channel:
+    def _channel(self, route: NodeRoute) -> grpc.Channel:
         with self._lock:
-            if address not in self._channels:
-                self._channels[address] = grpc.insecure_channel(f"dns:///{address}", _OPTIONS)
-            return self._channels[address]
+            if route not in self._channels:
+                self._channels[route] = _open(route)
+            return self._channels[route]
+
+
+def _open(route: NodeRoute) -> grpc.Channel:
+    if not route.certificate:
+        return grpc.insecure_channel(route.target, _OPTIONS)
+    return grpc.secure_channel(
+        route.target, grpc.ssl_channel_credentials(route.certificate), _OPTIONS + TLS_OPTIONS
+    )
 
 
 def _transaction(payload: Payload, payer: Any) -> Any:

@@ -24,6 +24,7 @@ from jnius import JavaException, autoclass, cast
 
 from swapgate.core.hedera import NANOS, EntityId, TransactionId, entity_id
 from swapgate.nodes.hedera.port import Approval, Association, ContractCall, Envelope, Payload, Transfer
+from swapgate.nodes.hedera.routes import TLS_NAME, NodeRoute
 
 _METHODS = {
     "CONTRACTCALL": ("SmartContractServiceGrpc", "contractCallMethod"),
@@ -44,7 +45,7 @@ class Jvm:
     """Hedera's Java SDK, as an alternative to the Python one."""
 
     def __init__(self) -> None:
-        self._channels: dict[str, Any] = {}
+        self._channels: dict[NodeRoute, Any] = {}
 
     def build(self, payload: Payload, envelopes: Sequence[Envelope]) -> list[bytes]:
         with _turn:
@@ -86,24 +87,24 @@ class Jvm:
             signed = _serialized(_parse("Transaction", transaction).getSignedTransactionBytes())
             return _serialized(_parse("SignedTransaction", signed).getBodyBytes())
 
-    def submit(self, address: str, transaction: bytes, timeout: float) -> int | None:
+    def submit(self, route: NodeRoute, transaction: bytes, timeout: float) -> int | None:
         with _turn:
             kind = _parse("TransactionBody", self.body(transaction)).getDataCase().name()
             request = _parse("Transaction", transaction)
-        reply = self._ask(address, *_METHODS[kind], request, timeout)
+        reply = self._ask(route, *_METHODS[kind], request, timeout)
         with _turn:
             return None if reply is None else int(reply.getNodeTransactionPrecheckCodeValue())
 
-    def receipt(self, address: str, transaction_id: TransactionId, timeout: float) -> tuple[int, int] | None:
+    def receipt(
+        self, route: NodeRoute, transaction_id: TransactionId, timeout: float
+    ) -> tuple[int, int] | None:
         with _turn:
             wanted = _parse("TransactionID", _bytes(_transaction_id(transaction_id)))
             asked = _message(
                 "TransactionGetReceiptQuery", TransactionID=wanted, Header=_message("QueryHeader")
             )
             query = _message("Query", TransactionGetReceipt=asked)
-        if (
-            reply := self._ask(address, "CryptoServiceGrpc", "getTransactionReceipts", query, timeout)
-        ) is None:
+        if (reply := self._ask(route, "CryptoServiceGrpc", "getTransactionReceipts", query, timeout)) is None:
             return None
         with _turn:
             answer = reply.getTransactionGetReceipt()
@@ -115,12 +116,11 @@ class Jvm:
             for channel in self._channels.values():
                 channel.shutdownNow()
 
-    def _ask(self, address: str, service: str, method: str, request: Any, timeout: float) -> Any:
+    def _ask(self, route: NodeRoute, service: str, method: str, request: Any, timeout: float) -> Any:
         with _turn:
-            if address not in self._channels:
-                builder = _java("io.grpc.ManagedChannelBuilder").forTarget(f"dns:///{address}")
-                self._channels[address] = builder.usePlaintext().build()
-            channel, unit = self._channels[address], _java("java.util.concurrent.TimeUnit").MILLISECONDS
+            if route not in self._channels:
+                self._channels[route] = _open(route)
+            channel, unit = self._channels[route], _java("java.util.concurrent.TimeUnit").MILLISECONDS
             stub = _proto(service).newFutureStub(channel).withDeadlineAfter(int(timeout * 1000), unit)
             stub = cast(f"{_PROTO}{service}${service.removesuffix('Grpc')}FutureStub", stub)
             call = cast("java.util.concurrent.Future", getattr(stub, method)(request))
@@ -133,6 +133,20 @@ class Jvm:
                 except JavaException:
                     channel.resetConnectBackoff()
                     return None
+
+
+def _open(route: NodeRoute) -> Any:
+    if not route.certificate:
+        return _java("io.grpc.ManagedChannelBuilder").forTarget(route.target).usePlaintext().build()
+    trust = (
+        _java("io.grpc.TlsChannelCredentials").newBuilder().trustManager(_wrap(route.certificate).newInput())
+    )
+    return (
+        _java("io.grpc.Grpc")
+        .newChannelBuilder(route.target, trust.build())
+        .overrideAuthority(TLS_NAME)
+        .build()
+    )
 
 
 def _transaction(payload: Payload, payer: Any) -> Any:

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Protocol
 
 from swapgate.core.hedera import NANOS, EntityId, TransactionId, status_name
+from swapgate.nodes.hedera.routes import NodeRoute
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,10 +104,12 @@ class HederaSdk(Protocol):
 
     def body(self, transaction: bytes) -> bytes: ...
 
-    def submit(self, address: str, transaction: bytes, timeout: float) -> int | None:
+    def submit(self, route: NodeRoute, transaction: bytes, timeout: float) -> int | None:
         """The precheck code."""
 
-    def receipt(self, address: str, transaction_id: TransactionId, timeout: float) -> tuple[int, int] | None:
+    def receipt(
+        self, route: NodeRoute, transaction_id: TransactionId, timeout: float
+    ) -> tuple[int, int] | None:
         """The query's precheck code, and the receipt's status."""
 
     def close(self) -> None: ...
