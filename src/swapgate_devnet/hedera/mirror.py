@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from swapgate.protocols.abi import Function, to_hex
 from swapgate_devnet.hedera import mirror_views as views
-from swapgate_devnet.hedera.consensus import RATE_HBARS
+from swapgate_devnet.hedera.consensus import RATE_HBARS, ListedNode
 from swapgate_devnet.hedera.entities import (
     QUOTER,
     ROUTER,
@@ -69,7 +69,7 @@ class MirrorNodeStandIn(WebService):
     `filters` are its operator's rules, by which it rejects calls.
     """
 
-    def __init__(self, ledger: HederaState, nodes: dict[str, str]) -> None:
+    def __init__(self, ledger: HederaState, nodes: dict[str, ListedNode]) -> None:
         super().__init__()
         self.max_page = MAX_PAGE
         self.filters: list[CallFilter] = []
@@ -133,7 +133,7 @@ class _Query:
     def __init__(
         self,
         ledger: HederaState,
-        nodes: dict[str, str],
+        nodes: dict[str, ListedNode],
         request: WebRequest,
         max_page: int,
         filters: tuple[CallFilter, ...],
