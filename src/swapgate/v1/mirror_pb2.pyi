@@ -257,6 +257,7 @@ class WatchPoolsResponse(_message.Message):
     CHECKED_SECONDS_AGO_FIELD_NUMBER: _builtins.int
     MIDDLE_TOKENS_FIELD_NUMBER: _builtins.int
     PARTLY_SEARCHED_FIELD_NUMBER: _builtins.int
+    UNREAD_POOLS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The request that this answers, or 0."""
     error_code: _builtins.str
@@ -272,7 +273,7 @@ class WatchPoolsResponse(_message.Message):
     block_timestamp: _builtins.int
     """Its time."""
     gas_price: _builtins.int
-    """The node's gas price, in wei."""
+    """The node's gas price, in wei. On Hedera it is in tinybars, and 0 if the mirror node has never told it."""
     data_fee_per_byte: _builtins.int
     """On a rollup, what one byte of calldata costs beyond its gas, in wei."""
     refresh_seconds: _builtins.float
@@ -311,6 +312,12 @@ class WatchPoolsResponse(_message.Message):
     def partly_searched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For `search`: the pair's tokens that may have more pools, because not all of the chain's logs were searched."""
 
+    @_builtins.property
+    def unread_pools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For `watch` and `read`, on Hedera: the pools that the pair's routes could use, but that are left out because
+        they could not be read. V1's factory stands for the pairs that it could not be asked about.
+        """
+
     def __init__(
         self,
         *,
@@ -331,10 +338,11 @@ class WatchPoolsResponse(_message.Message):
         checked_seconds_ago: _builtins.float = ...,
         middle_tokens: _abc.Iterable[_builtins.str] | None = ...,
         partly_searched: _abc.Iterable[_builtins.str] | None = ...,
+        unread_pools: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_hash", b"block_hash", "block_number", b"block_number", "block_timestamp", b"block_timestamp", "checked_seconds_ago", b"checked_seconds_ago", "data_fee_per_byte", b"data_fee_per_byte", "error_code", b"error_code", "error_message", b"error_message", "flows", b"flows", "gas_price", b"gas_price", "id", b"id", "middle_tokens", b"middle_tokens", "partly_searched", b"partly_searched", "pools", b"pools", "refresh_seconds", b"refresh_seconds", "removed", b"removed", "skipped_hooks", b"skipped_hooks", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_hash", b"block_hash", "block_number", b"block_number", "block_timestamp", b"block_timestamp", "checked_seconds_ago", b"checked_seconds_ago", "data_fee_per_byte", b"data_fee_per_byte", "error_code", b"error_code", "error_message", b"error_message", "flows", b"flows", "gas_price", b"gas_price", "id", b"id", "middle_tokens", b"middle_tokens", "partly_searched", b"partly_searched", "pools", b"pools", "refresh_seconds", b"refresh_seconds", "removed", b"removed", "skipped_hooks", b"skipped_hooks", "tokens", b"tokens", "unread_pools", b"unread_pools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -395,7 +403,7 @@ class PoolUpdate(_message.Message):
     id: _builtins.str
     """Its address, or for V4 its id."""
     version: _builtins.int
-    """2, 3 or 4."""
+    """2, 3 or 4: whose maths it has. SaucerSwap's V1 pairs are 2, and its V2 pools are 3."""
     token0: _builtins.str
     """The lower of its tokens' addresses."""
     token1: _builtins.str

@@ -4,7 +4,6 @@ import pytest
 
 from swapgate.core.addresses import NATIVE
 from swapgate.v1 import discovery_pb2 as pb
-from swapgate.v1.mirror_pb2 import WatchPoolsRequest
 from tests.discovery.hedera.scripted import symbols
 from tests.harness.ages import ageless
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401

@@ -1,7 +1,7 @@
 """Which tokens beside the base tokens a pair's routes may pass through."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, permutations
+from itertools import chain
 
 from swapgate.core.addresses import Address
 from swapgate_discovery.pools.pairs import Pair
@@ -11,7 +11,9 @@ _AT_FIRST, _AFTER_A_SEARCH = 3, 8
 _Neighbours = Mapping[Address, Mapping[Address, None]]
 
 
-def middle_tokens(pair: Pair, bases: Sequence[Address], pooled: Iterable[Pair], *, wide: bool) -> list[Address]:
+def middle_tokens(
+    pair: Pair, bases: Sequence[Address], pooled: Iterable[Pair], *, wide: bool
+) -> list[Address]:
     """Those on the shortest paths first, and then by the order of `pooled`, the pairs that have a pool.
 
     Each costs the reading of its pools. So a detour between two base tokens counts only if the search is

@@ -14,11 +14,11 @@ from swapgate_discovery.cache import Cache
 from swapgate_discovery.health import ChainHealth, check_health
 from swapgate_discovery.hedera.directory import HederaDirectory
 from swapgate_discovery.hedera.factories import Factories
-from swapgate_discovery.hedera.mirror import HederaMirror
-from swapgate_discovery.hedera.tracker import PoolTracker
 from swapgate_discovery.hedera.market import HederaMarket
+from swapgate_discovery.hedera.mirror import HederaMirror
 from swapgate_discovery.hedera.paths import HederaHop, find_paths
 from swapgate_discovery.hedera.sources import PoolSources
+from swapgate_discovery.hedera.tracker import PoolTracker
 from swapgate_discovery.market.catalogue import Catalogue
 
 _COUNTERPARTS_NAMED = 5

@@ -4,13 +4,14 @@ The slots follow from the order of the variables in SaucerSwap's source. What is
 itself, so that another layout gives an error and not a price.
 """
 
+from eth_hash.auto import keccak
+
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate.protocols.pools import MAX_TICK, MIN_TICK, Concentrated, Pool, PoolState, Reserves
 from swapgate.protocols.tick_math import sqrt_price_at_tick
-from eth_hash.auto import keccak
 from swapgate_discovery.pools import windows
 
 Tick = tuple[int, int, int]

@@ -3,26 +3,21 @@
 import asyncio
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from enum import Enum, auto
-from typing import Protocol
-
-import structlog
+from collections.abc import Iterable, Sequence, Set
 
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
-from swapgate_discovery.mirror.demand import Look, Mirror
-from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.errors import SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import Header
 from swapgate.nodes.pacing import Priority, priority
 from swapgate.nodes.view import BlockTime
 from swapgate.protocols.pools import Concentrated, Pool
 from swapgate_discovery.cache import Cache
+from swapgate_discovery.mirror.demand import Look, Mirror
 from swapgate_discovery.mirror.feed import Pushed
 from swapgate_discovery.mirror.fees import GasPrices
-from swapgate_discovery.mirror.flow import SwapVolume, flows
+from swapgate_discovery.mirror.flow import flows
 from swapgate_discovery.mirror.following import BlockFollower, LogCoverage
 from swapgate_discovery.mirror.loading import PairLoader
 from swapgate_discovery.mirror.pace import Pace
@@ -35,7 +30,6 @@ from swapgate_discovery.pools.pairs import Pair, beside_bases, is_tradable, pool
 from swapgate_discovery.pools.probe import TierProbe
 from swapgate_discovery.pools.reading import PoolReader, has_price
 from swapgate_discovery.pools.scan import PoolScanner
-
 
 _SCAN_PATIENCE_SECONDS = 3
 _SCAN_SECONDS = 3600
@@ -305,4 +299,3 @@ class ChainMirror(Mirror):
                 raise
             self._failure = error
         return PoolSnapshot(head)
-

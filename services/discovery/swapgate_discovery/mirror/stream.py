@@ -30,8 +30,8 @@ from swapgate.v1.mirror_pb2 import (
     WatchPoolsResponse,
     Widen,
 )
-from swapgate_discovery.mirror.flow import SwapVolume
 from swapgate_discovery.mirror.demand import Mirror
+from swapgate_discovery.mirror.flow import SwapVolume
 from swapgate_discovery.pools.pairs import Pair, beside_bases, pair_of, route_pairs, with_bases
 from swapgate_discovery.pools.reading import has_price
 from swapgate_discovery.tokens.directory import TokenDirectory
