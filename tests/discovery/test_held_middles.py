@@ -12,7 +12,7 @@ async def test_a_held_pair_stops_gaining_middle_tokens(devnet):
     addresses = (f"0x{number:040x}" for number in count(1))
     pair = next(addresses), next(addresses)
     mirror = Mock(chain=devnet.chain, load=AsyncMock(return_value=[]))
-    mirror.middles.of = AsyncMock(side_effect=lambda _: [next(addresses) for _ in range(5)])
+    mirror.middles_of = AsyncMock(side_effect=lambda _: [next(addresses) for _ in range(5)])
     directory = Mock(token=AsyncMock(side_effect=lambda address: Token(address, "NEW", 18)))
     stream, held = PoolStream(mirror, directory), []
     for _ in range(4):
