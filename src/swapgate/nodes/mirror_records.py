@@ -124,6 +124,7 @@ class Transaction:
 
     `changes` sums it and its children by (account, token's address). HBAR's includes the fee.
     `fees_of_copies` is what the payer was charged for the copies that other nodes submitted.
+    `child_failures` has the status of each child that did not succeed.
     """
 
     result: str
@@ -132,6 +133,7 @@ class Transaction:
     fee: int
     changes: Mapping[tuple[EntityId, Address], int]
     fees_of_copies: int = 0
+    child_failures: tuple[str, ...] = ()
 
     @property
     def succeeded(self) -> bool:
@@ -267,6 +269,9 @@ def transaction(rows: Sequence[Row]) -> Transaction | None:
         fee=int(main["charged_tx_fee"]),
         changes=dict(changes),
         fees_of_copies=sum(int(r["charged_tx_fee"]) for r in rows if r is not main and not r.get("nonce")),
+        child_failures=tuple(
+            printable(r["result"], 60) for r in rows if r.get("nonce") and r["result"] != "SUCCESS"
+        ),
     )
 
 

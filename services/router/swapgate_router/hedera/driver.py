@@ -2,12 +2,13 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import Status, TransactionId
 from swapgate.nodes.mirror_records import ContractResult, Transaction
+from swapgate_router.hedera import setbacks
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.checks import HederaEvidence, account_for
 from swapgate_router.hedera.network import HederaLane
@@ -23,6 +24,7 @@ from swapgate_router.pipeline.signing import PASSING, sign_once
 from swapgate_router.signer_client import SignerClient
 
 _TURN_SECONDS = 5
+_OVER_BUDGET = (Code.SAFETY_SPENDING_LIMIT_EXCEEDED, Code.SAFETY_LOSS_LIMIT_EXCEEDED)
 _CLOCK_FAULTS = (Status.INVALID_TRANSACTION_START.name, Status.TRANSACTION_EXPIRED.name)
 
 
@@ -35,8 +37,13 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
 
     async def _add_step(self, evidence: HederaEvidence | None) -> None:
         operation, lane = self._operation, self.lane
+        if pause := setbacks.pause_left(operation):
+            await self.running.changed.wait(pause)
+            return
         freed = lane.freed.upcoming()
         state = evidence.state if evidence else await account_for(self.signer, lane, operation.plan)
+        if setbacks.must_grant_again(operation):
+            state = replace(state, allowance=0)
         if (required := self._next_transaction(state)) is None:
             if not freed.is_set():
                 await lane.freed.wait(_TURN_SECONDS)
@@ -138,12 +145,13 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         operation, own = self._operation, TransactionId.parse(transaction.id)
         is_call = step.planned and bool(operation.plan.calls)
         result = await self._result(own, record) if is_call else None
-        error = None
+        self.lane.network.note_own(record.consensus_ns)
+        error, setback = None, ""
         if not record.succeeded and record.result != Status.TOKEN_ALREADY_ASSOCIATED_TO_ACCOUNT.name:
+            setback = await self._setback(record)
             message = f"The {step.name} {own} failed: {await self._reason(own, record, result)}. "
-            error = SwapgateError(
-                Code.TX_REVERTED, message + "Only its fee was spent.", {"transaction_id": transaction.id}
-            )
+            spent = "Only fees were spent." if operation.gas_cost else "Only its fee was spent."
+            error = SwapgateError(Code.TX_REVERTED, message + spent, {"transaction_id": transaction.id})
         elif is_call:
             if result is None or not result.succeeded:
                 raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, f"The mirror node lacks the result of {own}.")
@@ -152,13 +160,42 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         gas = result.gas_used if result else 0
         tx_hash, block = (result.tx_hash, result.block_number) if result else (record.tx_hash, 0)
         step.mined = Mined(tx_hash, block, gas, record.fee // gas if gas else 0, record.fee)
+        if setback:
+            # It keeps no `consensus_ns`, so that other operations still count this one's input as taken.
+            transaction.retry_at = time.time() + (setbacks.next_pause(operation) or 0)
+            step.state, transaction.setback = StepState.DROPPED, setback
+            return
         step.state = StepState.REVERTED if error else StepState.DONE
         transaction.consensus_ns = record.consensus_ns
-        self.lane.network.note_own(record.consensus_ns)
         if error:
             self._end(State.REVERTED, error)
         elif step.planned:
             operation.move_to(State.SUCCESS)
+
+    async def _setback(self, record: Transaction) -> str:
+        """The status of a failure that is worth another try, or else nothing."""
+        operation, spend = self._operation, self._operation.plan.spend
+        if operation.must_stop:
+            return ""
+        if record.result in setbacks.THROTTLED:
+            return "" if setbacks.next_pause(operation) is None else record.result
+        status = setbacks.lacked_allowance(record)
+        if not (status and spend) or setbacks.setbacks(operation, setbacks.NO_ALLOWANCE):
+            return ""
+        # An allowance that the mirror node shows as gone may have been revoked to stop this very swap, and
+        # the next one will grant its own. One that it still shows would make every later swap fail too.
+        with suppress(SwapgateError):
+            if (await account_for(self.signer, self.lane, operation.plan)).allowance >= spend.amount:
+                return status
+        return ""
+
+    async def _refuse(self, error: SwapgateError) -> None:
+        if throttled := setbacks.setbacks(self._operation, setbacks.THROTTLED):
+            note = f"The network was overloaded, and {throttled[-1].hedera.id} cost only its fee."
+            if error.code in _OVER_BUDGET:
+                note += " The signer counts it in full for 200 s, so try again after that."
+            error = SwapgateError(error.code, f"{error.message} {note}", error.facts)
+        await super()._refuse(error)
 
     async def _result(self, own: TransactionId, record: Transaction) -> ContractResult | None:
         """A failure is known from its record alone, and waits for no detail."""
@@ -174,4 +211,8 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             with suppress(SwapgateError):
                 data = result.revert_data or await self.lane.network.mirror.erased_reason(own)
                 return self.venue.describe_failure(data)
-        return record.result
+        return (
+            f"the network is overloaded ({record.result})"
+            if record.result in setbacks.THROTTLED
+            else record.result
+        )

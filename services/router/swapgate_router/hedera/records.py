@@ -16,7 +16,8 @@ class HederaTransaction:
 
     `token` is the id of the token that it associates or gives an allowance of. `receipt` is the status that
     a consensus node reported, and `refusal` why the nodes last turned it down. `is_in_doubt` is set where it
-    lapsed with no record, and may have happened all the same.
+    lapsed with no record, and may have happened all the same. `setback` is the status with which it failed
+    at consensus, where the operation went on, though not before the Unix time `retry_at`.
     """
 
     id: str
@@ -30,6 +31,8 @@ class HederaTransaction:
     refusal: str = ""
     consensus_ns: int = 0
     is_in_doubt: bool = False
+    setback: str = ""
+    retry_at: float = 0
 
 
 @dataclass
