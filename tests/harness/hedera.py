@@ -57,7 +57,7 @@ class HederaStack(Stack):
         self._settings = {"version": 1, "signer": signer, "chains": {hedera.name: hedera.settings_table()}}
         _edit(self._settings, {"chains": {hedera.name: chain or {}}})
         _edit(self._settings, settings)
-        table = dev_home.hedera_policy(hedera)
+        table = dev_home.hedera_policy(hedera) if hedera.has_default_market else {"tokens": {}}
         for token, price in (allow or {}).items():
             source = price if isinstance(price, dict) else {"source": "fixed", "usd": price}
             table["tokens"][token.id] = {"symbol": token.symbol, "decimals": token.decimals, "price": source}

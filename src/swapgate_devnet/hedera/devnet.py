@@ -1,6 +1,6 @@
 """A running simulator, and the settings that make it a Hedera network like any other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,9 @@ from swapgate_devnet.hedera.pools_api import PoolsApiStandIn
 
 _WALLET_USD = 1_000_000
 
+Market = Callable[[HederaState], None]
+"""Creates a network's tokens, among them WHBAR and USDC, and its pools."""
+
 
 class HederaDevnet(HederaState):
     """A running Hedera simulator: its state, consensus nodes, mirror node and pools API."""
@@ -26,11 +29,14 @@ class HederaDevnet(HederaState):
     name = "hedera-devnet"
     chain_id = CHAIN_ID
 
-    def __init__(self, url: str, entities: Path, tick_lens: bool = True) -> None:
+    def __init__(self, url: str, entities: Path, tick_lens: bool, market: Market | None) -> None:
         super().__init__(url)
         load_entities(self, entities)
+        self.has_default_market = market is None
         with self.block():
             self.follow_wall_clock()
+            if market:
+                market(self)
             if not tick_lens:
                 self.rpc("anvil_setCode", self.accounts.pop(TICK_LENS).address, "0x")
             tinybars = round(_WALLET_USD * 100 / self.cents_per_hbar) * HBAR
@@ -79,13 +85,13 @@ class HederaDevnet(HederaState):
 
 
 @contextmanager
-def start_hedera_devnet(*, tick_lens: bool = True) -> Iterator[HederaDevnet]:
+def start_hedera_devnet(*, tick_lens: bool = True, market: Market | None = None) -> Iterator[HederaDevnet]:
     """A new network: three consensus nodes, a mirror node and a pools API, all on loopback.
 
-    Without `tick_lens` it lacks that contract, as the testnet does.
+    Without `tick_lens` it lacks that contract, as the testnet does. `market` replaces the default one.
     """
-    with running_market() as (url, entities):
-        hedera = HederaDevnet(url, entities, tick_lens)
+    with running_market(market is None) as (url, entities):
+        hedera = HederaDevnet(url, entities, tick_lens, market)
         with hedera.consensus.serving(), hedera.mirror.serving(), hedera.api.serving():
             hedera.mirror.lag = 0  # however it is slowed later, it has the wallet
             yield hedera

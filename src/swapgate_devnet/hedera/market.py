@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -76,8 +77,8 @@ _THIN_TICKS, _THIN_USD = 120, 10_000
 
 
 @contextmanager
-def running_market() -> Iterator[tuple[str, Path]]:
-    """A new anvil's URL, and the file for `load_entities`."""
+def running_market(with_tokens: bool) -> Iterator[tuple[str, Path]]:
+    """A new anvil's URL, and the file for `load_entities`. Without tokens it has only the contracts."""
     packages.download((packages.anvil(), *_PACKAGES))
     here = Path(__file__)
     sources = (
@@ -86,7 +87,9 @@ def running_market() -> Iterator[tuple[str, Path]]:
         *(here.with_name(f"{name}.py") for name in ("entities", "history", "ledger", "traces")),
     )
     inputs = [*(path.read_bytes() for path in sources), *(package.sha256.encode() for package in _PACKAGES)]
-    folder = filled(entry_path("hedera", inputs), _build)
+    folder = filled(
+        entry_path("hedera" if with_tokens else "hedera-contracts", inputs), partial(_build, with_tokens)
+    )
     with _anvil(f"--load-state={folder / 'state.json'}") as url:
         yield url, folder / "entities.json"
 
@@ -110,11 +113,14 @@ def _anvil(*options: str) -> Iterator[str]:
         yield url
 
 
-def _build(folder: Path) -> None:
+def _build(with_tokens: bool, folder: Path) -> None:
     with _anvil(f"--timestamp={_BUILT_AT}", "--prune-history") as url:
         ledger = HederaState(url)
         ledger.rpc("anvil_setBlockTimestampInterval", 1)
-        _open_market(ledger)
+        with ledger.block():
+            ledger.deploy_exchange()
+        if with_tokens:
+            _open_market(ledger)
         state = json.loads(gzip.decompress(from_hex(ledger.rpc("anvil_dumpState"))))
     state["transactions"] = []  # most of the file, and of the time to load it
     for block in state["blocks"]:
@@ -138,7 +144,6 @@ def _open_market(ledger: HederaState) -> None:
         return units
 
     with ledger.block():
-        ledger.deploy_exchange()
         for token in _TOKENS:
             terms = asdict(token)
             ledger.create_token(token_id=terms.pop("id"), **terms)
