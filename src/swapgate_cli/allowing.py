@@ -134,7 +134,7 @@ def _follows(policy: ChainPolicy, address: Address, source: str) -> bool:
     """A new entry follows the market. A listed one that did so goes on, unless its price is now fixed."""
     if listed := policy.listings.get(policy.priced_as(address)):
         return listed.follows_market and source == "chainlink"
-    return not policy.is_hedera and source != "unpriced"
+    return price_proposals.can_follow(policy.chain, address) and source != "unpriced"
 
 
 def _address(settings: Settings, policy: ChainPolicy, query: str) -> Address:

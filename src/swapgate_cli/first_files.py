@@ -10,7 +10,7 @@ from swapgate.core.hedera_chains import HederaChain, hedera_registry
 from swapgate.core.text import printable
 from swapgate.core.tokens import Token
 from swapgate_cli.price_proposals import ChainProposal, Proposal, price_table
-from swapgate_signer.policy.file import Limits
+from swapgate_signer.policy.file import Limits, Unpriced
 from swapgate_signer.policy.hedera_ids import place_name
 
 AnyChain = Chain | HederaChain
@@ -29,7 +29,7 @@ _POLICY = """\
 # What the signer will sign, whatever the agent asks; docs/policy.md lists every key.
 # After a change: `swapgate policy check`, then `swapgate policy reload`.
 # To add a token: `swapgate policy allow TOKEN`.
-# Uniswap's pools check each price. With follow_market, a move that deep pools confirm replaces it.
+# Pools check the prices. With follow_market, a move that deep pools confirm replaces it.
 version = 1
 
 # A "day" is a rolling 24 hours, and 100 bps are 1%.
@@ -108,7 +108,7 @@ def _chain(chain: AnyChain, proposal: ChainProposal) -> str:
         f"{_HEDERA_LISTS if hedera else _CHAIN_LISTS}\n{_token(chain, chain.wrapped_native)}"
     )
     for token, each in proposal.tokens.items():
-        if each.usd:
+        if each.usd or (isinstance(each.source, Unpriced) and each.source.day_sell):
             text += f"\n{_token(chain, token)}{_comment(each.reason)}price = {_price(chain, each)}\n"
         else:
             text += "\n" + _comment(f"{token.symbol} is not allowed, for lack of a price. {each.reason}")

@@ -12,7 +12,7 @@ from tomlkit.items import InlineTable
 from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
-from swapgate.core.hedera import is_entity_id, read_entity_id
+from swapgate.core.hedera import is_entity_id, long_zero, read_entity_id
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
@@ -40,19 +40,23 @@ def with_token(
 
 
 def with_prices(
-    text: str, settings: Settings, chain: Chain, prices: Mapping[Address, Mapping[str, Any]]
+    text: str, settings: Settings, chain: Chain | HederaChain, prices: Mapping[Address, Mapping[str, Any]]
 ) -> str:
     """The text of a policy that loads, with these price tables for tokens that it lists."""
     document = tomlkit.parse(text)
     table = _child(_child(document, "chains"), chain.name, lambda key: settings.any_chain(key) is chain)
     places = [(table, "native_price", NATIVE)]
     for name, entry in next((table[key] for key in table if key.lower() == "tokens"), {}).items():
-        address = parse_address(name, "token")
+        address = long_zero(read_entity_id(name)) if is_entity_id(name) else parse_address(name, "token")
         places.append((entry, "price", NATIVE if address == chain.wrapped_native.address else address))
+    missing = dict(prices)
     for parent, name, address in places:
         key = next((key for key in parent if key.lower() == name), None)
         if key and address in prices:
             _replace(parent, key, prices[address])
+            missing.pop(address, None)
+    if NATIVE in missing:  # HBAR's source may be left out
+        table["native_price"] = _inline(missing[NATIVE])
     return tomlkit.dumps(document)
 
 
@@ -106,7 +110,7 @@ def _child(parent: _Table, name: str, matches: Callable[[str], bool] | None = No
 def _replace(parent: _Table, key: str, values: Mapping[str, Any]) -> None:
     """A table with a header of its own is changed key by key, since it may hold comments."""
     table = parent[key]
-    if isinstance(table, InlineTable):
+    if isinstance(table, InlineTable | str):
         parent[key] = _inline(values)
         return
     spellings = {name.lower(): name for name in table}

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -18,7 +19,7 @@ from swapgate.core.text import printable
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.mirror_node import MirrorNode
-from swapgate.protocols import chainlink, erc20, saucerswap, token_metadata, twap
+from swapgate.protocols import chainlink, erc20, saucerswap, saucerswap_v1, token_metadata, twap
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pool_ids import v3_pool
 from swapgate_signer.clock import DAY
@@ -27,13 +28,16 @@ from swapgate_signer.policy.hedera_ids import place_name
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
 from swapgate_signer.prices.reader import PriceReader
-from swapgate_signer.prices.sources import Node, is_late, open_node
+from swapgate_signer.prices.sources import Node, NoPrice, is_late, open_node
+from swapgate_signer.prices.v1_average import v1_average
 
 LEAST_DEPTH_USD = 25_000
 """Of the quote token in a pool. A thinner pool's average is cheap to move."""
 
 _HEDERA_OBSERVATIONS = 10
 _RESERVE_USD = 50
+_TESTNET_DAY_SELL = Decimal(10**9)
+_TESTNET_MOST_GAP = Fraction(11, 10)
 _TWAP_SECONDS: int = Twap.model_fields["seconds"].default
 
 
@@ -68,6 +72,7 @@ class _Candidate:
     depth_usd: Fraction
     spot_usd: Fraction
     mean_usd: Fraction | None
+    is_v1: bool = False
 
 
 def price_table(source: Source, chain: Chain | HederaChain | None = None) -> dict[str, Any]:
@@ -138,21 +143,42 @@ async def propose_chain(node: Node) -> ChainProposal:
     """Sources for the native coin and the base tokens. Without the first, SAFETY_PRICE_UNAVAILABLE."""
     chain = node.chain
     stables = {base.token: Fraction(1) for base in chain.base_tokens if base.stable}
-    native = _following(node, await _propose_native(node, stables))
+    native = _following(node, NATIVE, await _propose_native(node, stables))
     assert native.usd
     quotes = stables | {chain.wrapped_native: native.usd}
-    tokens = {base.token: await propose_price(node, base.token, quotes) for base in chain.base_tokens[1:]}
+    if unpriced := await propose_for_test_market(node):
+        tokens = {base.token: unpriced for base in chain.base_tokens[1:]}
+    else:
+        tokens = {base.token: await propose_price(node, base.token, quotes) for base in chain.base_tokens[1:]}
     reserve = Context(prec=1).create_decimal(format_price(_RESERVE_USD / native.usd))
     return ChainProposal(native, tokens, Decimal(f"{reserve:f}"))
+
+
+async def propose_for_test_market(node: Node) -> Proposal | None:
+    """What lets a token be traded on a Hedera test network whose pools do not follow real prices.
+
+    Nobody arbitrages such pools, so they disagree with each other too, and no price would fit them all.
+    """
+    if not (isinstance(node, MirrorNode) and node.chain.testnet):
+        return None
+    stables = {base.token: Fraction(1) for base in node.chain.base_tokens if base.stable}
+    rate = (await node.exchange_rate()).at(time.time()).usd_per_hbar
+    pools = await _candidates(node, node.chain.wrapped_native, stables)
+    if pools and 1 / _TESTNET_MOST_GAP <= pools[0].spot_usd / rate <= _TESTNET_MOST_GAP:
+        return None
+    reason = "This test network's pools do not follow real prices, so the token trades without one."
+    return Proposal(Unpriced(day_sell=_TESTNET_DAY_SELL), None, reason)
 
 
 async def propose_price(node: Node, token: Token, quotes: Mapping[Token, Fraction]) -> Proposal:
     """`quotes` has the tokens that the policy prices, with their prices; see `quote_tokens`."""
     if proposal := await propose_feed(node, token.address):
-        return _following(node, proposal)
+        return _following(node, token.address, proposal)
     if any(base.stable and base.address == token.address for base in node.chain.base_tokens):
-        return _following(node, Proposal(Fixed(usd=Decimal(1)), Fraction(1), "A dollar stablecoin."))
-    return _following(node, _from_pools(node.chain, await _candidates(node, token, quotes)))
+        return _following(
+            node, token.address, Proposal(Fixed(usd=Decimal(1)), Fraction(1), "A dollar stablecoin.")
+        )
+    return _following(node, token.address, _from_pools(node.chain, await _candidates(node, token, quotes)))
 
 
 async def propose_feed(node: Node, token: Address) -> Proposal | None:
@@ -194,8 +220,13 @@ def quote_tokens(policy: ChainPolicy, prices: Prices) -> dict[Token, Fraction]:
     return {token: usd for token, usd in priced.items() if usd}
 
 
-def _following(node: Node, proposal: Proposal) -> Proposal:
-    if isinstance(node, MirrorNode) or not isinstance(proposal.source, Priced):
+def can_follow(chain: Chain | HederaChain, token: Address) -> bool:
+    """On Hedera the signer reads only HBAR's market."""
+    return isinstance(chain, Chain) or token in (NATIVE, chain.wrapped_native.address)
+
+
+def _following(node: Node, token: Address, proposal: Proposal) -> Proposal:
+    if not can_follow(node.chain, token) or not isinstance(proposal.source, Priced):
         return proposal
     return replace(proposal, source=proposal.source.model_copy(update={"follow_market": True}))
 
@@ -233,28 +264,35 @@ def _from_pools(chain: Chain | HederaChain, candidates: list[_Candidate]) -> Pro
     deep = [each for each in candidates if each.depth_usd >= LEAST_DEPTH_USD]
     bases = {base.address for base in chain.base_tokens}
     # A price in another token has all the doubt of that one's, and a base token's is the surest.
+    kinds = "V2 pool or V1 pair" if isinstance(chain, HederaChain) else "V3 pool"
     for each in sorted(deep, key=lambda each: each.quote.address not in bases):
         if each.mean_usd:
             reason = (
-                f"The {_TWAP_SECONDS // 60}-minute average of its deepest fit V3 pool, "
+                f"The {_TWAP_SECONDS // 60}-minute average of its deepest fit {kinds}, "
                 f"which holds ${int(each.depth_usd):,} of {each.quote.symbol}."
             )
-            return Proposal(Twap(pool=each.pool, quote=each.quote.address), each.mean_usd, reason)
-    if deep:
+            source = Twap(
+                source="v1_twap" if each.is_v1 else "twap", pool=each.pool, quote=each.quote.address
+            )
+            return Proposal(source, each.mean_usd, reason)
+    if deep and deep[0].is_v1:
+        reason = "Its V1 pair is too new for an average, or its price has jumped within half an hour."
+    elif deep:
         reason = (
-            f"Its V3 pool {checksummed(deep[0].pool)} keeps too short a history for an average that lasts. "
+            f"Its pool {checksummed(deep[0].pool)} keeps too short a history for an average that lasts. "
             f"Anyone can lengthen it with increaseObservationCardinalityNext({least_observations(chain)})."
         )
     else:
-        reason = f"It has no V3 pool that holds ${LEAST_DEPTH_USD:,} of a token that the policy prices."
+        reason = f"It has no {kinds} that holds ${LEAST_DEPTH_USD:,} of a token that the policy prices."
     return Proposal(Unpriced(), None, reason)
 
 
 async def _candidates(node: Node, token: Token, quotes: Mapping[Token, Fraction]) -> list[_Candidate]:
-    """The token's V3 pools with `quotes`, deepest first."""
-    pools = await _pools(node, token, [quote for quote in quotes if quote.address != token.address])
+    """The token's V3 pools with `quotes`, and on Hedera its V1 pairs, deepest first."""
+    quotes = {quote: usd for quote, usd in quotes.items() if quote.address != token.address}
+    pools = await _pools(node, token, [*quotes])
     states = await node.read_many([twap.tick_and_capacity(pool) for pool in pools])
-    candidates = []
+    candidates = await _v1_candidates(node, token, quotes) if isinstance(node, MirrorNode) else []
     for (pool, quote), state in zip(pools.items(), states, strict=True):
         if state is None:
             continue
@@ -267,6 +305,29 @@ async def _candidates(node: Node, token: Token, quotes: Mapping[Token, Fraction]
         mean_usd = twap.price_at_tick(mean, token.address, quote.address) * scale if fit else None
         candidates.append(_Candidate(pool, quote, unit_usd * (held or 0), spot_usd, mean_usd))
     return sorted(candidates, key=lambda each: each.depth_usd, reverse=True)
+
+
+async def _v1_candidates(
+    mirror: MirrorNode, token: Token, quotes: Mapping[Token, Fraction]
+) -> list[_Candidate]:
+    if (factory := mirror.chain.v1_factory) is None:
+        return []
+    pairs = await mirror.read_many(
+        [saucerswap_v1.find_pair(factory, token.address, q.address) for q in quotes]
+    )
+    candidates = []
+    for (quote, usd), pair in zip(quotes.items(), pairs, strict=True):
+        if not pair or not all(reserves := await mirror.read(saucerswap_v1.GET_RESERVES.read(pair))):
+            continue
+        own, other = reserves if token.address < quote.address else reserves[::-1]
+        depth_usd, mean_usd = usd * other / 10**quote.decimals, None
+        if depth_usd >= LEAST_DEPTH_USD:
+            source = Twap(source="v1_twap", pool=pair, quote=quote.address)
+            with suppress(NoPrice):
+                mean_usd = usd * await v1_average(mirror, source, token, quote, await mirror.head())
+        spot_usd = depth_usd * 10**token.decimals / own
+        candidates.append(_Candidate(pair, quote, depth_usd, spot_usd, mean_usd, is_v1=True))
+    return candidates
 
 
 async def _pools(node: Node, token: Token, quotes: list[Token]) -> dict[Address, Token]:

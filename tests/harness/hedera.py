@@ -8,6 +8,7 @@ def test_swap(hedera):
 """
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -22,6 +23,18 @@ def hedera():
     """A fresh network for each test file. `hedera.recover()` ends the faults that a test has set."""
     with start_hedera_devnet() as network:
         yield network
+
+
+def pass_time(hedera, seconds):
+    """Move the network's clock and its mirror node's on. They do not come back."""
+    hedera.rpc("evm_increaseTime", seconds)
+    with hedera.block():
+        pass
+    last, mined_at = (
+        hedera.history.blocks[-1],
+        hedera.rpc("eth_getBlockByNumber", "latest", False)["timestamp"],
+    )
+    hedera.history.blocks[-1] = replace(last, at=max(int(mined_at, 16) * 10**9, last.at))
 
 
 class HederaStack(Stack):

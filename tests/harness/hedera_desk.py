@@ -78,8 +78,9 @@ class HederaDesk(HederaStack):
             if used != before.get(name, 0)
         }
 
-    def execute(self, wallet, *payloads):
-        """Build each with the SDK, have it signed and send it."""
+    def execute(self, wallet, *payloads, status=22):
+        """Build each with the SDK, have it signed and send it. Returns the effects that the signer read."""
+        effects = []
 
         async def work():
             mirror = MirrorNode(self.hedera.chain)
@@ -91,12 +92,14 @@ class HederaDesk(HederaStack):
                     reply = self.sign(bodies, wallet)
                     copies = await consensus.attach(bodies, reply.public_key, reply.signatures)
                     assert (await consensus.submit(copies[-1])).status_name == "OK"
-                    assert await consensus.receipt(transaction_id) == 22
+                    assert await consensus.receipt(transaction_id) == status
+                    effects.append(reply.effects)
             finally:
                 await consensus.close()
                 await mirror.close()
 
         asyncio.run(work())
+        return effects
 
     def swap(self, wallet, tokens, amount, least, to=None, fee=1500):
         terms = (True, amount, least, to or self.accounts[wallet].address, int(time.time()) + 300)

@@ -49,6 +49,11 @@ class MirrorNode:
     async def head(self) -> records.Head:
         return await self._look(self._get(_HEAD, records.head))
 
+    async def block_at(self, timestamp: int) -> records.Head | None:
+        """The last block that had ended by this Unix time."""
+        path = f"{_HEAD}&timestamp=lte:{timestamp}.0"
+        return await self._get(path, lambda reply: records.head(reply) if reply["blocks"] else None)
+
     async def _look(self, head: Awaitable[records.Head]) -> records.Head:
         return await activity(self.chain.name).look(head, self.chain.max_mirror_lag_seconds)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from swapgate.core.settings import Settings
 from swapgate_devnet.accounts import WALLET_KEY
 from swapgate_devnet.hedera.consensus import RECEIPT_SECONDS, ConsensusStandIn
 from swapgate_devnet.hedera.entities import TICK_LENS, WALLET_ID
-from swapgate_devnet.hedera.history import TransactionRecord
+from swapgate_devnet.hedera.history import SECOND, TransactionRecord
 from swapgate_devnet.hedera.ledger import HBAR, HederaState
 from swapgate_devnet.hedera.market import CHAIN_ID, load_entities, running_market
 from swapgate_devnet.hedera.mirror import MAX_PAGE, MirrorNodeStandIn
 from swapgate_devnet.hedera.pools_api import PoolsApiStandIn
 
 _WALLET_USD = 1_000_000
+_PAST_SECONDS = 3600
 
 Market = Callable[[HederaState], None]
 """Creates a network's tokens, among them WHBAR and USDC, and its pools."""
@@ -44,6 +46,9 @@ class HederaDevnet(HederaState):
                 "ecdsa", alias=True, hbar=tinybars, private_key=WALLET_KEY, account_id=WALLET_ID
             )
             self.mint("USDC", self.wallet, _WALLET_USD * 10 ** self.token("USDC").decimals)
+        # The market is older than this run, and the signer asks how its pools stood a while ago.
+        first = self.history.blocks[0]
+        self.history.blocks[0] = replace(first, at=first.at - _PAST_SECONDS * SECOND)
         self.consensus = ConsensusStandIn(self)
         self.mirror = MirrorNodeStandIn(self, self.consensus.book)
         self.api = PoolsApiStandIn(self)

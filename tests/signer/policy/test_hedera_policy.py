@@ -79,7 +79,6 @@ def test_other_spellings_mean_the_same(load, old, new):
         ("[chains.ethereum]", '[chains.ethereum]\nrecipients = "0.0.123456"', "no Hedera ids"),
         ('{ source = "fixed", usd = 3000 }', '"exchange_rate"', "only HBAR"),
         (f'{{ source = "twap", pool = "{POOL}", quote = "0.0.1456986" }}', '"exchange_rate"', "only HBAR"),
-        (f'pool = "{POOL}",', f'pool = "{POOL}", follow_market = true,', "only for EVM chains"),
     ],
     ids=lambda text: text[:16],
 )

@@ -26,7 +26,8 @@ from swapgate_devnet import start_devnet
 from swapgate_signer.policy.model import load_policy
 from swapgate_signer.prices import reader
 from swapgate_signer.prices.book import MAX_AGE_SECONDS
-from swapgate_signer.prices.reader import SEARCH_SECONDS, PriceReader
+from swapgate_signer.prices.reader import PriceReader
+from swapgate_signer.prices.search import SEARCH_SECONDS
 from swapgate_signer.prices.sources import open_node
 from tests.harness.market_moves import move_market, move_pool, pass_time, pool_price
 from tests.harness.proxy import FaultProxy, HttpReply, RpcError

@@ -14,7 +14,7 @@ from swapgate_signer.clock import Clock
 from swapgate_signer.policy.file import Fixed, Twap, Unpriced
 from swapgate_signer.policy.model import load_policy
 from swapgate_signer.prices import book
-from swapgate_signer.prices.reader import SEARCH_SECONDS
+from swapgate_signer.prices.search import SEARCH_SECONDS
 from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.signer_desk import HOUR, STRANGER, Desk
 from tests.harness.stack import wait_for

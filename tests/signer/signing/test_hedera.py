@@ -293,7 +293,10 @@ async def test_a_first_policy_is_proposed(desk):
     finally:
         await mirror.close()
     sources = {token.symbol: each.source for token, each in proposal.tokens.items()}
-    assert (proposal.native.source, proposal.recovery_reserve) == (ExchangeRateSource(), 500)
+    assert (proposal.native.source, proposal.recovery_reserve) == (
+        ExchangeRateSource(follow_market=True),
+        500,
+    )
     assert sources["SAUCE"] == Twap(pool=desk.hedera.pool("SAUCE", "HBAR").address, quote=WHBAR)
 
 

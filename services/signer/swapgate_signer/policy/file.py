@@ -66,8 +66,8 @@ def _source(value: Any) -> Any:
     if not isinstance(table, Mapping):
         raise ValueError('write a table, such as { source = "fixed", usd = 1 }')
     source = str(table.get("source", "")).strip().lower()
-    if source not in ("chainlink", "twap", "exchange_rate", "fixed", "unpriced"):
-        raise ValueError("needs a source: chainlink, twap, exchange_rate, fixed or unpriced")
+    if source not in ("chainlink", "twap", "v1_twap", "exchange_rate", "fixed", "unpriced"):
+        raise ValueError("needs a source: chainlink, twap, v1_twap, exchange_rate, fixed or unpriced")
     return {**table, "source": source}
 
 
@@ -128,15 +128,15 @@ class Feed(Priced):
 
 
 class Twap(Priced):
-    """The time-weighted price in a V3 pool whose other token, `quote`, the policy prices too."""
+    """The time-weighted price in a V3 pool or SaucerSwap V1 pair, whose `quote` the policy prices too."""
 
-    source: Literal["twap"] = "twap"
+    source: Literal["twap", "v1_twap"] = "twap"
     pool: AddressField
     quote: Place
     seconds: Annotated[Whole, Field(ge=60, le=DAY)] = 1800
 
 
-class ExchangeRateSource(Section):
+class ExchangeRateSource(Priced):
     """The rate at which a Hedera network turns its fees into HBAR."""
 
     source: Literal["exchange_rate"] = "exchange_rate"

@@ -8,7 +8,7 @@ from swapgate.core.chains import Chain
 from swapgate.core.hedera import EntityId, entity_at, is_entity_id, long_zero, read_entity_id
 from swapgate.core.hedera_chains import HederaChain
 from swapgate_signer.keys.wallet import stated_account
-from swapgate_signer.policy.file import ChainTable, ExchangeRateSource, Feed, Priced, Source, TokenTable, Twap
+from swapgate_signer.policy.file import ChainTable, ExchangeRateSource, Feed, Source, TokenTable, Twap
 
 _EVM_ONLY = ("rpc_urls", "hooks", "fee_recipients")
 _HEDERA_ONLY = ("mirror_urls",)
@@ -63,8 +63,8 @@ def recipients(key: str, chain: Chain | HederaChain, table: ChainTable) -> dict[
 def _source(where: str, chain: Chain | HederaChain, source: Source | None, is_coin: bool) -> Source | None:
     if isinstance(source, ExchangeRateSource) and not (is_coin and isinstance(chain, HederaChain)):
         raise ValueError(f"{where}: exchange_rate prices only HBAR")
-    if isinstance(source, Priced) and source.follow_market and isinstance(chain, HederaChain):
-        raise ValueError(f"{where}.follow_market: this key is only for EVM chains")
+    if isinstance(source, Twap) and source.source == "v1_twap" and not isinstance(chain, HederaChain):
+        raise ValueError(f"{where}: v1_twap is only for Hedera")
     if isinstance(source, Feed | Twap) and source.quote is not None:
         return source.model_copy(update={"quote": _entity(f"{where}.quote", chain, source.quote)})
     return source

@@ -38,7 +38,9 @@ class Prices:
 
     Where the market disagrees with a source, `lowest` and `highest` have the two readings, and `disputes` a
     sentence that names both and says what will help. `unchecked` has the priced tokens that have no deep
-    pool. `gas_price` is a Hedera network's, in tinybars.
+    pool, and `unverified` those whose pools could not be read, with the cause.
+
+    `gas_price` is a Hedera network's, in tinybars. Where it is missing, `gas_problem` says why.
     """
 
     usd: Mapping[Address, Fraction] = field(default_factory=dict)
@@ -50,6 +52,8 @@ class Prices:
     highest: Mapping[Address, Fraction] = field(default_factory=dict)
     disputes: Mapping[Address, str] = field(default_factory=dict)
     unchecked: frozenset[Address] = frozenset()
+    unverified: Mapping[Address, str] = field(default_factory=dict)
+    gas_problem: str = ""
 
     def leaving(self, token: Address) -> Fraction | None:
         """The price at which what the wallet gives up is valued: the higher reading."""

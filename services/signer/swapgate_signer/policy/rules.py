@@ -35,7 +35,7 @@ MAX_CROSSING_GAIN_PERCENT = 10  # room for two chains' feeds to lag in opposite 
 MAX_EXCLUSIVITY_SECONDS = 300
 APPROVAL_THRESHOLD = "approval_above_usd"
 NO_PRICE = "price"
-"""The waiver for a sale of a token whose source gives no price."""
+"""The waiver for a sale of a token whose source gives no price, or a price that could not be checked."""
 
 _SPARE_SIGNATURES = 1000
 _SIGNATURES_PER_TRADE = 20
@@ -257,8 +257,14 @@ def fresh_prices(context: RuleContext) -> Iterator[Breach]:
         message = f"The signer cannot read the L1 data fee of {policy.chain.name}. Check its rpc_urls."
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
     if policy.is_hedera and context.effects.kind is Kind.TRADE and context.prices.gas_price is None:
-        message = f"The signer cannot read the gas price of {policy.chain.name}. Check its mirror_urls."
+        message = (
+            f"The signer cannot read the gas price of {policy.chain.name}: {context.prices.gas_problem}."
+        )
         yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message))
+    for token in tokens_to_price(context.effects, policy, pays_fees=False):  # a fee can do without the check
+        if cause := context.prices.unverified.get(token):
+            message = f"The signer cannot check {policy.token(token).symbol} against the market: {cause}."
+            yield Breach(SwapgateError(Code.SAFETY_PRICE_UNAVAILABLE, message), NO_PRICE)
 
 
 def _priced(context: RuleContext, tokens: list[Address], waiver: str) -> Iterator[Breach]:

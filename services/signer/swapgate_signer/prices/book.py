@@ -47,7 +47,8 @@ class PriceBook:
         self._used_at = self._clock.steady()
         if self._warming is None or self._warming.done():
             self._warming = asyncio.create_task(self._keep_warm())
-        complete = self._prices.problems.keys().isdisjoint(tokens) and not self._lacks_fees(self._prices)
+        lacking = {*self._prices.problems, *self._prices.unverified}
+        complete = lacking.isdisjoint(tokens) and not self._lacks_fees(self._prices)
         if self._age(self._read_at) > (max_age if complete else RETRY_SECONDS):
             await self._refresh(_WAIT_SECONDS)
         return self._prices if self._age(self._read_at) <= MAX_AGE_SECONDS else self._failure

@@ -24,6 +24,7 @@ MOST_COST = Fraction(2, 100)
 """A pool is deep for a trade that it fills, each way, within this share of its price."""
 PERIOD_SECONDS = 30
 PERIODS = 4
+PAST_TRIALS = 3
 
 _REACH = Fraction(41, 40)  # of the square root of the price. It bounds the gas of a V3 quote
 
@@ -54,7 +55,7 @@ def price_and_liquidity(contracts: Contracts, pool: Pool, answers: Answers) -> t
 
 
 @dataclass(frozen=True, slots=True)
-class PoolProbe:
+class PoolTrial:
     """A trial sale of each of a pool's two tokens, both of the same worth.
 
     `tokens` and `amounts` are in the pool's order, and the wrapped native coin goes as the native one.
@@ -63,51 +64,31 @@ class PoolProbe:
     pool: Pool
     tokens: tuple[Token, Token]
     amounts: tuple[int, int]
-    contracts: Contracts
+
+    def fits(self) -> bool:
+        return all(1000 < amount < 2**127 for amount in self.amounts)
 
     def is_filled_by(self, liquidity: int) -> bool:
         """Whether this much liquidity would be deep, if it reached far enough."""
         return liquidity * MOST_COST >= isqrt(self.amounts[0] * self.amounts[1])
 
-    def quotes(self) -> list[Read[Any]]:
-        pool, (amount0, amount1) = self.pool, self.amounts
-        if pool.version == 2:
-            return [v2_pair.reserves(pool)]
-        sales = ((True, amount0, 1 / _REACH), (False, amount1, _REACH))
-        if pool.version == 4:
-            return [v4_quoter.quote(self.contracts.v4_quoter, pool, way, True, n) for way, n, _ in sales]
-        sqrt_price, quoter = isqrt((amount1 << 192) // amount0), self.contracts.v3_quoter
-        return [v3_quoter.quote(quoter, pool, way, n, int(sqrt_price * reach)) for way, n, reach in sales]
-
     def history(self) -> Read[list[twap.Period]]:
         return twap.periods(Address(self.pool.id), PERIOD_SECONDS, PERIODS)
 
-    def spot(self, answers: Answers) -> Link | None:
-        """The pool's price in the latest block. None unless the pool is deep."""
-        found = [answers[read.to, read.data] for read in self.quotes()]
-        if None in found:
-            return None
-        amount0, amount1 = self.amounts
-        if self.pool.version == 2:
-            out1 = v2_output_rounded_down(amount0, *found[0])
-            out0 = v2_output_rounded_down(amount1, *reversed(found[0]))
-        else:
-            out1, out0 = (answer[0] for answer in found)
+    def filled(self, out1: int, out0: int) -> Link | None:
+        """The price by what the two sales bring. None unless the pool is deep."""
         if not out0:
             return None
-        bid, ask = Fraction(out1, amount0), Fraction(amount1, out0)
+        bid, ask = Fraction(out1, self.amounts[0]), Fraction(self.amounts[1], out0)
         middle = (bid + ask) / 2
         return self._link(middle, middle, ask / middle) if 1 <= ask / middle <= 1 + MOST_COST else None
 
-    def shown(self, answers: Answers) -> Link | None:
+    def at(self, price: Fraction) -> Link:
         """The price at which the pool stands, however thin it is."""
-        state = price_and_liquidity(self.contracts, self.pool, answers)
-        return self._link(state[0], state[0], 1 + MOST_COST) if state else None
+        return self._link(price, price, 1 + MOST_COST)
 
-    def lasting(self, answers: Answers) -> Link | None:
+    def held(self, spot: Link | None, periods: list[twap.Period] | None) -> Link | None:
         """The range of its price, now and on average in each period. None unless it was deep throughout."""
-        history = self.history()
-        spot, periods = self.spot(answers), answers[history.to, history.data]
         if not spot or not periods or not all(self.is_filled_by(each.liquidity) for each in periods):
             return None
         means = [twap.price_at_tick(each.tick, self.pool.token0, self.pool.token1) for each in periods]
@@ -119,3 +100,38 @@ class PoolProbe:
         token0, token1 = self.tokens
         scale = Fraction(10) ** (token0.decimals - token1.decimals)
         return token0.address, token1.address, MarketRate(low * scale, high * scale, spread)
+
+
+@dataclass(frozen=True, slots=True)
+class PoolProbe(PoolTrial):
+    """A trial on an EVM chain, which Uniswap's quoters carry out."""
+
+    contracts: Contracts
+
+    def quotes(self) -> list[Read[Any]]:
+        pool, (amount0, amount1) = self.pool, self.amounts
+        if pool.version == 2:
+            return [v2_pair.reserves(pool)]
+        sales = ((True, amount0, 1 / _REACH), (False, amount1, _REACH))
+        if pool.version == 4:
+            return [v4_quoter.quote(self.contracts.v4_quoter, pool, way, True, n) for way, n, _ in sales]
+        sqrt_price, quoter = isqrt((amount1 << 192) // amount0), self.contracts.v3_quoter
+        return [v3_quoter.quote(quoter, pool, way, n, int(sqrt_price * reach)) for way, n, reach in sales]
+
+    def spot(self, answers: Answers) -> Link | None:
+        """The pool's price in the latest block. None unless the pool is deep."""
+        found = [answers[read.to, read.data] for read in self.quotes()]
+        if None in found:
+            return None
+        if self.pool.version != 2:
+            return self.filled(found[0][0], found[1][0])
+        out1 = v2_output_rounded_down(self.amounts[0], *found[0])
+        return self.filled(out1, v2_output_rounded_down(self.amounts[1], *reversed(found[0])))
+
+    def shown(self, answers: Answers) -> Link | None:
+        state = price_and_liquidity(self.contracts, self.pool, answers)
+        return self.at(state[0]) if state else None
+
+    def lasting(self, answers: Answers) -> Link | None:
+        history = self.history()
+        return self.held(self.spot(answers), answers[history.to, history.data])

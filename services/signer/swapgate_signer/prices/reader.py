@@ -4,32 +4,24 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
 
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
-from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.evm import EvmNode
 from swapgate.protocols.multicall import BLOCK_TIME
 from swapgate_signer.policy.file import Fixed
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
-from swapgate_signer.prices.probes import PERIOD_SECONDS, PERIODS, PoolProbe
-from swapgate_signer.prices.search import ReferencePools, ask, find_market
-from swapgate_signer.prices.sources import Node, SourceReadings, source_reads
+from swapgate_signer.prices.hedera_reader import HederaPriceReader
+from swapgate_signer.prices.probes import PAST_TRIALS, PERIOD_SECONDS, PERIODS, PoolProbe
+from swapgate_signer.prices.search import SEARCH_SECONDS, ReferencePools, ask, find_market
+from swapgate_signer.prices.sources import Node, NoPrice, SourceReadings, source_reads
 from swapgate_signer.prices.valuation import Valuation
-
-if TYPE_CHECKING:
-    from swapgate.nodes.mirror_node import MirrorNode
-
-SEARCH_SECONDS = 600
 
 _SEARCHES = 2  # the second is for a base token that the first shows to be worth far less than its source says
 _RESIZE_BELOW = Fraction(3, 4)
 _SEARCH_AGAIN_SECONDS = 60
-_PAST_TRIALS = 3
 _KEPT_BLOCKS = 100  # a node that is no archive may keep the state of only 128
-_READ_GAS = 500_000  # a mirror node throttles by the gas that calls ask for
 
 
 def needs_node(policy: ChainPolicy, token: Address) -> bool:
@@ -43,14 +35,15 @@ def needs_node(policy: ChainPolicy, token: Address) -> bool:
 def prices_without_node(policy: ChainPolicy, problem: str) -> Prices:
     problems = {address: problem for address in policy.listings if needs_node(policy, address)}
     sources = {address: each.source for address, each in policy.listings.items() if address not in problems}
-    return Prices({a: Fraction(s.usd) for a, s in sources.items() if isinstance(s, Fixed)}, problems)
+    fixed = {a: Fraction(s.usd) for a, s in sources.items() if isinstance(s, Fixed)}
+    return Prices(fixed, problems, gas_problem=problem)
 
 
 class PriceReader:
     """Reads one chain's prices, and remembers which pools are its market."""
 
     def __init__(self, node: Node, policy: ChainPolicy) -> None:
-        self._node = node
+        self._node = node if isinstance(node, EvmNode) else HederaPriceReader(node, policy)
         self._policy = policy
         self._market = ReferencePools()
         self._searched_at = 0.0
@@ -61,9 +54,11 @@ class PriceReader:
         try:
             if isinstance(self._node, EvmNode):
                 return await self._read_evm(self._node, now)
-            return await self._read_mirror(self._node, now)
+            return await self._node.read(now)
         except SwapgateError as error:
             return prices_without_node(self._policy, error.message.rstrip("."))
+        except NoPrice as problem:
+            return replace(prices_without_node(self._policy, str(problem)), from_node=True)
 
     async def _read_evm(self, node: EvmNode, now: float) -> Prices:
         valuation, has_thinned = await self._ask(node, now)
@@ -109,17 +104,6 @@ class PriceReader:
             for token, price in usd.items()
         )
 
-    async def _read_mirror(self, mirror: "MirrorNode", now: float) -> Prices:
-        reads = {(read.to, read.data): read for read in source_reads(self._policy)}
-        calls = mirror.read_many([*reads.values()], gas=_READ_GAS)
-        asked: list[Any] = [mirror.head(), mirror.exchange_rate(), mirror.gas_price(), calls]
-        head, rates, gas_price, values = await all_of(*asked)
-        sources = SourceReadings(
-            self._policy, dict(zip(reads, values, strict=True)), now, head.timestamp, rates
-        )
-        prices = self._prices(Valuation(self._policy, sources, spot=(), lasting=(), dried={}))
-        return replace(prices, gas_price=gas_price if gas_price > 0 else None)
-
     def _prices(self, valuation: Valuation) -> Prices:
         problem = valuation.sources.chain_problem()
         prices = prices_without_node(self._policy, problem) if problem else valuation.prices()
@@ -135,7 +119,7 @@ async def _deep_before(node: EvmNode, probes: Sequence[PoolProbe]) -> list[PoolP
     depths = range(1, min(node.view.blocks_in(seconds), head.number) + 1)
     time = BLOCK_TIME.read(node.chain.contracts.multicall3)
     reads, tried = [time, *(read for probe in probes for read in probe.quotes())], set[int]()
-    while len(tried) < _PAST_TRIALS and (untried := [depth for depth in depths if depth not in tried]):
+    while len(tried) < PAST_TRIALS and (untried := [depth for depth in depths if depth not in tried]):
         depth = secrets.choice(untried)
         try:
             answers = await ask(node, reads, head.number - depth)

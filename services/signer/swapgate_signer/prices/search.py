@@ -25,6 +25,7 @@ CHECK_USD = 10_000
 """A pool that is deep for a trade of this size can tighten a price."""
 CONFIRM_DAYS = 4
 """A pool that is deep for this many times a day's trades can replace one."""
+SEARCH_SECONDS = 600
 
 _POOLS_PER_TOKEN = 3
 _V4_GAS = 3_000_000
@@ -48,6 +49,10 @@ class ReferencePools:
         probes = sorted([*self.confirming, *self.checking], key=lambda probe: probe.pool.version)
         states = [read for each in self.dried.values() for read in state_reads(each.contracts, each.pool)]
         return [*states, *(p.history() for p in self.confirming), *(r for p in probes for r in p.quotes())]
+
+
+def confirming_usd(policy: ChainPolicy) -> Fraction:
+    return max(CONFIRM_DAYS * Fraction(policy.day_usd), Fraction(CHECK_USD))
 
 
 async def ask(node: EvmNode, reads: Sequence[Read[Any]], block: BlockId = "latest") -> Answers:
@@ -74,7 +79,7 @@ async def find_market(
     ]
     states = await ask(node, [read for *_, pool in candidates for read in state_reads(chain.contracts, pool)])
     confirms = any(listing.follows_market for listing in policy.listings.values())
-    confirm_usd = max(CONFIRM_DAYS * Fraction(policy.day_usd), Fraction(CHECK_USD))
+    confirm_usd = confirming_usd(policy)
     small: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
     large: dict[Token, list[PoolProbe]] = {token: [] for token in tokens}
     for token, quote, pool in candidates:
@@ -141,8 +146,7 @@ def _probe(
         probe = PoolProbe(pool, (token, quote), (int(units / price), int(units)), chain.contracts)
     else:
         probe = PoolProbe(pool, (quote, token), (int(units), int(units * price)), chain.contracts)
-    fits = all(1000 < amount < 2**127 for amount in probe.amounts)
-    return [probe] if fits and probe.is_filled_by(liquidity) else []
+    return [probe] if probe.fits() and probe.is_filled_by(liquidity) else []
 
 
 async def _try(node: EvmNode, market: ReferencePools) -> Answers:

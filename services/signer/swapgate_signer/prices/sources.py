@@ -1,6 +1,6 @@
 """What each price source of a chain's policy says, before the market checks it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,18 +13,16 @@ from swapgate.protocols import chainlink, rollups, twap
 from swapgate.protocols.abi import Read
 from swapgate.protocols.multicall import BLOCK_TIME
 from swapgate_signer.clock import HOUR
-from swapgate_signer.policy.file import ExchangeRateSource, Feed, Fixed, Twap
+from swapgate_signer.policy.file import Feed, Fixed, Twap
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import SAMPLE_BYTES, SAMPLE_GAS, RollupFees
 from swapgate_signer.prices.probes import Answers
 
 if TYPE_CHECKING:
     from swapgate.nodes.mirror_node import MirrorNode
-    from swapgate.nodes.mirror_records import ExchangeRate
 
 _LEAST_MARGIN_SECONDS = 300
 _SEQUENCER_GRACE_SECONDS = HOUR
-_RATE_MARGIN_SECONDS = HOUR
 
 Node: TypeAlias = "EvmNode | MirrorNode"
 
@@ -64,10 +62,10 @@ def source_reads(policy: ChainPolicy) -> Iterator[Read[Any]]:
     if policy.is_rollup:
         yield from rollups.op_stack_fee_reads(SAMPLE_BYTES, SAMPLE_GAS)
     for listing in policy.listings.values():
-        yield from _reads(listing.source)
+        yield from reads_of(listing.source)
 
 
-def _reads(source: object) -> list[Read[Any]]:
+def reads_of(source: object) -> list[Read[Any]]:
     match source:
         case Feed(feed=feed):
             return [chainlink.latest_round(feed), chainlink.DECIMALS.read(feed)]
@@ -77,7 +75,10 @@ def _reads(source: object) -> list[Read[Any]]:
 
 
 class SourceReadings:
-    """The answers to `source_reads`. `stated` has the sources that gave a price, `problems` the rest."""
+    """The answers to `source_reads`. `stated` has the sources that gave a price, `problems` the rest.
+
+    `fetched` has what was found for a token in another way: its price, or as text why it has none.
+    """
 
     def __init__(
         self,
@@ -85,13 +86,13 @@ class SourceReadings:
         answers: Answers,
         now: float,
         block_time: int,
-        rates: "ExchangeRate | None" = None,
+        fetched: Mapping[Address, Fraction | str | None] | None = None,
     ) -> None:
         self._policy = policy
         self._chain = policy.chain
         self._answers = answers
         self._block_time = block_time
-        self._rates = rates
+        self._fetched = fetched or {}
         # Neither a clock set back nor a node that has stopped can make an old answer look new.
         self._now = max(int(now), self._block_time)
         self.stated: dict[Address, SourcePrice] = {}
@@ -120,11 +121,13 @@ class SourceReadings:
         return self._answers.get((read.to, read.data))
 
     def _read(self, address: Address, source: object) -> SourcePrice | None:
+        if isinstance(found := self._fetched.get(address), str):
+            raise NoPrice(found)
+        if found:
+            return SourcePrice(found)
         match source:
             case Fixed(usd=usd):
                 return SourcePrice(Fraction(usd))
-            case ExchangeRateSource():
-                return SourcePrice(self._from_rate())
             case Feed():
                 return self._from_feed(source)
             case Twap():
@@ -148,15 +151,8 @@ class SourceReadings:
             return "the sequencer came back less than an hour ago"
         return ""
 
-    def _from_rate(self) -> Fraction:
-        assert self._rates
-        rate = self._rates.at(self._now)
-        if (age := self._now - rate.expires) > _RATE_MARGIN_SECONDS:
-            raise NoPrice(f"the network's exchange rate expired {age} s ago")
-        return rate.usd_per_hbar
-
     def _from_feed(self, source: Feed) -> SourcePrice:
-        latest, decimals = map(self._answer, _reads(source))
+        latest, decimals = map(self._answer, reads_of(source))
         feed = f"the feed {checksummed(source.feed)}"
         if latest is None or decimals is None:
             raise NoPrice(f"{feed} does not answer")
@@ -167,7 +163,7 @@ class SourceReadings:
         return SourcePrice(Fraction(latest.answer, 10**decimals), age, late if is_late(source, age) else "")
 
     def _from_pool(self, address: Address, source: Twap) -> Fraction:
-        tick, *pair = map(self._answer, _reads(source))
+        tick, *pair = map(self._answer, reads_of(source))
         token, quote = (self._policy.token(self._policy.priced_as(a)) for a in (address, source.quote))
         wrapped = self._chain.wrapped_native.address
         ours = [wrapped if each.address == NATIVE else each.address for each in (token, quote)]

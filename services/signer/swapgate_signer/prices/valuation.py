@@ -7,9 +7,10 @@ from decimal import Context
 from fractions import Fraction
 from statistics import median_high
 
-from swapgate.core.addresses import Address
+from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import format_price
 from swapgate_signer.clock import HOUR
+from swapgate_signer.policy.file import ExchangeRateSource
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
 from swapgate_signer.prices.probes import MOST_COST, PERIOD_SECONDS, PERIODS
@@ -109,6 +110,8 @@ class Valuation:
             scales = {address: stated.price / ratios[address].middle for address, stated in joined.items()}
             # A feed that has just been updated outweighs a fixed price or an old answer.
             weights = {a: 3 if s.age is not None and s.age <= HOUR else 2 for a, s in joined.items()}
+            if isinstance(self._policy.listings[NATIVE].source, ExchangeRateSource):
+                weights[NATIVE] = 1  # it lags by design, so a stablecoin outweighs it
             agreed = median_high(scale for a, scale in scales.items() for _ in range(weights[a]))
             anchor = next(address for address, scale in scales.items() if _gap(scale, agreed) <= _AGREEMENT)
             anchors[anchor] = joined[anchor].price
