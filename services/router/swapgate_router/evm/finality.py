@@ -253,6 +253,9 @@ class FinalityWatch:
                 step.mined, step.footing = record, Footing(receipt.block_number, receipt.block_hash)
                 with suppress(SwapgateError):  # its driver saves it too
                     await running.try_save()
+            elif not receipt.succeeded:
+                for later in filter(operation.lacks_input, operation.steps):
+                    self._networks.lane(node.chain.name, operation.wallet).give_up(operation, later)
         elif step.signed and not operation.must_stop and not operation.lacks_input(step):
             lane = self._networks.lane(node.chain.name, operation.wallet)
             await TxSender(running, lane, self._signer).broadcast(step)

@@ -44,6 +44,7 @@ class EvmLane(Lane):
         self.gas_left = 0
         """Of the gas budget at the latest checks, in the native coin. It says only when to ask again."""
         self.suspects_reorg = False
+        self._given_up: set[tuple[str, int | None]] = set()
         """Set where a transaction waits behind one that was mined, so that its block is checked."""
         self.may_mine_at_once = True
         """Until a transaction has had to wait. A local fork has a real chain's settings, and no pace."""
@@ -105,7 +106,12 @@ class EvmLane(Lane):
             for running in self._in_flight.values()
             for step in running.operation.steps
             if step.nonce is not None and not step.chain and _keeps_nonce(running.operation, step)
+            if not (step.is_lost and (running.operation.id, step.nonce) in self._given_up)
         }
+
+    def give_up(self, operation: Operation, step: Step) -> None:
+        """A lost step that will not be sent again leaves a gap, so that nothing waits behind its nonce."""
+        self._given_up.add((operation.id, step.nonce))
 
     def note_consumed(self, nonce: int, block_number: int) -> None:
         if self._consumed is None or nonce >= self._consumed.nonce:

@@ -12,10 +12,11 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.across import Fill, FillStatus
-from swapgate_router.evm import follower, mender
+from swapgate_router.evm import finality, follower, mender
 from swapgate_router.evm.history import FoundLog
+from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.whole_balance import read_whole_balance
-from swapgate_router.model.operation import Footing, State, Step, StepState
+from swapgate_router.model.operation import Footing, Mined, State, Step, StepState
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.venues.cross_chain import executor, outcome, stages, status
 from swapgate_router.venues.cross_chain import mender as intent_mender
@@ -149,6 +150,58 @@ async def test_a_far_swap_whose_fill_stays_away_is_cancelled_and_never_sent(far,
         far.height = DEADLINE + 1
     await mend(far, operation, lambda: len(far.sent) > 3)
     assert set(far.sent) == {"cancel"}
+
+
+def swapped_and_deposited():
+    """It has been filled, and a reorg of the source has then undone its swap and its deposit."""
+    operation = deposited(with_swap=False)
+    fill, swap, deposit = operation.steps[1], stored("").steps[-1], stored("").steps[-1]
+    for number, (step, name) in enumerate(((swap, "swap"), (deposit, "deposit"))):
+        step.name, step.planned, step.state = name, True, StepState.DONE
+        step.footing = Footing(number + 1, "gone", is_lost=True)
+    operation.steps, operation.state, fill.state = [swap, deposit, fill], State.SUCCESS, StepState.DONE
+    operation.intent.moves = Move(replace(PAID, token=DAI), PAID), Move(PAID, BRIDGED)
+    operation.intent.moves_done, operation.intent.held = 2, BRIDGED
+    return operation
+
+
+@pytest.mark.parametrize("is_noticed", [True, False])
+async def test_a_deposit_is_not_sent_again_before_its_swap_is_back(far, is_noticed):
+    operation = swapped_and_deposited()
+    operation.steps[0].footing.is_lost = is_noticed
+    await mend(far, operation, lambda: len(far.sent) > 3)
+    assert set(far.sent) == {"swap"}
+
+
+@pytest.mark.parametrize("fill", [StepState.DONE, StepState.PENDING])
+@pytest.mark.parametrize(("swap", "sent"), [(StepState.DONE, "deposit"), (StepState.REVERTED, "cancel")])
+async def test_a_deposit_follows_its_swap_and_is_cancelled_if_that_reverts(far, swap, sent, fill):
+    operation = swapped_and_deposited()
+    operation.reopen()
+    operation.steps[0].state, operation.steps[2].state = swap, fill
+    await mend(far, operation, lambda: len(far.sent) > 3)
+    assert (set(far.sent), far.looks) == ({sent}, 0)
+
+
+@pytest.mark.parametrize("has_reverted", [True, False])
+async def test_an_open_intent_frees_the_nonce_of_a_deposit_whose_swap_has_reverted(
+    far, monkeypatch, has_reverted
+):
+    operation = swapped_and_deposited()
+    swap, deposit, fill = operation.steps
+    operation.state, fill.state, swap.mined = State.SUBMITTED, StepState.PENDING, Mined("0x5a", 1, 0, 0, 0)
+    deposit.mined, running = swap.mined, RunningOperation(operation, AsyncMock())
+    deposit.attempts = [replace(each, tx=replace(each.tx, nonce=swap.nonce + 1)) for each in swap.attempts]
+    lane = EvmLane(far, operation.wallet)
+    lane.add(running)
+    reverted = SimpleNamespace(block_number=1, block_hash=far.fork, succeeded=False)
+    far.receipt = AsyncMock(side_effect=[reverted if has_reverted else None, None])
+    monkeypatch.setattr(finality, "mined_record", AsyncMock())
+    watch = SimpleNamespace(_node=far, _networks=SimpleNamespace(lane=lambda *_: lane), _signer=None)
+    for step in (swap, deposit):
+        await finality.FinalityWatch._restore(watch, (running, step, step.footing))
+    assert far.sent == ([] if has_reverted else ["swap"])
+    assert lane._first_free(deposit.nonce) == deposit.nonce + (not has_reverted)
 
 
 @pytest.mark.parametrize(

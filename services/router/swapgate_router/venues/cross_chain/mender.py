@@ -10,10 +10,9 @@ from swapgate_router.model.operation import Mined, State, Step, StepState
 from swapgate_router.model.plan import StepName
 from swapgate_router.venues.cross_chain import progress, stages
 from swapgate_router.venues.cross_chain.outcome import FillWatch, relay_now
-from swapgate_router.venues.cross_chain.records import DEPOSIT, FILL, IntentOperation
+from swapgate_router.venues.cross_chain.records import DEPOSIT, FILL, MOVE_STEPS, IntentOperation
 from swapgate_router.venues.pools.venue import swapped_amounts
 
-_MOVES = (StepName.SWAP, DEPOSIT, FILL)
 _FILL_WAIT_SECONDS = 120
 """How long a far swap waits for its fill. The wallet's later transactions wait behind its nonce."""
 
@@ -33,21 +32,23 @@ class IntentMender(Mender):
 
     def _is_held_back(self, step: Step) -> bool:
         """A swap whose fill is gone would spend other funds. Once this wait is over, it is cancelled."""
-        operation, fill = self._operation, self._operation.fill_step
+        operation = self._operation
         assert operation.reopening is not None
-        is_awaited = fill is not None and fill.state is StepState.PENDING and operation.lacks_input(step)
+        is_awaited = operation.lacks_input(step) and any(
+            each.name == FILL and each.state is StepState.PENDING for each in operation.suppliers(step)
+        )
         if not is_awaited or step.before_reorg is not StepState.DONE or operation.cancel_requested:
             return False
         until = min(operation.reopening.at + _FILL_WAIT_SECONDS, operation.plan.deadline)
         return time.time() < until or not self._has_looked
 
     async def _follow(self, step: Step) -> None:
-        """A far swap's block may be found replaced before the fill's is."""
-        fill = self._operation.fill_step
-        if fill and fill.footing and step.chain == fill.chain:
-            await check_footing(self._lane(fill).node, fill.footing)
-            if fill.is_lost:
-                return
+        """A step's block may be found replaced before that of the move which supplies it."""
+        for move in self._operation.suppliers(step):
+            if move.footing:
+                await check_footing(self._lane(move).node, move.footing)
+                if move.is_lost:
+                    return
         await super()._follow(step)
 
     async def _follow_signature(self, step: Step) -> None:
@@ -82,7 +83,7 @@ class IntentMender(Mender):
     async def _conclude(self) -> None:
         operation, intent = self._operation, self._intent
         self._note_deposit()
-        moves = [step for step in operation.steps if step.name in _MOVES]
+        moves = [step for step in operation.steps if step.name in MOVE_STEPS]
         if changed := [step for step in moves if step.before_reorg and _has_changed(step)]:
             if not await self._end_at_bridge(changed):
                 self._end_untraced(moves, changed)
@@ -136,9 +137,9 @@ class IntentMender(Mender):
             for step in changed
         )
         message = f"After a reorg {what}. "
-        if any(step.state is StepState.DONE and operation.lacks_input(step) for step in moves):
+        if short := next((s for s in moves if s.state is StepState.DONE and operation.lacks_input(s)), None):
             message += (
-                f"Its swap on {intent.wanted.chain} was mined without the fill, "
+                f"Its {short.name} on {short.chain or operation.chain} was mined without its input, "
                 "and so has spent the wallet's other funds. "
             )
         message += "Look up the balances on both chains before you try again."

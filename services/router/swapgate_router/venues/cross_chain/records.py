@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from typing import Any, Self
 
 from pydantic import model_serializer, model_validator
@@ -20,6 +20,7 @@ from swapgate_router.routing.route import AnyChain
 
 INTENTS = "intents"
 CROSS_ORDER, DEPOSIT, FILL = "order", "deposit", "fill"
+MOVE_STEPS = (StepName.SWAP, DEPOSIT, FILL)
 
 
 class IntentPath(StrEnum):
@@ -221,7 +222,15 @@ class IntentOperation(Operation):
         sides = (side for move in self.intent.moves for side in (move.sold, move.bought))
         return any((side.chain, side.token.address) == (chain.name, token.address) for side in sides)
 
+    def suppliers(self, step: Step) -> list[Step]:
+        """The moves before the step on its own chain, which have brought what it spends."""
+        earlier = takewhile(lambda each: each is not step, self.steps)
+        return [each for each in earlier if each.name in MOVE_STEPS and each.chain == step.chain]
+
     def lacks_input(self, step: Step) -> bool:
-        fill = self.fill_step
-        is_unfilled = fill is not None and (fill.is_lost or fill.state is not StepState.DONE)
-        return is_unfilled and any(step is each for each in self.far_swaps)
+        """They are counted, since a try that had failed may succeed in place of the one after it."""
+        if step.name not in (StepName.SWAP, DEPOSIT):
+            return False
+        moves = self.suppliers(step)
+        owed = sum(each.name == FILL or (each.before_reorg or each.state) is StepState.DONE for each in moves)
+        return sum(each.state is StepState.DONE and not each.is_lost for each in moves) < owed
