@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from swapgate.core.errors import Code
 from swapgate.core.settings import Settings
 from swapgate.runtime.channels import open_channel, router_endpoint
 from swapgate.runtime.store_moves import choose_place
@@ -17,6 +16,7 @@ from swapgate_router.chains.hedera import HederaAdapter
 from swapgate_router.evm.executor import EVM, EvmExecutor
 from swapgate_router.evm.finality import FinalityWatch
 from swapgate_router.evm.networks import EvmNetworks
+from swapgate_router.evm.suspects import suspect_route
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.fleet.dispatcher import FleetDispatcher
 from swapgate_router.fleet.quote_ids import QuoteIds
@@ -28,7 +28,6 @@ from swapgate_router.hedera.venue import HederaVenue
 from swapgate_router.memory.folder import FOLDER
 from swapgate_router.memory.memory import TradeMemory
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import SwapTerms
 from swapgate_router.pipeline.alerts import send_alerts
 from swapgate_router.pipeline.dispatcher import Dispatcher
 from swapgate_router.pipeline.executor import Executor
@@ -53,11 +52,6 @@ from swapgate_router.venues.trading_api.venue import QuoteComparer
 from swapgate_router.venues.uniswapx.driver import OrderChecks, OrderDriver
 from swapgate_router.venues.uniswapx.records import ORDERS
 from swapgate_router.venues.uniswapx.venue import OrderVenue
-
-_FAULTS_OF_A_ROUTE = (
-    *(Code.SAFETY_SIMULATION_FAILED.name, Code.SAFETY_SIMULATION_DIVERGED.name),
-    *(Code.SAFETY_TOKEN_NOT_SELLABLE.name, Code.TX_REVERTED.name),
-)
 
 
 class _Closable(Protocol):
@@ -150,7 +144,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             dispatcher = closed_later(Dispatcher(journal, executors))
         # The observers come first, since an operation may end as soon as it is resumed.
         dispatcher.observers.append(partial(_drop_approvals, dispatcher, signer))
-        dispatcher.observers.append(partial(_suspect_route, quoter))
+        dispatcher.observers.append(partial(suspect_route, settings, quoter, dispatcher))
         if memory:
             dispatcher.observers.append(memory.reflect)
         await dispatcher.resume()
@@ -183,9 +177,3 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
 def _drop_approvals(dispatcher: Dispatcher, signer: SignerClient, operation: Operation) -> None:
     if operation.approval_id and operation.cancel_requested:
         dispatcher.spawn(signer.drop_approvals(operation.id))
-
-
-def _suspect_route(quoter: Quoter, operation: Operation) -> None:
-    terms, code = operation.plan.terms, operation.failure and operation.failure.code
-    if isinstance(terms, SwapTerms) and code in _FAULTS_OF_A_ROUTE:
-        quoter.suspect(operation.chain, terms.legs)

@@ -1,7 +1,9 @@
 """Tokens whose pools are not the usual ones: rarer V4 tiers, middle tokens, hooks and odd keys."""
 
+import asyncio
 import json
 import random
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +20,9 @@ from swapgate_devnet import MAKER, WALLET, start_devnet
 from swapgate_devnet.compiler import compile_solidity
 from swapgate_devnet.exchange import pool_key
 from swapgate_devnet.provider import FREE_TIER, start_provider
+from swapgate_router.evm.suspects import suspect_route
 from swapgate_router.routing import quoter as quoter_module
+from swapgate_router.venues.swaps import SwapSpec, swap_plan
 from tests.harness import trading
 from tests.harness.hosted import hosted  # noqa: F401
 from tests.harness.proxy import FaultProxy, RpcError
@@ -285,6 +289,33 @@ async def test_the_signer_signs_a_route_through_a_token_that_the_policy_lacks(de
         full, "100", "DAI", world.paired.address, routing_preference=f"ROUTING_PREFERENCE_V{version}"
     )
     assert devnet.balance(world.paired, WALLET) - before > HUNDRED * 9 // 10
+
+
+@pytest.mark.parametrize(
+    ("code", "now_percent", "limit_percent", "is_blamed"),
+    [
+        ("SAFETY_SIMULATION_DIVERGED", 100, 99, True),
+        ("SAFETY_SIMULATION_DIVERGED", 98, 99, False),
+        ("SAFETY_SIMULATION_DIVERGED", 102, 99, False),
+        ("SAFETY_SIMULATION_DIVERGED", 100, 101, False),  # it was held to an older quote
+        ("TX_REVERTED", 100, 99, True),
+        ("TX_REVERTED", 98, 99, False),
+        ("SAFETY_TOKEN_NOT_SELLABLE", 100, 99, False),
+    ],
+)
+async def test_no_middle_token_is_blamed_for_a_price_or_an_output_token(
+    world, full, code, now_percent, limit_percent, is_blamed
+):
+    async with open_quoter(full.settings) as quoter:
+        quote = await settled(quoter, asked := trade(full, world.dai, world.paired))
+        old = replace(quote, amount_out=quote.amount_out * 100 // now_percent)
+        spec, limit = SwapSpec(asked, WALLET, WALLET, 60, False), old.amount_out * limit_percent // 100
+        plan, spawned = swap_plan(spec, old, limit, 0, None), []
+        failed = SimpleNamespace(plan=plan, chain="devnet", wallet=WALLET, failure=SimpleNamespace(code=code))
+        suspect_route(full.settings, quoter, SimpleNamespace(spawn=spawned.append), failed)
+        await asyncio.gather(*spawned)
+        warnings = " ".join((await quoter.quote(asked)).warnings)
+    assert ("has failed within the last hour" in warnings) == is_blamed and "could not test" not in warnings
 
 
 def test_a_middle_token_by_which_a_swap_failed_becomes_the_last_resort(world, full, proxy):

@@ -28,11 +28,11 @@ from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRo
 from swapgate_router.routing.mirror import HeldPair, PoolMirror, outcome
 from swapgate_router.routing.refusals import (
     TaxRefusal,
+    doubted_middle,
     impeded_middle,
     no_route,
     partly_searched,
     unlisted_hooks,
-    untested_middle,
 )
 from swapgate_router.routing.route import (
     QUOTE_SECONDS,
@@ -255,7 +255,9 @@ class Quoter:
                 left_out = impeded
             else:
                 left_out = [token for token, moves in verdicts.items() if moves is None]
-                doubts = [*map(untested_middle, left_out)]
+                doubts = [
+                    doubted_middle(t, self._transfers.is_suspect(trade.chain.name, t)) for t in left_out
+                ]
                 untested = untested or (found, head._replace(warnings=(*head.warnings, *doubts)))
                 notes += doubts
             middles = [token for token in middles if token not in left_out]

@@ -66,11 +66,13 @@ def impeded_middle(token: Address) -> str:
     return f"Routes through {checksummed(token)} were left out, because it taxes or blocks transfers."
 
 
-def untested_middle(token: Address) -> str:
-    return (
-        f"The node could not test whether {checksummed(token)} taxes or blocks transfers, or a swap "
-        "through it has failed. A route passes through it only if there is no other."
+def doubted_middle(token: Address, has_failed: bool) -> str:
+    doubt = (
+        f"A swap through {checksummed(token)} has failed within the last hour."
+        if has_failed
+        else f"The node could not test whether {checksummed(token)} taxes or blocks transfers."
     )
+    return f"{doubt} A route passes through it only if there is no other."
 
 
 def tax_percent(rate: Fraction) -> str:

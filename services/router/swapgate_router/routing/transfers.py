@@ -65,6 +65,9 @@ class TransferTest:
         """A swap through it has failed. A token can be made to pass the test, so a pass proves nothing."""
         self._suspects.put((chain, token), True)
 
+    def is_suspect(self, chain: str, token: Address) -> bool:
+        return bool(self._suspects.peek((chain, token)))
+
     async def of_middles(
         self, node: EvmNode, plan: PricedRoute, middles: Iterable[Address], *, afresh: bool
     ) -> dict[Address, bool | None]:
@@ -74,7 +77,7 @@ class TransferTest:
             passages = (await self._through(node, plan, token, node.chain.router, None, afresh)).values()
             if any(each and not each.is_free for each in passages):
                 return False
-            return None if None in passages or self._suspects.peek((node.chain.name, token)) else True
+            return None if None in passages or self.is_suspect(node.chain.name, token) else True
 
         used = [token for token in middles if _pools_of(plan, token)]
         return dict(zip(used, await all_of(*map(verdict, used)), strict=True)) if used else {}
