@@ -15,11 +15,11 @@ _ARM = Function("arm(address,(uint256,uint256,uint256,bool,address,bool,uint256)
 
 @cache
 def _code():
-    return compile_solidity(Path(__file__).with_suffix(".sol").read_text())["Trap"]
+    return compile_solidity(Path(__file__).with_suffix(".sol").read_text())
 
 
-def deploy_trap(devnet, symbol):
-    return Token(devnet.deploy(_code(), "string", symbol), symbol, 18, listed=False)
+def deploy_trap(devnet, symbol, contract="Trap"):
+    return Token(devnet.deploy(_code()[contract], "string", symbol), symbol, 18, listed=False)
 
 
 class Trap:

@@ -105,3 +105,50 @@ contract Trap {
         Pair(pool).swap(isFirst ? 0 : proceeds, isFirst ? proceeds : 0, address(0xfee), "");
     }
 }
+
+/// Keeps 5% of each transfer, and shares it among all who hold its supply of ten million.
+contract Reflecting {
+    event Transfer(address indexed from, address indexed to, uint256 amount);
+
+    uint256 private constant SUPPLY = 1e25;
+    mapping(address => uint256) private shares;
+    mapping(address => mapping(address => uint256)) public allowance;
+    uint256 private allShares = 1e60;
+    string public symbol;
+    uint8 public constant decimals = 18;
+
+    constructor(string memory symbol_) {
+        symbol = symbol_;
+    }
+
+    function balanceOf(address owner) external view returns (uint256) {
+        return shares[owner] / (allShares / SUPPLY);
+    }
+
+    function mint(address to, uint256 amount) external {
+        shares[to] += amount * (allShares / SUPPLY);
+    }
+
+    function approve(address spender, uint256 amount) external returns (bool) {
+        allowance[msg.sender][spender] = amount;
+        return true;
+    }
+
+    function transfer(address to, uint256 amount) external returns (bool) {
+        return pay(msg.sender, to, amount);
+    }
+
+    function transferFrom(address from, address to, uint256 amount) external returns (bool) {
+        allowance[from][msg.sender] -= amount;
+        return pay(from, to, amount);
+    }
+
+    function pay(address from, address to, uint256 amount) private returns (bool) {
+        (uint256 rate, uint256 tax) = (allShares / SUPPLY, amount / 20);
+        shares[from] -= amount * rate;
+        shares[to] += (amount - tax) * rate;
+        allShares -= tax * rate;
+        emit Transfer(from, to, amount - tax);
+        return true;
+    }
+}

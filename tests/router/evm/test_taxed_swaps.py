@@ -9,12 +9,12 @@ from swapgate_devnet.provider import FREE_TIER, start_provider
 from tests.harness.commands import invoke
 from tests.harness.stack import Stack, refused
 from tests.harness.trading import EXACT_OUT, quote, status, swap
-from tests.harness.traps import Trap
+from tests.harness.traps import Trap, deploy_trap
 
 
 @pytest.fixture(scope="module")
 def traps(devnet):
-    return {name: Trap(devnet, name, 2) for name in ("SALE", "RISING", "TAXING")}
+    return {name: Trap(devnet, name, 2) for name in ("SALE", "RISING", "TAXING", "HOARD")}
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +84,25 @@ def test_a_taxed_token_whose_best_pool_is_v3_is_allowed_and_bought_from_v2(stack
     devnet.mine(3)  # a lagging estimate, in the second of the pair's creation, misses its first oracle write
     traded(stack, "100", usdc, token)
     traded(stack, "max", token, usdc)
+
+
+def test_a_token_that_shares_its_tax_with_its_own_pool_is_allowed_at_the_full_rate(stack, devnet):
+    token, usdc = deploy_trap(devnet, "SHARED", "Reflecting"), devnet.tokens["USDC"]
+    devnet.create_pool(2, token, 10**24, usdc, 10**12)
+    devnet.mine(2)
+    assert "tax_bps = 500." in invoke(stack.home, "policy", "allow", token.address, "--usd", "1")
+    devnet.mine(3)
+    assert status(swap(stack, "500", "USDC", token.address)) == "SUCCESS"
+    assert 450 < float(swap(stack, "max", token.address, "USDC").token_out.amount) < 453
+
+
+def test_a_token_that_sells_its_hoard_ahead_of_each_sale_is_sold_at_the_usual_slippage(stack, devnet, traps):
+    token, usdc = traps["HOARD"].token, devnet.tokens["USDC"]
+    traps["HOARD"].arm(sale_tax_bps=300, dump=4000 * 10**18)
+    invoke(stack.home, "policy", "allow", token.address, "--usd", "1")
+    traded(stack, "500", usdc, token)
+    offer = float(quote(stack, "max", token.address, "USDC").token_out.amount)
+    assert float(traded(stack, "max", token, usdc).token_out.amount) == pytest.approx(offer, rel=2e-4)
 
 
 def test_an_honest_token_is_bought_with_one_that_taxes(stack, honest):

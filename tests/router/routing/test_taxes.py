@@ -144,7 +144,8 @@ async def test_a_tax_is_measured_despite_a_wait_or_a_sale_of_the_tokens_own(
 ):
     world.two.arm(purchase_tax_bps=200, sale_tax_bps=9000, **habit)
     quote = await chains.fresh_quote(devnet, quoter, trade(stack, world.two.token, devnet.tokens["DAI"]))
-    assert quote.sale_tax == Fraction(9, 10)
+    assert Fraction(9, 10) <= quote.sale_tax < Fraction(9001, 10_000)
+    assert (quote.sale_tax > Fraction(9, 10)) == ("dump" in habit)
 
 
 async def test_a_swap_is_quoted_at_its_own_wallets_tax(devnet, world, stack, quoter):

@@ -286,7 +286,11 @@ async def transfer_tax(
     """The share of a plain transfer that is lost on the way, or None if the transfer reverts."""
     transfer = erc20.TRANSFER.call(token, receiver, amount)
     result = await simulator.run(sender, [transfer], [(token, sender), (token, receiver)])
-    return share_lost(-sum(result.changes), amount) if result.failed is None else None
+    if result.failed is not None:
+        return None
+    # A token that shares out its tax gives the sender some back, which the receiver still lacks.
+    spent, arrived = -result.changes[0], result.changes[1]
+    return share_lost(max(spent, amount) - arrived, amount)
 
 
 def share_lost(lost: int, amount: int) -> Fraction:

@@ -1,6 +1,7 @@
 """Measures what a token keeps of transfers to and from its pools, since pool maths knows no tax or block."""
 
 from collections.abc import Iterable, Mapping
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,6 +44,18 @@ class _Move(NamedTuple):
     sender: Address
     receiver: Address
     amount: int
+
+
+class _Arrival(NamedTuple):
+    """What a transfer delivered, and the share of the pair's `price` that the token's own sale in it left."""
+
+    amount: int
+    price: Fraction = Fraction(1)
+
+    def tax(self, sent: int) -> Tax | None:
+        """That sale comes before the trader's, and so costs it as a tax does."""
+        tax = Tax.measured(sent, self.amount)
+        return tax and tax._replace(rate=1 - (1 - tax.rate) * self.price)
 
 
 def vault(chain: Chain, pool: Pool) -> Address:
@@ -168,23 +181,28 @@ async def _move(
         transfer = Read(token, erc20.TRANSFER.encode(move.receiver, move.amount), bytes)
         own = [balance(move.receiver), multicall.aggregate(move.sender, [transfer]), balance(move.receiver)]
         if is_live_pair and move.receiver == holder:
-            own = [Read(holder, v2_pair.SYNC.encode(), bytes), *own[1:], v2_pair.reserves(pool)]
+            reserves = v2_pair.reserves(pool)
+            own = [Read(holder, v2_pair.SYNC.encode(), bytes), reserves, *own[1:], reserves]
         return multicall.aggregate(relay, own)
 
-    def arrived(move: _Move, answers: list[Any] | None) -> int | None:
-        if answers is None or None in answers or answers[1] == [None]:
+    def arrived(answers: list[Any] | None) -> _Arrival | None:
+        if answers is None or None in answers or [None] in answers:
             return None
-        before, _, after, *reserves = answers
-        return int(after - (reserves[0][token == pool.token1] if reserves else before))
+        if len(answers) == 3:
+            return _Arrival(answers[2] - answers[0])
+        _, old, _, after, new = answers
+        own = int(token == pool.token1)
+        price = Fraction(new[1 - own] * old[own], max(old[1 - own] * new[own], 1))
+        return _Arrival(after - new[own], min(price, Fraction(1)))
 
     codes = dict.fromkeys((trader, _FRIEND, holder), forwarder_code(relay))
     if pool_code:
         codes |= {holder: forwarder_code(relay, others=_CODE_COPY), _CODE_COPY: pool_code}
     held, *answers = await _call(node, [balance(holder), *map(reads, moves)], codes)
-    earlier, bought, sold, _, by_friend = map(arrived, moves, answers)
-    first_sold = next((each for each in (earlier, sold, by_friend) if each is not None), None)
-    is_free = (bought, sold) == (amount, part)
-    return Passage(Tax.measured(amount, bought), Tax.measured(part, first_sold), is_free), held
+    earlier, bought, sold, _, by_friend = map(arrived, answers)
+    first_sold = earlier or sold or by_friend
+    is_free = (bought, sold) == (_Arrival(amount), _Arrival(part))
+    return Passage(bought and bought.tax(amount), first_sold and first_sold.tax(part), is_free), held
 
 
 async def _call(node: EvmNode, reads: list[Read[Any]], codes: Mapping[Address, bytes]) -> list[Any]:
