@@ -13,7 +13,7 @@ from swapgate_cli.checkup.hedera import check_hedera
 from swapgate_cli.checkup.home import check_home
 from swapgate_cli.first_chains import choose_chains
 from swapgate_cli.key_editor import CHEAP_COST, KeyEditor
-from swapgate_devnet.hedera import HBAR, start_hedera_devnet
+from swapgate_devnet.hedera import HBAR, Reply, start_hedera_devnet
 from swapgate_signer.keys.wallet import HederaAccount, KeyType
 from swapgate_signer.policy.model import load_policy
 from tests.harness.stack import run_cli
@@ -106,6 +106,10 @@ def test_init_links_an_accounts_key_and_doctor_finds_nothing_wrong(hedera, home)
     assert "SAUCE $0.02" in prices
     assert {request.kind for request in hedera.consensus.requests} == {"receipt"}
     assert hedera.api.requests.total() == 1
+    details = {each["check"]: each["detail"] for each in findings}
+    for venue in ("V1", "V2"):
+        assert details[f"quote on {venue}"].startswith("1 HBAR buys 0.099")
+        assert details[f"simulation on {venue}"].endswith("USDC, as quoted.")
 
 
 def test_init_makes_a_key_and_says_how_it_gets_an_account(hedera, home):
@@ -175,10 +179,72 @@ async def test_a_token_that_is_not_as_the_policy_says(examine, token, decimals, 
 
 @pytest.mark.parametrize(
     ("contracts", "cause"),
-    [('router = "0.0.77777"', "no contract at router"), ('factory = "0.0.1456985"', "uses another factory")],
+    [
+        ('router = "0.0.77777"', "no contract at router"),
+        ('v1_factory = "0.0.77777"', "no contract at v1_factory"),
+        ('v1_router = "0.0.3949434"', "V1's router uses another factory"),
+        ('factory = "0.0.1456985"', "uses another factory"),
+    ],
 )
 async def test_a_wrong_contract(examine, contracts, cause):
     assert cause in await examine(settings=f"contracts = {{ {contracts} }}")
+
+
+async def test_the_quoter_and_the_tick_lens_are_not_needed(hedera, examine):
+    hedera.mirror.reject_quoter()
+    assert await examine(settings='contracts = { quoter = "0.0.77777", tick_lens = "" }') == ""
+
+
+async def test_filtered_routers_cost_only_the_simulation(hedera, examine):
+    hedera.mirror.reject_routers()
+    found = (await examine()).splitlines()
+    checks = ["contracts", "contracts", "simulation on V2", "simulation on V1"]
+    assert [line.partition(":")[0] for line in found] == [f"warning {check}" for check in checks]
+    assert all("Invalid request" in line and "until its operator lifts it" in line for line in found)
+
+
+async def test_throttling_is_not_taken_for_a_filter(hedera, examine):
+    hedera.mirror.throttle("gas")
+    found = await examine(settings="request_timeout_seconds = 1")
+    assert "Gas per second rate limit exceeded" in found
+    assert "is throttling" in found
+    assert "filter" not in found
+
+
+@pytest.mark.parametrize(
+    ("paths", "finding"),
+    [
+        (("/contracts/call", "/state"), "problem quote on V2"),
+        (("3946833/results/logs",), "problem quote: V2's pools cannot be listed"),
+        (("/contracts/results/logs",), "warning logs"),
+    ],
+)
+async def test_a_mirror_that_lacks_what_quotes_need(hedera, examine, paths, finding):
+    for path in paths:
+        hedera.mirror.fail(501, path=path)
+    found = (await examine(settings="request_timeout_seconds = 1")).splitlines()
+    assert any(line.startswith(finding) and "Not Implemented" in line for line in found)
+
+
+async def test_a_swap_that_reverts(hedera, examine):
+    pair = hedera.pool("HBAR", "USDC", version=1)
+    hedera.freeze("USDC", pair.id)
+    try:
+        found = await examine()
+    finally:
+        hedera.freeze("USDC", pair.id, False)
+    assert found.startswith("problem simulation on V1: A swap of 1 HBAR for USDC failed")
+    assert "ACCOUNT_FROZEN_FOR_TOKEN" in found
+
+
+async def test_a_router_that_pays_other_than_the_quote(hedera, examine):
+    def pay_nothing(request):
+        return Reply(200, {"result": "0x" + "00" * 32}) if b"0xac9650d8" in request.body else None
+
+    hedera.mirror.hooks.append(pay_nothing)
+    assert (
+        "problem simulation on V2: A simulated swap of 1 HBAR paid 0 USDC, not the quoted" in await examine()
+    )
 
 
 @pytest.mark.parametrize(("down", "level"), [(1, "warning"), (3, "problem")])

@@ -1,19 +1,21 @@
-"""Checks a Hedera network: its endpoints, then through the sound ones its contracts, prices and accounts."""
+"""Checks a Hedera network: its endpoints, then through the sound ones its contracts, accounts and trades."""
 
 import time
 from collections.abc import Mapping
 
-from swapgate.core.addresses import checksummed
+from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_amount
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import EntityId, long_zero
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
+from swapgate.nodes.mirror_http import CallNotRun
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.protocols import saucerswap
 from swapgate_cli.checkup.chain import allowed_tokens, check_prices
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
-from swapgate_cli.checkup.hedera_endpoints import check_consensus, check_mirror, check_pools_api
+from swapgate_cli.checkup.hedera_endpoints import check_consensus, check_mirror, check_pools_api, mirror_fix
+from swapgate_cli.checkup.hedera_trade import TRIAL_TINYBARS, check_trade
 from swapgate_cli.hedera_accounts import key_problem
 from swapgate_cli.price_proposals import check_recipients
 from swapgate_router.hedera.costs import HederaFees
@@ -21,6 +23,8 @@ from swapgate_router.pipeline.balance import RESERVE_SWAPS
 from swapgate_signer.keys.key_file import KeyFile
 from swapgate_signer.keys.wallet import KeyType
 from swapgate_signer.policy.model import ChainPolicy
+
+_GAS = 150_000  # a mirror node throttles by the gas that calls ask for
 
 
 async def check_hedera(
@@ -43,39 +47,59 @@ async def check_hedera(
             findings += await _tokens(mirror, policy)
             for name, key in keys.items():
                 findings += await _wallet(mirror, policy, name, key)
+            findings += await check_trade(mirror, await _payer(mirror, keys))
         if policy:
             findings += await check_prices(policy)
             fix = f"Correct chains.{chain.name}.recipients in the policy."
             findings += [warning("recipients", detail, fix) for detail in await check_recipients(policy)]
     except SwapgateError as error:
-        fix = "Run `swapgate doctor` again, or use another mirror node."
-        findings.append(problem("mirror node", error.message, fix))
+        findings.append(problem("mirror node", error.message, mirror_fix(error)))
     return findings
 
 
 async def _contracts(mirror: MirrorNode) -> list[Finding]:
     chain = mirror.chain
     fix = f"Set chains.{chain.name}.contracts to the ids that SaucerSwap publishes."
-    found = {key: await mirror.contract(pinned) for key, pinned in chain.contracts}
-    if absent := [f"{key}, {pinned}" for key, pinned in chain.contracts if not found[key]]:
+    pinned = {key: each for key, each in chain.contracts if each and key != "quoter"}  # nothing calls it
+    found = {key: await mirror.contract(each) for key, each in pinned.items()}
+    if absent := [f"{key}, {each}" for key, each in pinned.items() if not found[key]]:
         return [problem("contracts", f"There is no contract at {each}.", fix) for each in absent]
     names = {key: {each.address, long_zero(each.id)} for key, each in found.items() if each}
-    wrapped = {chain.wrapped_native.address}
-    ties = {
-        "The router uses another factory.": (saucerswap.FACTORY.read(chain.router), names["factory"]),
-        "The quoter uses another factory.": (saucerswap.FACTORY.read(chain.quoter), names["factory"]),
-        "The router uses another whbar.": (saucerswap.WHBAR_CONTRACT.read(chain.router), names["whbar"]),
-        "The first base token is not the router's WHBAR.": (
-            saucerswap.WHBAR_TOKEN.read(chain.router),
-            wrapped,
-        ),
-    }
-    answers = await mirror.read_many([read for read, _ in ties.values()])
-    return [
-        problem("contracts", detail, fix)
-        for (detail, (_, wanted)), answer in zip(ties.items(), answers, strict=True)
-        if answer not in wanted
-    ] or [ok("contracts", "The pinned contracts exist, and name each other.")]
+    routers = [("The router", chain.router, "factory")]
+    if chain.v1_router and chain.v1_factory:
+        routers.append(("V1's router", chain.v1_router, "v1_factory"))
+    findings = []
+    for name, router, factory in routers:
+        ties = {
+            f"{name} uses another factory.": (saucerswap.FACTORY, names[factory]),
+            f"{name} uses another whbar.": (saucerswap.WHBAR_CONTRACT, names["whbar"]),
+            f"{name} does not take the first base token for WHBAR.": (
+                saucerswap.WHBAR_TOKEN,
+                {chain.wrapped_native.address},
+            ),
+        }
+        try:
+            answers = await mirror.read_many(
+                [function.read(router) for function, _ in ties.values()], gas=_GAS
+            )
+        except CallNotRun as error:
+            detail = f"{name} exists, but cannot be asked which contracts it uses ({error.reason})."
+            findings.append(warning("contracts", detail, mirror_fix(error)))
+            continue
+        findings += [
+            problem("contracts", detail, fix)
+            for (detail, (_, wanted)), answer in zip(ties.items(), answers, strict=True)
+            if answer not in wanted
+        ]
+    return findings or [ok("contracts", "The pinned contracts exist, and name each other.")]
+
+
+async def _payer(mirror: MirrorNode, keys: Mapping[str, KeyFile]) -> Address | None:
+    for linked in filter(None, (key.accounts.get(mirror.chain.name) for key in keys.values())):
+        account = await mirror.account(linked.id)
+        if account and not account.deleted and account.balance >= TRIAL_TINYBARS:
+            return account.address
+    return None
 
 
 async def _tokens(mirror: MirrorNode, policy: ChainPolicy | None) -> list[Finding]:

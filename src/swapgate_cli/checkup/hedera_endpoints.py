@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.hedera.consensus import Consensus
+from swapgate.nodes.mirror_http import CallNotRun
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
 from swapgate_cli.checkup.findings import Finding, ok, problem, warning
@@ -19,6 +20,17 @@ from swapgate_discovery.hedera.pools_api import PoolsApi
 
 _CLOCK_SLACK_SECONDS = 60
 _API = "SaucerSwap's API"
+
+
+def mirror_fix(error: SwapgateError) -> str:
+    """A filter and throttling are both HTTP 429, and only one of them passes."""
+    if isinstance(error, CallNotRun):
+        if "filters" in error.reason:
+            return "A filter stays until its operator lifts it. Add another provider to mirror_urls."
+        return "Try again later, or add another provider's mirror node to mirror_urls."
+    if "HTTP 429" in error.message:
+        return "The mirror node is throttling. Try again in a minute, or use one with higher limits."
+    return "Run `swapgate doctor` again, or use another mirror node."
 
 
 async def identified(chain: HederaChain, url: SecretStr) -> Head:
