@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from swapgate.nodes import failover
 from swapgate.runtime.config import build_settings
 from swapgate_discovery import cache as cache_module
 from swapgate_discovery.cache import open_cache
@@ -57,3 +58,9 @@ async def launch(hosts, clock, tmp_path):
 @pytest.fixture
 async def discovery(launch):
     return await launch()
+
+
+@pytest.fixture
+def no_waits(monkeypatch):
+    """A request that fails is not repeated."""
+    monkeypatch.setattr(failover, "_backoff", lambda error: False)
