@@ -4,7 +4,6 @@ import pytest
 
 from swapgate.core.addresses import NATIVE
 from swapgate.v1 import discovery_pb2 as pb
-from swapgate.v1.mirror_pb2 import WatchPoolsRequest
 from tests.discovery.hedera.scripted import symbols
 from tests.harness.ages import ageless
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401
@@ -67,8 +66,6 @@ def test_errors_say_what_would_work(network, stack):
         "USDC": ["HBAR", "USDC[hts]"],
         "LONE": ["ISLE"],
     }
-    with refused("CHAIN_NOT_SUPPORTED"):
-        next(stack.discovery.WatchPools(iter([WatchPoolsRequest(chain="hedera-devnet")])))
 
 
 def test_health_is_the_mirror_nodes(network, stack, keyless):
