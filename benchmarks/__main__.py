@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     blocks,
     demand,
+    hedera,
     learning,
     peer,
     provider,
@@ -29,6 +30,7 @@ SECTIONS = {
     "swaps": swaps.measure,
     "provider": provider.measure,
     "demand": demand.measure,
+    "hedera": hedera.measure,
     "learning": learning.measure,
     "sandwich": sandwich.measure,
     "signer": signer.measure,

@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-_METHOD = re.compile(rb'"method": ?"(\w+)"')
+RPC_METHOD = re.compile(rb'"method": ?"(\w+)"')
+REST_PATH = re.compile(rb"^(?:GET|POST) ([^ ?]+)")
 _CHUNK = 1 << 16
 
 
@@ -29,15 +30,19 @@ class Request:
 
 
 class Tap(socketserver.ThreadingTCPServer):
-    """`delay` is the seconds that each request is held, as on its way to a distant node."""
+    """`delay` is the seconds that each request is held, as on its way to a distant node.
+
+    `names` finds the start of a request, and what to call it.
+    """
 
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, node_url: str) -> None:
+    def __init__(self, node_url: str, names: re.Pattern[bytes] = RPC_METHOD) -> None:
         super().__init__(("127.0.0.1", 0), _Relay)
         self.node = ("127.0.0.1", urlsplit(node_url).port)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.names = names
         self.requests: list[Request] = []
         self.delay = 0.0
 
@@ -63,7 +68,7 @@ class _Relay(socketserver.BaseRequestHandler):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._copy_replies, args=(node,), daemon=True).start()
             while data := self.request.recv(_CHUNK):
-                if method := _METHOD.search(data):
+                if method := self.server.names.search(data):
                     self._open = Request(method[1].decode(), time.monotonic())
                     self.server.requests.append(self._open)
                     if self.server.delay:
@@ -80,8 +85,8 @@ class _Relay(socketserver.BaseRequestHandler):
 
 
 @contextmanager
-def tapped(node_url: str) -> Iterator[Tap]:
-    with Tap(node_url) as tap:
+def tapped(node_url: str, names: re.Pattern[bytes] = RPC_METHOD) -> Iterator[Tap]:
+    with Tap(node_url, names) as tap:
         threading.Thread(target=tap.serve_forever, daemon=True).start()
         try:
             yield tap

@@ -69,6 +69,7 @@ def print_swap(swap: ExecuteSwapResponse) -> None:
             *source_fields(swap.source, swap.source_note),
             ("Gas", _swap_gas(swap)),
             ("Checks passed", checks_text(swap.safety_checks)),
+            ("Not simulated", swap.simulation_note),
             *(_memory(swap.memory_context) if swap.HasField("memory_context") else ()),
             ("Order", swap.order_id),
             ("Transaction", swap.explorer_url or swap.tx_hash),

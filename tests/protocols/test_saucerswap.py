@@ -60,46 +60,40 @@ async def send(hedera, mirror, swap):
 
 
 def test_selectors_are_those_of_saucerswaps_contracts():
-    functions = ("EXACT_INPUT", "EXACT_OUTPUT", "MULTICALL", "REFUND", "UNWRAP", "QUOTE_EXACT_INPUT")
-    found = " ".join(getattr(saucerswap, name).selector.hex() for name in (*functions, "QUOTE_EXACT_OUTPUT"))
-    assert found == "c04b8d59 f28c0498 ac9650d8 12210e8a 5fb043af cdca1753 2f80bb1d"
+    functions = ("EXACT_INPUT", "EXACT_OUTPUT", "MULTICALL", "REFUND", "UNWRAP")
+    found = " ".join(getattr(saucerswap, name).selector.hex() for name in functions)
+    assert found == "c04b8d59 f28c0498 ac9650d8 12210e8a 5fb043af"
 
 
 @pytest.mark.parametrize("exact_in", [True, False])
 @pytest.mark.parametrize("route", ROUTES)
-async def test_each_shape_moves_what_was_quoted_to_the_recipient(hedera, mirror, route, exact_in):
+async def test_each_shape_moves_what_was_simulated_to_the_recipient(hedera, mirror, route, exact_in):
     symbols, fees = ROUTES[route]
     chain, wallet, path = hedera.chain, hedera.wallet, path_of(hedera, symbols, fees)
     sold, bought = symbols[0], symbols[-1]
     friend = hedera.create_account("ecdsa", alias=True, hbar=0)
     hedera.associate(friend, "USDC", "SAUCE")
     hedera.approve("USDC", wallet, 10**12)
-    quoted = await mirror.read(saucerswap.quote(chain.quoter, path, exact_in, 10**8))
-    limit = quoted.amount // 2 if exact_in else quoted.amount * 2
+    limit = 1 if exact_in else 10**12
     recipient = (await mirror.account(friend.id)).address
     swap = Swap(path, exact_in, 10**8, limit, recipient, 2**40, sold == "HBAR", bought == "HBAR")
     call, before = saucerswap.swap_call(chain.router, swap), hedera.balance(sold, wallet)
-    assert saucerswap.returned_amount(await mirror.call(call, wallet.address)) == quoted.amount
+    simulated = saucerswap.returned_amount(await mirror.call(call, wallet.address))
     assert 21_000 < await mirror.estimate_gas(wallet.address, call) < 2_000_000
 
     sent, result = await send(hedera, mirror, swap)
     paid, received = saucerswap.swap_amounts(exact_in, swap.amount, result.call_result, result.logs)
-    assert (paid, received) == ((10**8, quoted.amount) if exact_in else (quoted.amount, 10**8))
+    assert (paid, received) == ((10**8, simulated) if exact_in else (simulated, 10**8))
     transaction = (await mirror.sighting(sent)).transaction
     assert before - hedera.balance(sold, wallet) == paid + (transaction.fee if swap.hbar_in else 0)
     assert hedera.balance(bought, friend) == received
     assert transaction.changes[friend.id, NATIVE if swap.hbar_out else path.tokens[-1]] == received
     assert hedera.tinybars(chain.router) == hedera.balance("WHBAR", chain.contracts.router) == 0
-    assert quoted.filled
     assert Path.decode(path.encode(exact_in), exact_in) == path
 
 
-async def test_a_partial_fill_shows_in_the_quote_and_in_the_logs(hedera, mirror):
+async def test_a_partial_fill_shows_in_the_logs(hedera, mirror):
     path, amount = path_of(hedera, ("HBAR", "THIN"), (3000,)), 1_000_000 * HBAR
-    quoted, beyond = await mirror.read_many(
-        [saucerswap.quote(hedera.chain.quoter, path, exact_in, amount) for exact_in in (True, False)]
-    )
-    assert (quoted.filled, beyond) == (False, None)
     hedera.associate(hedera.wallet, "THIN")
     before = hedera.balance("HBAR", hedera.wallet)
     sent, result = await send(hedera, mirror, Swap(path, True, amount, 1, hedera.wallet.address, 2**40, True))

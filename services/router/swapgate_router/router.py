@@ -114,7 +114,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         selector = SwapSelector(quoter, comparer, orders, signer, networks.lane)
         lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
         venues = {"swap": selector, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
-        saucerswap = SaucerSwapVenue(hedera, quoter.discovery)
+        saucerswap = SaucerSwapVenue(hedera, quoter)
         across = closed_later(AcrossClient(settings.router))
         intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
         order_driver = partial(OrderDriver, api=api, order_service=order_service)

@@ -120,6 +120,11 @@ class HederaChain(Section):
     max_mirror_lag_seconds: float = Field(60, ge=0)  # 0 for a network that stands still when idle
 
     @property
+    def block_seconds(self) -> float:
+        """A block is a record file, which the network closes about this often."""
+        return 2
+
+    @property
     def native(self) -> Token:
         return HBAR
 

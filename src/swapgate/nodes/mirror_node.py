@@ -122,7 +122,7 @@ class MirrorNode:
         found = await self._list(f"/accounts/{account}/tokens?token.id={token}", "tokens", records.holding)
         return next((each for each in found if each.token_id == token), None)
 
-    async def allowances(self, owner: EntityId) -> list[records.HtsAllowance]:
+    async def allowances(self, owner: EntityId | Address) -> list[records.HtsAllowance]:
         path = f"/accounts/{owner}/allowances/tokens?limit=100"
         return await self._list(path, "allowances", records.allowance)
 

@@ -1,24 +1,21 @@
-"""SaucerSwap V2: Uniswap V3's factory, QuoterV2 and first SwapRouter, with HBAR in the place of ether."""
+"""SaucerSwap V2: Uniswap V3's factory, pools and first SwapRouter, with HBAR in the place of ether."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.hedera import Status, status_name
-from swapgate.protocols import v3_pool
+from swapgate.protocols import saucerswap_v1, v3_pool
 from swapgate.protocols.abi import Call, Function, Log, MalformedData, Read, to_hex
-from swapgate.protocols.reverts import Revert, describe_revert
-from swapgate.protocols.tick_math import MAX_SQRT_PRICE, MIN_SQRT_PRICE
+from swapgate.protocols.reverts import Revert
 from swapgate.protocols.universal_router import v3_path
 
 GET_POOL = Function("getPool(address,address,uint24)", "address")
 FACTORY = Function("factory()", "address")
 WHBAR_CONTRACT = Function("WHBAR()", "address")
 WHBAR_TOKEN = Function("whbar()", "address")
-
-QUOTE_EXACT_INPUT = Function("quoteExactInput(bytes,uint256)", "uint256,uint160[],uint32[],uint256")
-QUOTE_EXACT_OUTPUT = Function("quoteExactOutput(bytes,uint256)", "uint256,uint160[],uint32[],uint256")
 
 # Each takes (path, recipient, deadline, the exact amount, the limit on the other).
 EXACT_INPUT = Function("exactInput((bytes,address,uint256,uint256,uint256))", "uint256")
@@ -83,26 +80,6 @@ class Path:
 
 
 @dataclass(frozen=True, slots=True)
-class QuoterResult:
-    """The answer of SaucerSwap's quoter.
-
-    `amount` is the output of an exact input, or the input of an exact output.
-
-    `sqrt_prices_after` follows the path from the token sold. `gas` is the pools' alone.
-    """
-
-    amount: int
-    sqrt_prices_after: tuple[int, ...]
-    ticks_crossed: int
-    gas: int
-
-    @property
-    def filled(self) -> bool:
-        """A pool that runs dry stops at the extreme price, and reports success for what it did fill."""
-        return all(MIN_SQRT_PRICE + 1 < price < MAX_SQRT_PRICE - 1 for price in self.sqrt_prices_after)
-
-
-@dataclass(frozen=True, slots=True)
 class Swap:
     """A swap through SaucerSwap's router.
 
@@ -128,6 +105,13 @@ class Swap:
     def least_out(self) -> int:
         return self.limit if self.exact_in else self.amount
 
+    def encode(self, paid: Address) -> bytes:
+        """The router's call for this swap alone, with its output going to `paid`."""
+        function = EXACT_INPUT if self.exact_in else EXACT_OUTPUT
+        return function.encode(
+            (self.path.encode(self.exact_in), paid, self.deadline, self.amount, self.limit)
+        )
+
 
 def find_pool(factory: Address, token_a: Address, token_b: Address, fee: int) -> Read[Address | None]:
     """The deployments differ in their pools' init code, so an address is asked for, never computed."""
@@ -139,57 +123,47 @@ def find_pool(factory: Address, token_a: Address, token_b: Address, fee: int) ->
     return Read(factory, GET_POOL.encode(token_a, token_b, fee), parse)
 
 
-def quote(quoter: Address, path: Path, exact_in: bool, amount: int) -> Read[QuoterResult]:
-    """The call reverts with no reason where a pool is missing, or cannot fill an exact output."""
-    function = QUOTE_EXACT_INPUT if exact_in else QUOTE_EXACT_OUTPUT
-
-    def parse(data: bytes) -> QuoterResult:
-        other, prices, ticks, gas = function.result(data)
-        if len(prices) != len(path.fees):
-            raise MalformedData("the quoter answered for another number of pools")
-        return QuoterResult(other, prices if exact_in else prices[::-1], sum(ticks), gas)
-
-    return Read(quoter, function.encode(path.encode(exact_in), amount), parse)
-
-
-def swap_call(router: Address, swap: Swap) -> Call:
+def swap_call(router: Address, *legs: Swap) -> Call:
     """One of three shapes, none of which leaves HBAR in the router, where anyone could take it.
 
-    Tokens for tokens is the bare swap; HBAR in is multicall[swap, refundETH] with the most input
-    attached; HBAR out is multicall[swap to the router, unwrapWHBAR(least output, recipient)].
+    Tokens for tokens is the bare swap, or a multicall of the legs; HBAR in is multicall[legs, refundETH] with
+    the most input attached; HBAR out is multicall[legs to the router, unwrapWHBAR(least output, recipient)].
+    The legs are parts of one trade, so they differ only in their paths and amounts.
     """
+    swap = legs[0]
     if swap.hbar_in and swap.hbar_out:
         raise ValueError("HBAR cannot be on both sides of a swap")
     if swap.recipient in (NATIVE, router):
         raise ValueError("the output would stay in the router")
-    function = EXACT_INPUT if swap.exact_in else EXACT_OUTPUT
-    paid = router if swap.hbar_out else swap.recipient
-    data = function.encode((swap.path.encode(swap.exact_in), paid, swap.deadline, swap.amount, swap.limit))
+    calls = [leg.encode(router if swap.hbar_out else swap.recipient) for leg in legs]
     if swap.hbar_in:
-        return MULTICALL.call(router, [data, REFUND.encode()], value=swap.most_in)
+        return MULTICALL.call(router, [*calls, REFUND.encode()], value=sum(leg.most_in for leg in legs))
     if swap.hbar_out:
-        return MULTICALL.call(router, [data, UNWRAP.encode(swap.least_out, swap.recipient)])
-    return Call(router, data)
+        unwrap = UNWRAP.encode(sum(leg.least_out for leg in legs), swap.recipient)
+        return MULTICALL.call(router, [*calls, unwrap])
+    return MULTICALL.call(router, calls) if len(calls) > 1 else Call(router, calls[0])
 
 
 def returned_amount(call_result: bytes) -> int:
-    """The side that was not exact, from what any of the three shapes returned."""
-    if len(call_result) != 32:
-        results = MULTICALL.result(call_result)
-        call_result = results[0] if results else b""
-    amount: int = EXACT_INPUT.result(call_result)
-    return amount
+    """The side that was not exact, summed over the legs, from what any of the three shapes returned."""
+    results = [call_result] if len(call_result) == 32 else MULTICALL.result(call_result)
+    # A refund and an unwrap return nothing.
+    return sum(EXACT_INPUT.result(result) for result in [*filter(None, results)] or [b""])
 
 
 def swap_amounts(
-    exact_in: bool, amount: int, call_result: bytes, logs: Sequence[Log] = ()
+    exact_in: bool, amount: int, call_result: bytes, logs: Sequence[Log] = (), hops: Sequence[int] = (1,)
 ) -> tuple[int, int]:
-    """What went in and what came out. Only the logs show an exact input that was not all used."""
+    """What went in and what came out. `hops` counts each leg's pools.
+
+    Only the logs of each leg's first pool show an exact input that was not all used.
+    """
     if not exact_in:
         return returned_amount(call_result), amount
-    first = next(filter(v3_pool.SWAPPED.matches, logs), None)
-    used = min(amount, max(v3_pool.SWAPPED.values(first)[2:4])) if first else amount
-    return used, returned_amount(call_result)
+    swapped, firsts = [*filter(v3_pool.SWAPPED.matches, logs)], [0, *accumulate(hops[:-1])]
+    if len(swapped) > firsts[-1]:
+        amount = min(amount, sum(max(v3_pool.SWAPPED.values(swapped[at])[2:4]) for at in firsts))
+    return amount, returned_amount(call_result)
 
 
 def token_status(revert_data: bytes) -> int | None:
@@ -202,7 +176,7 @@ def token_status(revert_data: bytes) -> int | None:
 
 
 def describe_failure(data: bytes) -> Revert:
-    """Multicall erases a reason shorter than 68 bytes. The mirror node's actions still hold it."""
+    """Of either router. Multicall erases a reason under 68 bytes, which the mirror node's actions keep."""
     if (status := token_status(data)) is not None:
         return Revert(f"{_STATUSES.get(status, 'the token service refused')} ({status_name(status)})")
-    return _REASONS.get(data) or describe_revert(data)
+    return _REASONS.get(data) or saucerswap_v1.describe_failure(data)

@@ -205,6 +205,7 @@ class Operation(_message.Message):
     INTENT_FIELD_NUMBER: _builtins.int
     FINAL_FIELD_NUMBER: _builtins.int
     REORGS_FIELD_NUMBER: _builtins.int
+    SIMULATION_NOTE_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """Given by the router."""
     request_id: _builtins.str
@@ -247,6 +248,8 @@ class Operation(_message.Message):
     """Whether it has ended for good. Until its blocks are final, a reorg may open it again and change its outcome."""
     reorgs: _builtins.int
     """How often a reorg has opened it again."""
+    simulation_note: _builtins.str
+    """On Hedera: set if no mirror node would simulate the swap. It says why, and what was checked instead."""
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]:
         """Each signature and transaction, in order."""
@@ -291,10 +294,11 @@ class Operation(_message.Message):
         intent: Global___IntentRecord | None = ...,
         final: _builtins.bool = ...,
         reorgs: _builtins.int = ...,
+        simulation_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "intent", b"intent", "swap", b"swap"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "approval_id", b"approval_id", "cancel_requested", b"cancel_requested", "chain", b"chain", "created_at", b"created_at", "deadline", b"deadline", "error_code", b"error_code", "error_message", b"error_message", "final", b"final", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "intent", b"intent", "kind", b"kind", "operation_id", b"operation_id", "order_id", b"order_id", "reorgs", b"reorgs", "request_id", b"request_id", "status", b"status", "steps", b"steps", "summary", b"summary", "swap", b"swap", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "updated_at", b"updated_at", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "approval_id", b"approval_id", "cancel_requested", b"cancel_requested", "chain", b"chain", "created_at", b"created_at", "deadline", b"deadline", "error_code", b"error_code", "error_message", b"error_message", "final", b"final", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "intent", b"intent", "kind", b"kind", "operation_id", b"operation_id", "order_id", b"order_id", "reorgs", b"reorgs", "request_id", b"request_id", "simulation_note", b"simulation_note", "status", b"status", "steps", b"steps", "summary", b"summary", "swap", b"swap", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "updated_at", b"updated_at", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -131,6 +131,7 @@ class ExecuteSwapResponse(_message.Message):
     ORDER_ID_FIELD_NUMBER: _builtins.int
     MEMORY_CONTEXT_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
+    SIMULATION_NOTE_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -169,6 +170,8 @@ class ExecuteSwapResponse(_message.Message):
     """For a UniswapX order, its hash. `tx_hash` is then the filler's transaction."""
     replayed: _builtins.bool
     """An earlier call began the operation, and this one began nothing."""
+    simulation_note: _builtins.str
+    """On Hedera: set if no mirror node would simulate the swap. It says why, and what was checked instead."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What was really paid."""
@@ -221,10 +224,11 @@ class ExecuteSwapResponse(_message.Message):
         order_id: _builtins.str = ...,
         memory_context: _memory_pb2.MemoryContext | None = ...,
         replayed: _builtins.bool = ...,
+        simulation_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "memory_context", b"memory_context", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "simulation_note", b"simulation_note", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -55,13 +55,15 @@ class _RoutingPreferenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Rou
     ROUTING_PREFERENCE_AUTO: _RoutingPreference.ValueType  # 1
     """Whatever gives the most after gas."""
     ROUTING_PREFERENCE_V2: _RoutingPreference.ValueType  # 2
-    """V2 pools only."""
+    """V2 pools only: Uniswap's, or on Hedera SaucerSwap's."""
     ROUTING_PREFERENCE_V3: _RoutingPreference.ValueType  # 3
     """V3 pools only."""
     ROUTING_PREFERENCE_V4: _RoutingPreference.ValueType  # 4
     """V4 pools only."""
     ROUTING_PREFERENCE_UNISWAPX: _RoutingPreference.ValueType  # 5
     """A UniswapX order, which a filler carries out at its own cost in gas."""
+    ROUTING_PREFERENCE_V1: _RoutingPreference.ValueType  # 6
+    """SaucerSwap V1's pairs only. EVM chains refuse it."""
 
 class RoutingPreference(_RoutingPreference, metaclass=_RoutingPreferenceEnumTypeWrapper): ...
 
@@ -70,13 +72,15 @@ ROUTING_PREFERENCE_UNSPECIFIED: RoutingPreference.ValueType  # 0
 ROUTING_PREFERENCE_AUTO: RoutingPreference.ValueType  # 1
 """Whatever gives the most after gas."""
 ROUTING_PREFERENCE_V2: RoutingPreference.ValueType  # 2
-"""V2 pools only."""
+"""V2 pools only: Uniswap's, or on Hedera SaucerSwap's."""
 ROUTING_PREFERENCE_V3: RoutingPreference.ValueType  # 3
 """V3 pools only."""
 ROUTING_PREFERENCE_V4: RoutingPreference.ValueType  # 4
 """V4 pools only."""
 ROUTING_PREFERENCE_UNISWAPX: RoutingPreference.ValueType  # 5
 """A UniswapX order, which a filler carries out at its own cost in gas."""
+ROUTING_PREFERENCE_V1: RoutingPreference.ValueType  # 6
+"""SaucerSwap V1's pairs only. EVM chains refuse it."""
 Global___RoutingPreference: _TypeAlias = RoutingPreference  # noqa: Y015
 
 class _Routing:
@@ -195,7 +199,7 @@ class RoutePool(_message.Message):
     TOKEN_OUT_FIELD_NUMBER: _builtins.int
     HOOKS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
-    """V2, V3 or V4."""
+    """V2, V3 or V4. On Hedera, SaucerSwap's V1 or V2."""
     fee: _builtins.int
     """In millionths: 500 is 0.05%."""
     address: _builtins.str

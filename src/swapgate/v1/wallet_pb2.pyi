@@ -76,7 +76,9 @@ class CheckAllowanceRequest(_message.Message):
     chain: _builtins.str
     """Required: a name, alias or id."""
     spender: _builtins.str
-    """An address, `permit2` or `router`. Default: Permit2. On Hedera also an id, and by default the router."""
+    """An address, `permit2` or `router`. Default: Permit2. On Hedera an id or address, `router` for
+    SaucerSwap V2's, which is the default, or `v1-router` for V1's.
+    """
     owner: _builtins.str
     """Any address, or a wallet's name. Default: the only wallet."""
     amount: _builtins.str
@@ -227,7 +229,9 @@ class ApproveTokenRequest(_message.Message):
     amount: _builtins.str
     """In display units; 0 revokes. The default, `unlimited`, is for Permit2 only, so Hedera needs an amount."""
     spender: _builtins.str
-    """An address, `permit2` or `router`. Default: Permit2. On Hedera also an id, and by default the router."""
+    """An address, `permit2` or `router`. Default: Permit2. On Hedera an id or address, `router` for
+    SaucerSwap V2's, which is the default, or `v1-router` for V1's.
+    """
     request_id: _builtins.str
     """Makes a retry safe."""
     wallet: _builtins.str

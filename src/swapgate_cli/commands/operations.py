@@ -124,6 +124,7 @@ def _print(reply: pb.GetOperationResponse | pb.WatchOperationResponse | pb.Cance
             ("What", operation.summary),
             ("Status", status_text(operation.status) + ", being cancelled" * cancelling),
             ("Final", "yes" if operation.final else "not yet"),
+            ("Not simulated", operation.simulation_note),
             ("Reorgs", str(operation.reorgs or "")),
             ("Error", operation.error_code and f"{operation.error_code}: {operation.error_message}"),
             ("Asked", time_text(operation.created_at) + (operation.agent and f" by {operation.agent}")),

@@ -16,6 +16,7 @@ from swapgate_cli.trades import print_quote, print_swap
 
 class Routing(StrEnum):
     AUTO = "auto"
+    V1 = "v1"
     V2 = "v2"
     V3 = "v3"
     V4 = "v4"

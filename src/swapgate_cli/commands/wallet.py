@@ -14,7 +14,7 @@ from swapgate_cli.trades import amount_text, symbol_text
 
 Token = Annotated[str, typer.Argument(metavar="TOKEN", help="A symbol, name, address or Hedera id.")]
 Spender = Annotated[
-    str, typer.Option(help="An address, a Hedera id, `permit2` or `router`.", show_default=False)
+    str, typer.Option(help="An address, a Hedera id, `permit2`, `router` or `v1-router`.", show_default=False)
 ]
 Expiration = Annotated[int | None, whole_number("Default: 1800.")]
 

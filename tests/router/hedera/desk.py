@@ -4,6 +4,7 @@ import math
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import grpc
 
@@ -11,6 +12,7 @@ from swapgate.v1 import trade_pb2
 from swapgate_devnet.hedera import DROPPED, Fault
 from swapgate_router.api.writes import answer
 from swapgate_router.pipeline.pipeline import WriteCall
+from swapgate_router.router import open_router
 from tests.harness import trading
 from tests.harness.hedera import HederaStack
 from tests.harness.signer_tap import SignerTap
@@ -50,6 +52,14 @@ class Desk(HederaStack):
     def _environment(self, name):
         tap = {"SWAPGATE_SIGNER__LISTEN": self._tap_address} if name == "router" else {}
         return super()._environment(name) | tap
+
+    def second_router(self):
+        """One in the test's own process, with a journal of its own, beside the stack's."""
+        home = Path(tempfile.mkdtemp(prefix="r", dir=self.home))
+        for entry in self.home.iterdir():
+            if entry.name != "router" and entry != home:
+                (home / entry.name).symlink_to(entry)
+        return open_router(self.settings.model_copy(update={"home": home}))
 
     def reset(self):
         """A repeat of an earlier transaction may yet arrive. It meets no fault, and is not counted."""

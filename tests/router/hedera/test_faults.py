@@ -194,13 +194,15 @@ async def test_an_account_that_does_not_exist_costs_nothing(desk, router, nobody
 @pytest.mark.parametrize(
     ("status", "message", "code"),
     [
-        (400, "CONTRACT_REVERT_EXECUTED", "INSUFFICIENT_LIQUIDITY"),
-        (400, "INSUFFICIENT_GAS", "INSUFFICIENT_LIQUIDITY"),
-        (400, "Unknown block number", "UPSTREAM_UNAVAILABLE"),
-        (404, "Not found", "UPSTREAM_UNAVAILABLE"),
+        (400, "CONTRACT_REVERT_EXECUTED", "SAFETY_SIMULATION_FAILED"),
+        (400, "INSUFFICIENT_GAS", "SAFETY_SIMULATION_FAILED"),
+        (400, "Unknown block number", "SAFETY_SIMULATION_FAILED"),
+        (500, "Internal Server Error", "UPSTREAM_UNAVAILABLE"),
     ],
 )
-async def test_only_a_quote_that_ran_and_failed_means_no_liquidity(desk, router, status, message, code):
+async def test_a_simulation_that_fails_is_not_taken_for_one_that_was_declined(
+    desk, router, status, message, code
+):
     answer("/contracts/call", lambda _: desk.hedera.mirror.error(status, message), *desk.mirrors)
     with pytest.raises(SwapgateError, match=code):
         await swap(router, desk)

@@ -98,7 +98,7 @@ def route_messages(legs: Sequence[RouteLeg], exact_in: bool) -> list[trade_pb2.R
 def _pool_message(hop: RouteHop) -> trade_pb2.RoutePool:
     pool = hop.pool
     return trade_pb2.RoutePool(
-        version=f"V{pool.version}",
+        version=hop.version_name,
         fee=pool.fee,
         address=pool.id if pool.version == 4 else checksummed(Address(pool.id)),
         token_in=token_message(hop.token_in),

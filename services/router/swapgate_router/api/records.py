@@ -58,6 +58,7 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
         routing=record.routing,
         gasless=terms.routing.is_order,
         safety_checks=checks_message(operation),
+        simulation_note=operation.simulation_note,
         approval_id=operation.approval_id,
         source=record.source,
         source_note=terms.source_note,
@@ -106,6 +107,7 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
         cancel_requested=operation.cancel_requested,
         final=operation.is_final,
         reorgs=operation.reorgs,
+        simulation_note=operation.simulation_note,
         order_id=operation.reference,
     )
 

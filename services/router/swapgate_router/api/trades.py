@@ -6,18 +6,18 @@ from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS, MAX_AMOUNT, format_amount, is_max, parse_amount, parse_number
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
-from swapgate.protocols.pools import Version
 from swapgate.v1 import trade_pb2
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.router import Router
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
-from swapgate_router.routing.route import ALL_VERSIONS, Trade
+from swapgate_router.routing.route import ALL_VERSIONS, NamedVersion, Trade
 from swapgate_router.routing.token_names import Resolved
 from swapgate_router.signer_client import Party
 
-VERSIONS: dict[int, frozenset[Version]] = {
+VERSIONS: dict[int, frozenset[NamedVersion]] = {
     trade_pb2.ROUTING_PREFERENCE_UNSPECIFIED: ALL_VERSIONS,
     trade_pb2.ROUTING_PREFERENCE_AUTO: ALL_VERSIONS,
+    trade_pb2.ROUTING_PREFERENCE_V1: frozenset({1}),
     trade_pb2.ROUTING_PREFERENCE_V2: frozenset({2}),
     trade_pb2.ROUTING_PREFERENCE_V3: frozenset({3}),
     trade_pb2.ROUTING_PREFERENCE_V4: frozenset({4}),
@@ -38,6 +38,8 @@ async def read_trade(
     preference = read_enum(request, "routing_preference", trade_pb2.RoutingPreference)
     if gasless := preference == "ROUTING_PREFERENCE_UNISWAPX":
         adapter.require(Feature.ORDERS)
+    elif preference == "ROUTING_PREFERENCE_V1":
+        adapter.require(Feature.V1_POOLS)
     if not is_max(request.amount):
         parse_number(request.amount)
     elif not exact_in:

@@ -29,6 +29,7 @@ class Feature(Enum):
     PERMITS = auto()
     POSITIONS = auto()
     ORDERS = auto()
+    V1_POOLS = auto()
 
 
 @dataclass(frozen=True, slots=True)

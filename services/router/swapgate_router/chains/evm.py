@@ -1,8 +1,9 @@
 """An EVM chain, for the API."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import ClassVar
 
 from swapgate.core.addresses import NATIVE, Address, parse_address
 from swapgate.core.chains import Chain
@@ -10,7 +11,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols import multicall
 from swapgate.protocols.universal_router import ROUTER, SENDER
-from swapgate_router.chains.adapter import ChainAdapter, Holdings
+from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
 from swapgate_router.evm.balance import balances_of
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.whole_balance import read_whole_balance
@@ -27,6 +28,10 @@ from swapgate_router.venues.uniswapx.records import OrderOperation, OrderPlan
 @dataclass(frozen=True)
 class EvmAdapter(ChainAdapter[Chain]):
     """An EVM chain, where swaps go by Uniswap's pools, the Trading API or UniswapX."""
+
+    lacks: ClassVar[Mapping[Feature, str]] = {
+        Feature.V1_POOLS: "routing_preference: V1 means SaucerSwap V1, on Hedera. Use AUTO, V2, V3 or V4.",
+    }
 
     networks: EvmNetworks
     selector: SwapSelector

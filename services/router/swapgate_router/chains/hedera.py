@@ -5,11 +5,13 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import ClassVar
 
 from swapgate.core.addresses import Address
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
+from swapgate.v1.discovery_pb2 import FindTokenRequest
 from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
 from swapgate_router.fleet.leases import LaneKey
 from swapgate_router.fleet.wallets import FleetWallets
@@ -21,14 +23,13 @@ from swapgate_router.pipeline.balance import spendable
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.hedera import NO_PERMIT2
-from swapgate_router.venues.saucerswap.quoter import read_usd_price
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.swaps import SwapSpec
 
 
 @dataclass(frozen=True)
 class HederaAdapter(ChainAdapter[HederaChain]):
-    """A Hedera network, where swaps go by SaucerSwap. Its quotes join the others, so an id finds either."""
+    """A Hedera network, where swaps go by SaucerSwap."""
 
     lacks: ClassVar[Mapping[Feature, str]] = {
         Feature.UNSIGNED_SWAPS: "BuildSwap gives EVM transactions. On Hedera Swapgate sends native ones, "
@@ -70,13 +71,22 @@ class HederaAdapter(ChainAdapter[HederaChain]):
         return spendable(token, state.balances(token, self.network.operations(owner.address, state.read_at)))
 
     async def quote(self, signer: SignerClient, wallet: str, trade: Trade[HederaChain]) -> Quote[HederaChain]:
-        return self.quoter.keep(await self.venue.quoters[self.chain.name].quote(trade, urgent=False))
+        return await self.quoter.quote_by(self.venue.rules(trade))
 
     def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
-        return (self.quoter.keep(quote) async for quote in self.venue.quoters[self.chain.name].watch(trade))
+        return self.quoter.watch_by(partial(self.venue.rules, trade))
 
     async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
         return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
 
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
-        return await asyncio.gather(*(read_usd_price(self.quoter.discovery, self.chain, t) for t in tokens))
+        discovery = self.quoter.discovery
+
+        async def price(token: Token) -> Fraction | None:
+            request = FindTokenRequest(chain=self.chain.name, query=token.hedera_id or token.symbol)
+            return (
+                Fraction((await discovery.ask(discovery.stub.FindToken, request)).token.price_usd or 0)
+                or None
+            )
+
+        return await asyncio.gather(*map(price, tokens))

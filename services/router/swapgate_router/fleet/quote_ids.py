@@ -16,15 +16,15 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.protocols.abi import from_hex, to_hex
-from swapgate.protocols.pools import Version
 from swapgate.runtime.database import Database
 from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.route import ALL_VERSIONS, Quote
+from swapgate_router.routing.route import NamedVersion, Quote
 
 _KEY = sa.table("quote_key", sa.column("secret"))
 _SEAL_BYTES = 12
 _ADDRESS_BYTES = 20
-_EXACT_IN, _GASLESS, _OWN_ROUTE, _BY_SUBSTRING = 1, 2, 32, 64  # the bits between are the versions
+_EXACT_IN, _GASLESS, _OWN_ROUTE, _BY_SUBSTRING = 1, 2, 32, 64
+_VERSION_FLAGS: dict[NamedVersion, int] = {1: 128, 2: 4, 3: 8, 4: 16}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class QuotedTerms:
     amount: int
     exact_in: bool
     slippage_bps: int
-    versions: frozenset[Version]
+    versions: frozenset[NamedVersion]
     gasless: bool
     limit: int
     expires_at: int
@@ -58,7 +58,7 @@ class QuotedTerms:
 
     def encode(self) -> bytes:
         """The two addresses, and then each number after its length."""
-        flags = sum(1 << version for version in self.versions)
+        flags = sum(_VERSION_FLAGS[version] for version in self.versions)
         flags |= _EXACT_IN * self.exact_in | _GASLESS * self.gasless
         flags |= _OWN_ROUTE * self.is_own_route | _BY_SUBSTRING * self.is_by_substring
         data = from_hex(self.token_in) + from_hex(self.token_out)
@@ -77,7 +77,7 @@ class QuotedTerms:
         flags, chain_id, amount, slippage_bps, limit, expires_at = numbers
         return cls(
             *(chain_id, token_in, token_out, amount, bool(flags & _EXACT_IN), slippage_bps),
-            versions=frozenset(version for version in ALL_VERSIONS if flags >> version & 1),
+            versions=frozenset(version for version, flag in _VERSION_FLAGS.items() if flags & flag),
             gasless=bool(flags & _GASLESS),
             limit=limit,
             expires_at=expires_at,

@@ -19,8 +19,6 @@ from swapgate_router.model.plan import ApprovalTerms, Plan, SwapTerms
 from swapgate_router.pipeline.balance import Balances, committed
 from swapgate_router.signer_client import Party
 
-_REQUESTS = 5
-
 
 @dataclass(frozen=True, slots=True)
 class AssociationCheck:
@@ -40,7 +38,8 @@ class AccountState:
 
     It shows every transaction up to `head_ns`, and perhaps later ones.
     `read_at` is the monotonic time before the first request. `held` and `allowance` are of the token
-    that is sold. Only a revocation makes do with a reading that is not `current`.
+    that is sold, and of the plan's router.
+    Only a revocation makes do with a reading that is not `current`.
     """
 
     read_at: float
@@ -68,12 +67,12 @@ async def read_account(
 ) -> AccountState:
     read_at, token, terms = time.monotonic(), EntityId(sold.hedera_id), plan.terms if plan else None
     revokes = isinstance(terms, ApprovalTerms) and not terms.amount
-    await network.rate_limiter.take(_REQUESTS, urgent=True)
+    spender = plan.spend.spender if plan and plan.spend else None
+    router = (spender and entity_at(spender)) or network.chain.contracts.router
 
     async def holding_and_allowance(mirror: MirrorNode) -> tuple[Holding | None, int]:
         if sold.is_native:
             return None, 0
-        router = network.chain.contracts.router
         return await asyncio.gather(
             mirror.holding(wallet.id, token), mirror.allowance(wallet.id, token, router)
         )
@@ -145,7 +144,7 @@ async def _association_for_allowance(
 ) -> AssociationCheck:
     """Hedera takes an allowance, even of zero, only from an account that has associated the token."""
     token = terms.token
-    if terms.spender != network.chain.router:
+    if terms.spender not in (network.chain.router, network.chain.v1_router):
         await accounts.existing(mirror, entity_at(terms.spender) or terms.spender, "spender")
     associated = await mirror.holding(wallet.id, EntityId(token.hedera_id))
     if terms.amount:

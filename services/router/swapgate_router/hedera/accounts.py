@@ -44,7 +44,7 @@ async def anyone(network: HederaClient, text: str, field: str) -> Party:
 
 async def recipient(network: HederaClient, text: str) -> Party:
     chain = network.chain
-    lost = {NATIVE, *map(long_zero, chain.contracts.model_dump().values())}
+    lost = {NATIVE, *map(long_zero, chain.contracts.model_dump(exclude_none=True).values())}
     named = long_zero(chain.parse_id(text, "recipient")) if is_entity_id(text) else text.strip().lower()
     if named in lost or long_zero((party := await anyone(network, text, "recipient")).id) in lost:
         message = "recipient: tokens sent to that address are lost. Leave it empty to pay the wallet."

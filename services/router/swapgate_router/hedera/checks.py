@@ -43,6 +43,10 @@ class HederaEvidence(Evidence):
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         return self.simulation.check(plan, tolerance_bps)
 
+    @property
+    def simulation_note(self) -> str:
+        return self.simulation.note
+
 
 class HederaChecks(Checks[HederaLane, HederaEvidence]):
     """Gathers the evidence for a plan on Hedera."""
@@ -60,7 +64,7 @@ class HederaChecks(Checks[HederaLane, HederaEvidence]):
     async def _gather(self, operation: Operation, lane: HederaLane) -> HederaEvidence:
         plan = operation.plan
         state = await account_for(self._signer, lane, plan)
-        wanted = required_transactions(lane.chain, plan, state)
+        wanted = required_transactions(plan, state)
         judgement, simulation = await asyncio.gather(
             self._ask_signer(plan, lane, wanted),
             self._venues[plan.terms.kind].simulate(lane, plan, state),

@@ -6,9 +6,11 @@ from math import ceil
 
 from swapgate.core.hedera import HBAR_DECIMALS
 
-# Swaps recorded on the testnet used about 200,000 gas from HBAR, and 900,000 into it.
-_ROUTER_GAS = 90_000
-_HOP_GAS = 120_000
+# Swaps recorded on the testnet used about 200,000 gas from HBAR, and 900,000 into it. None on V1 is on
+# record, so it gets the same figures.
+_ROUTER_GAS = 50_000
+LEG_GAS = 40_000
+HOP_GAS = 120_000
 _UNWRAP_GAS = 750_000
 _LIMIT_PERCENT = 150
 _LEAST_SPARE_GAS = 1_000_000
@@ -38,15 +40,20 @@ class HederaFees:
     @property
     def way_out(self) -> int:
         """What an allowance and a swap into HBAR really cost."""
-        return self._tinybars(_FLAT_FEE_USD) + swap_gas(1, hbar_out=True) * self.gas_price
+        return self.flat_fee + (fixed_gas(hbar_out=True) + LEG_GAS + HOP_GAS) * self.gas_price
+
+    @property
+    def flat_fee(self) -> int:
+        """What an association or an allowance really costs."""
+        return self._tinybars(_FLAT_FEE_USD)
 
     def _tinybars(self, usd: Fraction) -> int:
         return ceil(usd / self.usd_per_hbar * Fraction(10) ** HBAR_DECIMALS)
 
 
-def swap_gas(hops: int, hbar_out: bool, quoted: int = 0) -> int:
-    """`quoted` is what the quoter measured in the pools, which grows with the ticks that are crossed."""
-    return _ROUTER_GAS + max(hops * _HOP_GAS, quoted) + _UNWRAP_GAS * hbar_out
+def fixed_gas(hbar_out: bool) -> int:
+    """What a swap takes beside its legs."""
+    return _ROUTER_GAS + _UNWRAP_GAS * hbar_out
 
 
 def gas_limit(gas: int) -> int:

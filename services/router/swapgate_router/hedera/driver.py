@@ -76,16 +76,19 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
                 self.lane.freed.fire()
 
     def _next_transaction(self, state: AccountState) -> RequiredTransaction | None:
-        return next_transaction(self.lane.chain, self._operation, state, self.lane.operations(state.read_at))
+        return next_transaction(self._operation, state, self.lane.operations(state.read_at))
 
     async def _simulate_again(self, state: AccountState) -> None:
-        """The swap itself is sent only straight after a simulation of that very call."""
+        """The swap itself is sent only straight after that very call was simulated, or priced again."""
         operation = self._operation
         simulation = await self.venue.simulate(self.lane, operation.plan, state)
         limits = (await self.signer.budget(state.account.id, operation.chain_id)).limits
         try:
             if simulation.check(operation.plan, limits.simulation_divergence_bps):
                 operation.checks_passed = CHECKS
+            elif simulation.note:
+                operation.checks_passed = tuple(c for c in operation.checks_passed if c != "simulation")
+            operation.simulation_note = simulation.note
         except SwapgateError as error:
             made = " and ".join(dict.fromkeys(s.name for s in operation.steps if s.state is StepState.DONE))
             if not made or error.code in PASSING:
@@ -145,7 +148,7 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
         operation, own = self._operation, TransactionId.parse(transaction.id)
         is_call = step.planned and bool(operation.plan.calls)
         result = await self._result(own, record) if is_call else None
-        self.lane.network.note_own(record.consensus_ns)
+        self.lane.network.note_own(record.consensus_ns, result.block_number if result else 0)
         error, setback = None, ""
         if not record.succeeded and record.result != Status.TOKEN_ALREADY_ASSOCIATED_TO_ACCOUNT.name:
             setback = await self._setback(record)

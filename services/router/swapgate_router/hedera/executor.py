@@ -32,7 +32,7 @@ class HederaExecutor(Executor[HederaLane, HederaEvidence]):
     def recall(self, operation: Operation) -> None:
         network = self.lane(operation).network
         for step in operation.steps:
-            network.note_own(consensus_ns(step))
+            network.note_own(consensus_ns(step), step.mined.block_number if step.mined else 0)
 
     def witness(self, operation: Operation) -> None:
         self.recall(operation)

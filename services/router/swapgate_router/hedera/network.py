@@ -16,6 +16,7 @@ from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head, TokenInfo
 from swapgate_router.hedera.costs import HederaFees
+from swapgate_router.hedera.token_standings import TokenStandings
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.running import Lane
 
@@ -27,35 +28,7 @@ BACKDATE_SECONDS = 10
 _CATCH_UP_SECONDS = 10
 _FEES_SECONDS = 60
 _RULES_SECONDS = 10
-REQUESTS_PER_SECOND = 25
-"""Half of what the public mirror node allows one address. Discovery and the signer ask it too."""
-
-_BURST_SECONDS = 1
-_MAX_WAIT_SECONDS = 10
-_MAX_YIELD_SECONDS = 2
-"""However many swaps there are, they slow quotes down and do not shut them out."""
-
-
-class RateLimiter:
-    """Spreads quotes out, so that they leave swaps their share of a mirror node's requests."""
-
-    def __init__(self) -> None:
-        self._busy_until = 0.0
-
-    async def take(self, requests: int, urgent: bool) -> None:
-        """Wait for room for so many requests. `urgent` ones go at once, and hold the others back."""
-        now = time.monotonic()
-        until = max(self._busy_until, now) + requests / REQUESTS_PER_SECOND
-        if urgent:
-            self._busy_until = max(self._busy_until, min(until, now + _BURST_SECONDS + _MAX_YIELD_SECONDS))
-            return
-        wait = until - now - _BURST_SECONDS
-        if wait > _MAX_WAIT_SECONDS:
-            message = "More quotes are waiting than the mirror node's rate limit allows. Try again shortly."
-            raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, message)
-        self._busy_until = until
-        if wait > 0:
-            await asyncio.sleep(wait)
+_OWN_BLOCK_SECONDS = 60
 
 
 class HederaClient:
@@ -65,16 +38,16 @@ class HederaClient:
         self.chain = chain
         self.mirror = MirrorNode(chain)
         self.consensus = Consensus(chain, self.mirror)
-        self.rate_limiter = RateLimiter()
+        self.standings = TokenStandings(self.mirror, self.rules)
         self.own_until_ns = 0
         """When the last of this router's transactions reached consensus."""
-        self._last_start_ns = 0
+        self._last_start_ns = self._own_block = self._own_block_ns = 0
         self._lanes: dict[Address, HederaLane] = {}
-        self._heads = Memo[Head]()
         self._fees = Memo[HederaFees](seconds=_FEES_SECONDS)
         self._rules = Memo[TokenInfo | None](seconds=_RULES_SECONDS)
 
     async def close(self) -> None:
+        self.standings.close()
         await self.consensus.close()
         await self.mirror.close()
 
@@ -90,17 +63,20 @@ class HederaClient:
         self._last_start_ns = max(self._last_start_ns + 1, time.time_ns() - BACKDATE_SECONDS * NANOS)
         return TransactionId(payer, self._last_start_ns)
 
-    def note_own(self, consensus_ns: int) -> None:
+    def note_own(self, consensus_ns: int, block: int) -> None:
+        """`block` is 0 for a transaction that called no contract."""
         self.own_until_ns = max(self.own_until_ns, consensus_ns)
+        if block and consensus_ns > self._own_block_ns:
+            self._own_block, self._own_block_ns = block, consensus_ns
+
+    @property
+    def own_block(self) -> int:
+        """Of this router's last swap, or 0. It lapses, so that a wrong number cannot stop quotes."""
+        seconds = max(_OWN_BLOCK_SECONDS, self.chain.max_mirror_lag_seconds)
+        return self._own_block if time.time() - self._own_block_ns / NANOS < seconds else 0
 
     def is_current(self, head: Head) -> bool:
         return not self._stopped(head) and head.consensus_ns >= self.own_until_ns
-
-    async def current_head(self) -> Head:
-        async def only_head(_: MirrorNode, head: Head) -> Head:
-            return head
-
-        return await self._heads.get(self.own_until_ns, partial(self.read_current, only_head))
 
     async def read_current(self, work: Callable[[MirrorNode, Head], Awaitable[T]]) -> T:
         """Run `work` on one mirror node that keeps up, once that shows the router's own transactions."""
@@ -130,6 +106,11 @@ class HederaClient:
             return HederaFees(gas_price, rates.at(time.time()).usd_per_hbar)
 
         return await self._fees.get(None, read)
+
+    @property
+    def known_fees(self) -> HederaFees | None:
+        """Without a request."""
+        return self._fees.peek(None)
 
     async def rules(self, token: Token) -> TokenInfo | None:
         return await self._rules.get(token.hedera_id, partial(self.mirror.token, EntityId(token.hedera_id)))

@@ -59,7 +59,6 @@ class HederaSender:
         mirror, transaction = self._network.mirror, self._transaction
         while True:
             await asyncio.sleep(self._network.chain.poll_seconds)
-            await self._network.rate_limiter.take(1, urgent=True)
             try:
                 if time.time_ns() <= transaction.expires_ns:
                     if record := await mirror.transaction(self._id):

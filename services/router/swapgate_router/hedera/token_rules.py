@@ -17,7 +17,7 @@ def token_fault(token: Token, info: TokenInfo | None) -> SwapgateError | None:
     if info.has_custom_fees:
         return SwapgateError(
             Code.SAFETY_TOKEN_NOT_ALLOWED,
-            f"{named(token)} has custom fees. SaucerSwap V2 tests a swap's minimum before they are taken, "
+            f"{named(token)} has custom fees. SaucerSwap tests a swap's minimum before they are taken, "
             "so Swapgate does not trade it.",
         )
     if info.paused:

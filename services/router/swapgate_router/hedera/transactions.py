@@ -1,14 +1,15 @@
 """The native transactions that a plan still needs, their bodies, and whose turn it is to send one.
 
 A new allowance replaces the old, so one wallet's operations must agree. The oldest swap that waits for a
-token sets one allowance for all that wait, at a moment when nothing else is drawing on it. They then go
-together.
+token and a router sets one allowance for all that wait, at a moment when nothing else is drawing on it. They
+then go together.
 """
 
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from swapgate.core.addresses import Address
 from swapgate.core.hedera import NANOS, EntityId, entity_at
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.nodes.hedera.port import Approval, Association, ContractCall
@@ -45,20 +46,20 @@ class RequiredTransaction:
         return self.payload.token if isinstance(self.payload, Approval) else ""
 
 
-def required_transactions(chain: HederaChain, plan: Plan, state: AccountState) -> list[RequiredTransaction]:
+def required_transactions(plan: Plan, state: AccountState) -> list[RequiredTransaction]:
     """In order, were this the wallet's only operation."""
     found, spend = [], plan.spend
     if token := state.association.associate:
         found.append(RequiredTransaction(ASSOCIATION, Association((EntityId(token.hedera_id),))))
     if spend and spend.spender and state.allowance < spend.amount:
-        found.append(_allowance(chain, spend, spend.amount))
+        found.append(_allowance(spend, spend.amount))
     return [*found, main_transaction(plan, state.association.automatic)]
 
 
-def _allowance(chain: HederaChain, spend: Spend, amount: int) -> RequiredTransaction:
-    return RequiredTransaction(
-        StepName.APPROVAL, Approval(EntityId(spend.token.hedera_id), chain.contracts.router, amount)
-    )
+def _allowance(spend: Spend, amount: int) -> RequiredTransaction:
+    router = spend.spender and entity_at(spend.spender)
+    assert router
+    return RequiredTransaction(StepName.APPROVAL, Approval(EntityId(spend.token.hedera_id), router, amount))
 
 
 def main_transaction(plan: Plan, associates: bool = False) -> RequiredTransaction:
@@ -100,39 +101,41 @@ def signing_request(
 
 
 def next_transaction(
-    chain: HederaChain, operation: Operation, state: AccountState, lane: Sequence[Operation]
+    operation: Operation, state: AccountState, lane: Sequence[Operation]
 ) -> RequiredTransaction | None:
     """None while another operation is in the way. `lane` includes those that ended since the reading."""
     plan, others = operation.plan, [other for other in lane if other is not operation]
-    first, *_ = wanted = required_transactions(chain, plan, state)
+    first, *_ = wanted = required_transactions(plan, state)
     unseen = [(other, step) for other in others for step in _unseen_steps(other, state)]
 
     def under_way(name: str, token: str) -> bool:
         return any(step.name == name and step.hedera.token == token for _, step in unseen)
 
-    def drawn(token: str) -> int:
-        return sum(_draw(other, token) for other, step in unseen if step.name == StepName.SWAP)
+    def drawn(token: str, spender: Address) -> int:
+        return sum(_draw(other, token, spender) for other, step in unseen if step.name == StepName.SWAP)
 
     if first.name == ASSOCIATION:
         return None if under_way(first.name, first.token) else first
     if isinstance(plan.terms, ApprovalTerms):
-        in_use = under_way(first.name, first.token) or drawn(first.token)
+        in_use = under_way(first.name, first.token) or drawn(first.token, plan.terms.spender)
         return None if in_use and plan.terms.amount else first  # a revocation waits for nothing
     if not plan.spend or not plan.spend.spender:
         return first
 
-    spend, token = plan.spend, plan.spend.token.hedera_id
+    spend, token, router = plan.spend, plan.spend.token.hedera_id, plan.spend.spender
     if under_way(StepName.APPROVAL, token):
         return None
-    waiting = [other for other in others if _is_waiting(other) and _draw(other, token)]
-    ahead = sum(_draw(other, token) for other in waiting if other.created_at < operation.created_at)
-    if state.allowance - drawn(token) - ahead >= spend.amount:
+    waiting = [other for other in others if _is_waiting(other) and _draw(other, token, router)]
+    ahead = sum(_draw(other, token, router) for other in waiting if other.created_at < operation.created_at)
+    if state.allowance - drawn(token, router) - ahead >= spend.amount:
         return wanted[-1]
-    if ahead or drawn(token):
+    if ahead or drawn(token, router):
         return None
     # The signer may refuse the sum, where it passed each part.
     alone = any(s.name == StepName.APPROVAL and s.state is not StepState.DONE for s in operation.steps)
-    return _allowance(chain, spend, spend.amount + sum(_draw(other, token) for other in waiting if not alone))
+    return _allowance(
+        spend, spend.amount + sum(_draw(other, token, router) for other in waiting if not alone)
+    )
 
 
 def _unseen_steps(operation: Operation, state: AccountState) -> Iterator[HederaStep]:
@@ -150,6 +153,6 @@ def _is_waiting(operation: Operation) -> bool:
     return operation.state is State.SUBMITTED and not sent and not operation.must_stop
 
 
-def _draw(operation: Operation, token: str) -> int:
+def _draw(operation: Operation, token: str, spender: Address) -> int:
     spend = operation.plan.spend
-    return spend.amount if spend and spend.spender and spend.token.hedera_id == token else 0
+    return spend.amount if spend and (spend.token.hedera_id, spend.spender) == (token, spender) else 0

@@ -16,18 +16,27 @@ from swapgate_router.signer_client import OperatorApproval
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
-    """A run on the mirror node: the `amounts` paid and received, and whether it was the `whole` call."""
+    """A run on the mirror node: the `amounts` paid and received, and whether it was the `whole` call.
+
+    With a `note`, no mirror node would run the call, and the amounts are worked out from the pools' state.
+    """
 
     error: SwapgateError | None = None
     amounts: tuple[int, int] | None = None
     whole: bool = False
+    note: str = ""
 
     def check(self, plan: Plan, tolerance_bps: int) -> bool:
         """Raise what went wrong. Return whether the simulation check has passed."""
         if self.error:
             raise self.error
         if self.amounts and isinstance(plan.terms, SwapTerms):
-            check_amounts(plan.terms, *self.amounts, tolerance_bps)
+            check_amounts(
+                plan.terms,
+                *self.amounts,
+                tolerance_bps,
+                "At the latest block" if self.note else "In simulation",
+            )
         return self.whole
 
 

@@ -26,7 +26,7 @@ def episode_of(operation: Operation) -> Episode | None:
     value = plan.usd(terms.token_in, terms.amount_in) or plan.usd(terms.token_out, terms.amount_out)
     gas_usd = plan.usd(operation.native, mined.cost) if mined else None
     exact = (terms.amount_in, terms.token_in) if terms.exact_in else (terms.min_out, terms.token_out)
-    legs = (" > ".join(f"V{hop.pool.version}/{hop.pool.fee}" for hop in leg.hops) for leg in terms.legs)
+    legs = (" > ".join(f"{hop.version_name}/{hop.pool.fee}" for hop in leg.hops) for leg in terms.legs)
     return Episode(
         id=operation.id,
         at=operation.updated_at,

@@ -183,6 +183,7 @@ class Operation(Extensible):
     its chain and plan are those of the present one, whose steps begin at `stage_start`.
     `fingerprint`, `likeness` and `asker` are those of the `Write` that began it.
     `reorgs` counts how often it was opened again, and `reopening` is set until it has ended once more.
+    `simulation_note` says why no node simulated its call, where the caller had not asked to skip that.
     """
 
     wallet: Address
@@ -212,6 +213,7 @@ class Operation(Extensible):
     reorgs: int = 0
     reopening: Reopening | None = None
     was_refused: bool = False
+    simulation_note: str = ""
 
     @classmethod
     def of(cls, chain: AnyChain, wallet: Address, plan: Plan, **fields: Any) -> Self:

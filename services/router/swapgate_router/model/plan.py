@@ -10,9 +10,8 @@ from typing import Annotated, Any, ClassVar, Self
 from swapgate.core.addresses import Address
 from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Call
-from swapgate.protocols.pools import Version
 from swapgate_router.model.extensible import AnySubclass, Extensible
-from swapgate_router.routing.route import RouteLeg, RouteType, Source
+from swapgate_router.routing.route import NamedVersion, RouteLeg, RouteType, Source
 
 DEFAULT_SECONDS = 300
 
@@ -76,7 +75,7 @@ class SwapTerms(PlanTerms):
     limit: int
     slippage_bps: int
     price_impact: Fraction
-    versions: frozenset[Version]
+    versions: frozenset[NamedVersion]
     routing: RouteType
     legs: tuple[RouteLeg, ...]
     recipient: Address

@@ -47,6 +47,11 @@ class Evidence(ABC):
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         """Raise what is known to go wrong. Return whether the plan's own calls were simulated."""
 
+    @property
+    def simulation_note(self) -> str:
+        """Why they could not be, and what was checked in place of that."""
+        return ""
+
 
 L = TypeVar("L", bound=Lane)
 E = TypeVar("E", bound=Evidence)
@@ -71,6 +76,7 @@ class Checks(ABC, Generic[L, E]):
                 # Only now is it audited and filed, so the owner never sees what our own checks refuse.
                 evidence = replace(evidence, judgement=await self._put_on_record(operation, lane, evidence))
             operation.checks_passed = _judge(operation, lane, evidence, began)
+        operation.simulation_note = evidence.simulation_note
         waits = bool(evidence.judgement.refusals)
         if waits and evidence.judgement.approval:
             operation.approval_id = evidence.judgement.approval.id
@@ -200,7 +206,9 @@ def revert_error(step: str, revert: Revert) -> SwapgateError:
     return SwapgateError(Code.SAFETY_SIMULATION_FAILED, f"The {step} reverted in simulation: {revert.text}.")
 
 
-def check_amounts(terms: SwapTerms, paid: int, received: int, tolerance_bps: int) -> None:
+def check_amounts(
+    terms: SwapTerms, paid: int, received: int, tolerance_bps: int, where: str = "In simulation"
+) -> None:
     off = max(
         Fraction(abs(paid - terms.amount_in), terms.amount_in),
         Fraction(abs(received - terms.amount_out), terms.amount_out),
@@ -218,6 +226,6 @@ def check_amounts(terms: SwapTerms, paid: int, received: int, tolerance_bps: int
 
     raise SwapgateError(
         Code.SAFETY_SIMULATION_DIVERGED,
-        f"In simulation {swap(paid, received)}, and in the quote {swap(terms.amount_in, terms.amount_out)}, "
+        f"{where} {swap(paid, received)}, and in the quote {swap(terms.amount_in, terms.amount_out)}, "
         f"{problem}. Quote again.",
     )

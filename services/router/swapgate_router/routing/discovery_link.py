@@ -68,7 +68,7 @@ class DiscoveryLink:
         prices = (await self.ask(self.stub.PriceTokens, request, choose_anew=True)).unit_prices_usd
         return [Fraction(p) * 10**t.decimals if p else None for t, p in zip(tokens, prices, strict=True)]
 
-    async def mirror(self, chain: Chain) -> PoolMirror:
+    async def mirror(self, chain: AnyChain) -> PoolMirror:
         """The chain's mirror. After a stream has ended, a new one starts from nothing."""
         if not self._live(chain):
             await self._connect(choose_anew=True)
@@ -90,7 +90,7 @@ class DiscoveryLink:
             number = max(number, earlier.number)
         self._wanted[chain.name] = _Wanted(number, time.monotonic())
 
-    def least_block(self, chain: Chain, view: ChainView) -> int:
+    def least_block(self, chain: AnyChain, view: ChainView) -> int:
         """That a quote may be from. It lapses, so that a wrong number cannot stop quotes for good."""
         if view.mines_on_demand:
             return 0

@@ -16,6 +16,7 @@ from swapgate_router.routing.market import PoolMarket
 from swapgate_router.routing.messages import RouteQuery
 
 HEAD, TAIL = 0, 1
+MAX_SWAPS = 16
 
 
 class Edge:
@@ -74,14 +75,15 @@ class Graph:
         self.assets = [market.asset(token) for token in self.ends]
         self.finishing: list[list[Edge]] = [[], []]
         self.onward: list[list[Edge]] = [[], []]
+        self.router = router = request.router
+        self.most_hop_gas = router.leg_gas + router.hop_gas if router else gas.MOST_HOP
         self._versions = request.versions
         self._taxes = request.taxes if any(request.taxes) else None
         self._scale = 1 / (1 + request.margin_bps / BPS)
         self._nodes: dict[object, int] = {}
         self._exits: list[tuple[int, Address] | None] = [None, None]
-        self.between = [
-            asset for asset in (*market.bases.tokens, *request.middles) if asset not in self.assets
-        ]
+        closed = {*self.assets, *(router.barred if router else ())}
+        self.between = [asset for asset in (*market.bases.tokens, *request.middles) if asset not in closed]
         self._connect(self.between)
         self._rank()
         self.edges = [edge for edges in (*self.finishing, *self.onward) for edge in edges]
@@ -94,12 +96,17 @@ class Graph:
 
     def joint_gas(self, first: Edge, second: Edge) -> int:
         """What it adds, or saves, that one edge alone feeds another."""
+        if self.router:
+            return 0
         if self.exact_in:
             return gas.joint(*first.exit, *second.entry, True)
         return gas.joint(*second.entry, *first.exit, False)
 
     def gas_of(self, edges: Collection[Edge]) -> tuple[int, int]:
         """The gas and the bytes of these edges together, apart from ticks and from what every route costs."""
+        if router := self.router:
+            legs, hops = _as_legs(edges)
+            return legs * router.leg_gas + hops * router.hop_gas, 0
         used = size = head_gas = tail_gas = 0
         arriving: dict[int, list[Edge]] = {}
         leaving: dict[int, list[Edge]] = {}
@@ -125,6 +132,13 @@ class Graph:
                 again = gas.HOP[ins[0].version] + gas.REPEATED_POOL[ins[0].version]
                 used += self.joint_gas(ins[0], outs[0]) + (len(ins) + len(outs) - 2) * again
         return used + head_gas + tail_gas, size
+
+    def can_run(self, edges: Collection[Edge]) -> bool:
+        """Whether one transaction can use all of these edges."""
+        if not (router := self.router):
+            return len(edges) <= MAX_SWAPS
+        legs, hops = _as_legs(edges)
+        return legs <= router.most_legs and hops <= router.most_hops
 
     def _connect(self, between: list[Address]) -> None:
         head, tail = self.assets
@@ -153,7 +167,9 @@ class Graph:
             if self._exits[near] not in (None, edge.entry) and self._scale < 1:
                 state = self.market.states[edge.pool_id]
                 edge = Edge(PoolCurve(state, curve.swap.zero_for_one, self._scale), near, TAIL, self.exact_in)
-            if near == HEAD:
+            if router := self.router:
+                edge.gas, edge.size = router.hop_gas + router.leg_gas * (near == HEAD), 0
+            elif near == HEAD:
                 edge.head_gas = self._end_gas(edge, HEAD)
                 edge.gas += edge.head_gas
             if finishes:
@@ -190,6 +206,8 @@ class Graph:
         return self._nodes[key]
 
     def _end_gas(self, edge: Edge, end: int) -> int:
+        if self.router:
+            return 0
         swap = edge.curve.swap
         if (end == HEAD) == self.exact_in:
             return gas.intake(self.ends[end], swap.token_in, self.exact_in)
@@ -221,3 +239,13 @@ class Graph:
             if edge.curve.last_rate:
                 paid, received = self.values[edge.source], self.values[edge.target]
                 yield (edge.curve.last_rate * received / paid if paid and received else math.inf), edge
+
+
+def _as_legs(edges: Collection[Edge]) -> tuple[int, int]:
+    """How many paths tell these edges' flow, and about how many swaps those make.
+
+    Each edge beyond a tree adds a path, and paths that meet at a token repeat a swap there.
+    """
+    meetings = [node for edge in edges for node in (edge.near, edge.far) if node > TAIL]
+    tokens = len(set(meetings))
+    return len(edges) - tokens, len(edges) + len(meetings) - 2 * tokens

@@ -76,11 +76,31 @@ HookAnswers = Mapping[HookQuestion, tuple[int, int] | None]
 """The swap's other amount and its gas, or None where it reverts."""
 
 
+class LegRouter(NamedTuple):
+    """A router that takes whole paths, its legs, on one version's pools, and runs them one after another.
+
+    A swap costs `gas`, with `leg_gas` for each leg and `hop_gas` for each pool of each leg. `toll` is what
+    using this router costs beside gas, in the native coin's base units. No transfer may exceed
+    `most_amount`, and no path may pass through a token that is `barred`.
+    """
+
+    version: Version
+    most_legs: int
+    most_hops: int
+    most_amount: int
+    gas: int
+    leg_gas: int
+    hop_gas: int
+    toll: int = 0
+    barred: frozenset[Address] = frozenset()
+
+
 class RouteQuery(NamedTuple):
     """A trade, as it is put to the search.
 
     `margin_bps` is how much extra an exact output pays for each change of protocol along a path.
     `middles` are the tokens beside the base tokens that the route may pass through.
+    The route is for one of the `routers` or, if there are none, for Uniswap's Universal Router.
     """
 
     token_in: Address
@@ -94,6 +114,12 @@ class RouteQuery(NamedTuple):
     hook_answers: HookAnswers
     middles: tuple[Address, ...] = ()
     taxes: EndTaxes = EndTaxes()
+    routers: tuple[LegRouter, ...] = ()
+
+    @property
+    def router(self) -> LegRouter | None:
+        """Of a query that has been narrowed to one."""
+        return self.routers[0] if self.routers else None
 
     def signed(self, amount: float) -> float:
         """The amount as the search counts it: negative for an exact output, so that more is always better."""

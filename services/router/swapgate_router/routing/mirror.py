@@ -39,6 +39,7 @@ from swapgate_router.routing.demand import Demand, window
 from swapgate_router.routing.market import Bases
 from swapgate_router.routing.messages import PoolSwap
 from swapgate_router.routing.order_flow import OrderFlow
+from swapgate_router.routing.route import AnyChain
 from swapgate_router.routing.worker import Changes
 
 log = structlog.get_logger()
@@ -61,11 +62,13 @@ Reply = asyncio.Future[WatchPoolsResponse]
 class HeldPair:
     """A pair that discovery holds for this router, with the latest request of each kind for it.
 
-    `middles` are the tokens beside the base tokens whose pools discovery holds with it.
+    `middles` are the tokens beside the base tokens whose pools discovery holds with it. `unread` are the
+    pools that it had to leave out, by its latest answer.
     """
 
     key: tuple[Address, ...]
     middles: frozenset[Address] = frozenset()
+    unread: Sequence[str] = ()
     watch: Reply | None = None
     read: Reply | None = None
     read_terms: tuple[int, bool] = (0, False)
@@ -84,7 +87,7 @@ class PoolMirror:
     `failure` is set once the stream has ended. `revision` counts the changes that could move a quote.
     """
 
-    def __init__(self, chain: Chain, channel: grpc.aio.Channel, order_flow: bool, has_spare: bool) -> None:
+    def __init__(self, chain: AnyChain, channel: grpc.aio.Channel, order_flow: bool, has_spare: bool) -> None:
         self.chain = chain
         self._order_flow, self._has_spare = order_flow, has_spare
         self.flows: defaultdict[str, OrderFlow] = defaultdict(lambda: OrderFlow(chain.block_seconds))
@@ -171,7 +174,9 @@ class PoolMirror:
                 read = ReadPair(pair=_token_pair(pair.key), least_block=least_block, newest=newest)
                 pair.read, pair.read_terms = self._send(WatchPoolsRequest(read=read)), (least_block, newest)
             reply = pair.read
-        return pair.take(await self._outcome(reply)).skipped_hooks
+        answer = pair.take(await self._outcome(reply))
+        pair.unread = answer.unread_pools
+        return answer.skipped_hooks
 
     async def search(self, pair: HeldPair, *, wait: bool) -> WatchPoolsResponse:
         """Have discovery look further for the pools of a pair that has been loaded."""
@@ -272,7 +277,9 @@ class PoolMirror:
     async def _outcome(self, reply: Reply) -> WatchPoolsResponse:
         """A discovery that has answered before gets no longer than a node that hangs would explain."""
         if self.block.number and not reply.done():
-            patience = self._usual_silence + self.chain.rpc_timeout_seconds
+            chain = self.chain
+            hang = chain.rpc_timeout_seconds if isinstance(chain, Chain) else chain.request_timeout_seconds
+            patience = self._usual_silence + hang
             await asyncio.wait([reply], timeout=min(patience, _REQUEST_SECONDS))
             if not reply.done():
                 self.require_fresh()
@@ -374,6 +381,7 @@ class PoolMirror:
             kept.skipped_hooks.extend(report.skipped_hooks)
             kept.middle_tokens.extend(report.middle_tokens)
             kept.partly_searched.extend(report.partly_searched)
+            kept.unread_pools.extend(report.unread_pools)
             reply.set_result(kept)
         self._heard.set()
         self._heard = asyncio.Event()

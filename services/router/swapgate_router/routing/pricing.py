@@ -1,7 +1,7 @@
 """Turns the search's flows into steps, and prices them exactly in the order that they will run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from swapgate_router.routing.graph import HEAD, TAIL
 from swapgate_router.routing.market import PoolMarket
 from swapgate_router.routing.messages import (
     HookQuestion,
+    LegRouter,
     PoolSwap,
     PricedRoute,
     RoutePath,
@@ -60,13 +61,19 @@ class NeedsAnswer(Exception):
 
 def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -> PricedRoute:
     """`flows` come with every flow into a node before any flow out of it."""
-    book = _Book(market, request)
-    steps, paths = (_price_exact_in if request.exact_in else _price_exact_out)(book, request, flows)
+    book, router = _Book(market.states, request), request.router
+    if router:
+        steps, paths = _price_legs(book, request, router, flows)
+    else:
+        steps, paths = (_price_exact_in if request.exact_in else _price_exact_out)(book, request, flows)
     amount_in = sum(path.amount_in for path in paths)
     amount_out = sum(path.amount_out for path in paths)
-    if max(amount_in, amount_out) > MAX_AMOUNT:
+    if max(amount_in, amount_out) > book.most:
         raise Unfillable
-    used, size = gas.estimate(steps, request, market.wrapped)
+    if router:
+        used, size = router.gas + sum(router.leg_gas + router.hop_gas * len(p.swaps) for p in paths), 0
+    else:
+        used, size = gas.estimate(steps, request, market.wrapped)
     used += book.gas
     at_mid = after_fees = 0.0
     for path in paths:
@@ -95,6 +102,26 @@ def price(market: PoolMarket, request: RouteQuery, flows: Sequence[GraphSwap]) -
         impact,
         request.exact_in,
     )
+
+
+def replay(
+    states: Mapping[str, PoolState], request: RouteQuery, legs: Sequence[RoutePath]
+) -> list[RoutePath]:
+    """Price the legs of a `LegRouter`'s route again, each with its part of the exact side unchanged."""
+    book = _Book(states, request)
+    return [book.run(leg.swaps, leg.amount_in if request.exact_in else leg.amount_out) for leg in legs]
+
+
+def _price_legs(
+    book: "_Book", request: RouteQuery, router: LegRouter, flows: Sequence[GraphSwap]
+) -> tuple[list[RouteStep], list[RoutePath]]:
+    """Each path is one step, on the pools as the paths before it left them."""
+    shares = _paths(flows)
+    if len(shares) > router.most_legs or sum(len(swaps) for swaps, _ in shares) > router.most_hops:
+        raise Unfillable
+    parts, order = apportion(request.amount, [share for _, share in shares]), 1 if request.exact_in else -1
+    paths = [book.run(swaps[::order], part) for (swaps, _), part in zip(shares, parts, strict=True)]
+    return [RouteStep(*path) for path in paths], paths
 
 
 def _price_exact_in(
@@ -230,12 +257,24 @@ def _paths(flows: Sequence[GraphSwap]) -> list[tuple[tuple[PoolSwap, ...], float
 class _Book:
     """The market as one transaction changes it. `gas` adds up what depends on the amounts."""
 
-    def __init__(self, market: PoolMarket, request: RouteQuery) -> None:
+    def __init__(self, states: Mapping[str, PoolState], request: RouteQuery) -> None:
         self.gas = 0
-        self._states = market.states
+        self.most = request.router.most_amount if request.router else MAX_AMOUNT
+        self._states = states
+        self._exact_in = request.exact_in
         self._answers = request.hook_answers
         self._reserves: dict[str, Reserves] = {}
         self._swapped: dict[str, tuple[Concentrated, swap_math.Swapped]] = {}
+
+    def run(self, swaps: tuple[PoolSwap, ...], exact: int) -> RoutePath:
+        """A `LegRouter`'s leg. Each pool pays just what the next needs, so there is no surplus."""
+        if not (amount := exact):
+            raise BuysNothing
+        for swap in swaps if self._exact_in else reversed(swaps):
+            amount = self.sell(swap, amount) if self._exact_in else self._input_for(swap, amount)
+            if amount > self.most:
+                raise Unfillable
+        return RoutePath(swaps, exact, amount) if self._exact_in else RoutePath(swaps, amount, exact)
 
     def sell(self, swap: PoolSwap, amount: int) -> int:
         if not amount:
@@ -258,20 +297,22 @@ class _Book:
         """Return the input, and the output that it really gives."""
         amount = amount_out
         for swap in reversed(swaps):
-            state = self._state(swap)
-            if isinstance(state, Concentrated):
-                amount = self._swap(swap, state, False, amount)
-            else:
-                reserve_in, reserve_out = _sides(state, swap)
-                if amount >= reserve_out:
-                    raise Unfillable
-                amount = swap_math.v2_input_rounded_up(amount, reserve_in, reserve_out)
+            amount = self._input_for(swap, amount)
         if swaps[0].pool.version == 2:
             # The router rounds V2's input up and then sells all of it, which may buy a little more.
             amount_out = amount
             for swap in swaps:
                 amount_out = self.sell(swap, amount_out)
         return amount, amount_out
+
+    def _input_for(self, swap: PoolSwap, amount_out: int) -> int:
+        state = self._state(swap)
+        if isinstance(state, Concentrated):
+            return self._swap(swap, state, False, amount_out)
+        reserve_in, reserve_out = _sides(state, swap)
+        if amount_out >= reserve_out:
+            raise Unfillable
+        return swap_math.v2_input_rounded_up(amount_out, reserve_in, reserve_out)
 
     def _state(self, swap: PoolSwap) -> PoolState:
         if earlier := self._swapped.get(swap.pool.id):

@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterable
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import structlog
 
@@ -17,22 +17,27 @@ from swapgate.core.settings import Settings
 from swapgate.core.text import quoted
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
-from swapgate.nodes.view import BlockTime, ChainView
-from swapgate.protocols import v4_quoter
+from swapgate.nodes.view import BlockTime
 from swapgate.runtime.channels import router_endpoint
-from swapgate_router.routing import gas
+from swapgate_router.routing import gas, pricing
 from swapgate_router.routing.discovery_link import DiscoveryLink
-from swapgate_router.routing.ends import ANYONE, AcceptedTaxes, DeclaredTaxes, Ends, Traders
+from swapgate_router.routing.ends import ANYONE, AcceptedTaxes, DeclaredTaxes, Traders
+from swapgate_router.routing.evm_rules import EvmRules
 from swapgate_router.routing.gas_scale import gas_scale
-from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
-from swapgate_router.routing.mirror import HeldPair, PoolMirror, outcome
+from swapgate_router.routing.messages import (
+    HookQuestion,
+    PoolSwap,
+    PricedRoute,
+    RoutePath,
+    RouteQuery,
+    SearchResult,
+)
+from swapgate_router.routing.mirror import PoolMirror, outcome
 from swapgate_router.routing.refusals import (
-    TaxRefusal,
-    doubted_middle,
-    impeded_middle,
     no_route,
     partly_searched,
     unlisted_hooks,
+    unread_pools,
 )
 from swapgate_router.routing.route import (
     QUOTE_SECONDS,
@@ -44,8 +49,8 @@ from swapgate_router.routing.route import (
     RouteType,
     Trade,
 )
+from swapgate_router.routing.rules import MAX_ROUNDS, QuoteRules, Seen
 from swapgate_router.routing.searcher import Searcher
-from swapgate_router.routing.taxes import EndTaxes
 from swapgate_router.routing.token_names import AllowedTokens, Resolved, TokenNames
 from swapgate_router.routing.transfers import TransferTest
 from swapgate_router.routing.worker import Job
@@ -54,31 +59,14 @@ log = structlog.get_logger()
 
 MAX_QUOTES = 16_384
 
-_MAX_ROUNDS = 16
 _RESYNC_SECONDS = 15
 _POOR_IMPACT = 0.01
 _DEEP_USD = 10_000
 """A market is deep if it takes a trade of this size to move it by `_POOR_IMPACT`."""
 
 
-class _Seen(NamedTuple):
-    """The mirror as the search saw it, and what the search had to do without."""
-
-    block: BlockTime
-    revision: int
-    warnings: tuple[str, ...] = ()
-
-
-class _Provenance(NamedTuple):
-    """What a quote says of the state that it is from."""
-
-    block_number: int
-    block_age: float
-    warnings: tuple[str, ...]
-
-
 class Quoter:
-    """Resolves tokens, quotes by Uniswap's pools, and keeps every source's quotes for their ids."""
+    """Resolves tokens, quotes by the mirrored pools, and keeps every source's quotes for their ids."""
 
     def __init__(
         self,
@@ -114,31 +102,37 @@ class Quoter:
         self.discovery.require_block(chain, number)
 
     async def quote(self, trade: Trade, *, urgent: bool = False, traders: Traders = ANYONE) -> Quote:
-        """An `urgent` quote is for a swap. It is made at the newest block, and searched before all others."""
-        mirror = await self.discovery.mirror(trade.chain)
-        if (
-            not urgent
-        ):  # a swap is seldom content with a followed head, so following would only add to its cost
+        """On an EVM chain. An `urgent` quote is for a swap."""
+        return await self.quote_by(self._evm_rules(trade, urgent, traders))
+
+    def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+        """On an EVM chain."""
+        return self.watch_by(partial(self._evm_rules, trade, urgent=False))
+
+    async def quote_by(self, rules: QuoteRules[ChainT]) -> Quote[ChainT]:
+        mirror = await self.discovery.mirror(chain := rules.trade.chain)
+        # A swap is seldom content with a followed head, so following would only add to its cost.
+        if not rules.urgent:
             mirror.note_demand()
         try:
-            return self.keep(await self._quote(mirror, trade, urgent, traders))
+            return self.keep(await self._quote(mirror, rules))
         except SwapgateError:
             if not (mirror.failure and mirror.block.number):
                 raise
         # A stream that worked has just ended, and discovery may be back already.
-        return self.keep(await self._quote(await self.discovery.mirror(trade.chain), trade, urgent, traders))
+        return self.keep(await self._quote(await self.discovery.mirror(chain), rules))
 
-    async def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+    async def watch_by(self, new_rules: Callable[[], QuoteRules[ChainT]]) -> AsyncIterator[Quote[ChainT]]:
         """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery."""
         last: object = None
-        give_up_at = 0.0
+        give_up_at, trade = 0.0, new_rules().trade
         while True:
             mirror = await self.discovery.mirror(trade.chain)
             try:
                 with mirror.holding(*_pair(trade), pin=True) as pair:
                     while True:
                         revision = mirror.revision
-                        quote = await self._quote(mirror, trade, urgent=False)
+                        quote = await self._quote(mirror, rules := new_rules())
                         terms = quote.amount_in, quote.amount_out, [leg.hops for leg in quote.legs]
                         if terms != last:
                             last = terms
@@ -148,11 +142,32 @@ class Quoter:
                             if revision != mirror.revision:
                                 break
                             await mirror.next_report(1)
-                            await self.discovery.make_current(mirror, pair, self._node(trade.chain).view)
+                            await rules.make_current(mirror, pair)
             except SwapgateError:
                 if not mirror.failure or time.monotonic() > give_up_at:
                     raise
             await asyncio.sleep(0.1)
+
+    async def price_again(
+        self, rules: QuoteRules[AnyChain], query: RouteQuery, legs: Sequence[RouteLeg]
+    ) -> tuple[int, int]:
+        """What these very legs, for a `LegRouter`, would take and give now."""
+        mirror = await self.discovery.mirror(rules.trade.chain)
+        with mirror.holding(*_pair(rules.trade)) as pair:
+            await rules.make_current(mirror, pair)
+            if any(hop.pool.id not in mirror.states for leg in legs for hop in leg.hops):
+                await mirror.search(pair, wait=True)
+            for _ in range(MAX_ROUNDS):
+                try:
+                    paths = pricing.replay(mirror.states, query, [_path(mirror, leg) for leg in legs])
+                except pricing.NeedsWindow as need:
+                    await outcome(mirror.widen(need.swap))
+                except (pricing.Unfillable, pricing.BuysNothing):
+                    break
+                else:
+                    return sum(path.amount_in for path in paths), sum(path.amount_out for path in paths)
+        message = "The route's pools can no longer fill the swap. Quote again."
+        raise SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
 
     def suspect(self, chain: str, legs: Iterable[RouteLeg]) -> None:
         """A swap by this route has failed, so for a while its middle tokens are only a last resort."""
@@ -186,156 +201,91 @@ class Quoter:
             raise SwapgateError(Code.QUOTE_EXPIRED, message)
         return quote
 
-    async def _quote(
-        self, mirror: PoolMirror, trade: Trade, urgent: bool, traders: Traders = ANYONE
-    ) -> Quote:
-        view = self._node(trade.chain).view
-        declared = await self._declared.cover_output(trade, afresh=urgent)
-        ends = Ends(trade, self._transfers, traders, declared=declared, afresh=urgent)
+    def _evm_rules(self, trade: Trade, urgent: bool, traders: Traders = ANYONE) -> EvmRules:
+        node = self._node(trade.chain)
+        return EvmRules(trade, urgent, traders, node, self.discovery, self._transfers, self._declared)
+
+    async def _quote(self, mirror: PoolMirror, rules: QuoteRules[ChainT]) -> Quote[ChainT]:
+        trade, find = rules.trade, partial(self._search, mirror, rules)
+        await rules.begin()
         with mirror.holding(*_pair(trade)) as pair:
-            least = self.discovery.least_block(trade.chain, view)
-            skipped_hooks = await self.discovery.make_current(mirror, pair, view, newest=urgent)
+
+            async def route() -> tuple[SearchResult, Seen]:
+                return await rules.route(find, mirror, sorted(pair.middles))
+
+            least = rules.least_block()
+            skipped_hooks = await rules.make_current(mirror, pair)
             if trade.is_wrap:
-                price, head = await self._ask(mirror, NATIVE, urgent)
-                return _wrap_quote(trade, mirror, price, _provenance(view, head))
-            found, head = await self._route(mirror, pair, trade, ends, urgent)
+                price, head = await self._ask(mirror, NATIVE, rules.urgent)
+                return rules.finish(_wrap_quote(trade, mirror, price, head), head.block)
+            found, head = await route()
             doubts: tuple[str, ...] = ()
             if _may_lack_pools(trade, found):
                 began, middles = time.monotonic(), pair.middles
                 further = await mirror.search(pair, wait=_is_shallow(trade, found))
                 skipped_hooks = [*dict.fromkeys((*skipped_hooks, *further.skipped_hooks))]
-                is_old = time.monotonic() - began > view.block_seconds
+                is_old = time.monotonic() - began > rules.block_seconds
                 if is_old or (head.revision, middles) != (mirror.revision, pair.middles):
-                    await self.discovery.make_current(mirror, pair, view, newest=urgent)
-                    found, head = await self._route(mirror, pair, trade, ends, urgent)
+                    await rules.make_current(mirror, pair)
+                    found, head = await route()
                 if further.partly_searched and _may_lack_pools(trade, found):
                     doubts = (partly_searched(trade, further.partly_searched),)
             if head.block.number < least:  # a lagging backend has since answered for another quote's new pair
-                await mirror.refresh(pair, least, newest=urgent)
-                found, head = await self._route(mirror, pair, trade, ends, urgent)
-            head = head._replace(
-                warnings=(*head.warnings, *doubts, *ends.warnings(has_route=bool(found.plan)))
-            )
+                await mirror.refresh(pair, least, newest=rules.urgent)
+                found, head = await route()
+            if pair.unread:
+                doubts += (unread_pools(pair.unread),)
+            head = head.noting(*doubts, *rules.warnings(has_route=bool(found.plan)))
             if found.plan is None:
-                error = no_route(trade, found, mirror, skipped_hooks, head.warnings)
-                raise (
-                    TaxRefusal(error.code, error.message, counterparts=error.counterparts)
-                    if ends.taxed
-                    else error
-                )
+                counterparts = {} if found.connected else await rules.counterparts(mirror)
+                raise rules.refusal(no_route(trade, found, counterparts, skipped_hooks, head.warnings))
             if skipped_hooks and 4 in trade.versions:
-                head = head._replace(warnings=(*head.warnings, unlisted_hooks(skipped_hooks)))
-            return _swap_quote(trade, mirror, found, found.plan, ends.taxed, _provenance(view, head))
-
-    async def _route(
-        self, mirror: PoolMirror, pair: HeldPair, trade: Trade, ends: Ends, urgent: bool
-    ) -> tuple[SearchResult, _Seen]:
-        """The best route, net of its ends' taxes, whose middle tokens move freely.
-
-        An untested middle token is the last resort.
-        """
-        node, middles = self._node(trade.chain), sorted(pair.middles)
-        notes: list[str] = []
-        untested: tuple[SearchResult, _Seen] | None = None
-        while True:
-            found, head = await self._executable(mirror, trade, tuple(middles), ends.taxes, urgent)
-            if found.plan is None:
-                return untested or (found, head._replace(warnings=(*head.warnings, *notes)))
-            testing = self._transfers.of_middles(node, found.plan, middles, afresh=urgent)
-            if ends.are_built_in:
-                verdicts = await testing
-            else:
-                verdicts, found_tax = await asyncio.gather(testing, ends.learn(node, found.plan))
-                if found_tax:
-                    continue
-            if all(verdicts.values()):
-                return found, head._replace(warnings=(*head.warnings, *notes))
-            if impeded := [token for token, moves in verdicts.items() if moves is False]:
-                notes += map(impeded_middle, impeded)
-                left_out = impeded
-            else:
-                left_out = [token for token, moves in verdicts.items() if moves is None]
-                doubts = [
-                    doubted_middle(t, self._transfers.is_suspect(trade.chain.name, t)) for t in left_out
-                ]
-                untested = untested or (found, head._replace(warnings=(*head.warnings, *doubts)))
-                notes += doubts
-            middles = [token for token in middles if token not in left_out]
-
-    async def _executable(
-        self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], taxes: EndTaxes, urgent: bool
-    ) -> tuple[SearchResult, _Seen]:
-        """An exact output that changes protocol becomes a sale of its input, margin included.
-
-        Worked backwards, it would leave the margin in the token between, which nobody asked for.
-        """
-        found, head = await self._search(mirror, trade, middles, taxes, urgent)
-        plan = found.plan
-        if not plan or plan.exact_in or len(plan.steps) == len(plan.paths):
-            return found, head
-        amount = plan.amount_in
-        for _ in range(_MAX_ROUNDS):
-            sale = replace(trade, amount=amount, exact_in=True)
-            found, head = await self._search(mirror, sale, middles, taxes, urgent)
-            if not found.plan or found.plan.amount_out >= trade.amount:
-                return found, head
-            amount += 2 * amount * (trade.amount - found.plan.amount_out) // trade.amount + 1
-        return found._replace(plan=None), head
+                head = head.noting(unlisted_hooks(skipped_hooks))
+            return rules.finish(_swap_quote(trade, mirror, found, found.plan, head), head.block)
 
     async def _search(
-        self, mirror: PoolMirror, trade: Trade, middles: tuple[Address, ...], taxes: EndTaxes, urgent: bool
-    ) -> tuple[SearchResult, _Seen]:
+        self, mirror: PoolMirror, rules: QuoteRules[AnyChain], query: RouteQuery
+    ) -> tuple[SearchResult, Seen]:
         """Search again, with wider windows of ticks and the hooks' answers, until nothing is unknown."""
         answers: dict[HookQuestion, tuple[int, int] | None] = {}
         asked_at: BlockTime | None = None
         warnings: tuple[str, ...] = ()
-        for _ in range(_MAX_ROUNDS):
-            found, head = await self._ask(mirror, _request(trade, mirror, middles, taxes, answers), urgent)
+        chain, query = mirror.chain.name, query._replace(hook_answers=answers)
+        for _ in range(MAX_ROUNDS):
+            found, head = await self._ask(mirror, query, rules.urgent)
             for reply in [mirror.widen(swap) for swap in found.widen]:
                 await outcome(reply)
             if found.ask:
                 asked_at = asked_at or head.block
                 try:
-                    answers.update(await self._ask_hooks(trade, found, head.block))
+                    answers.update(await rules.ask_hooks(found.ask, query.exact_in, head.block))
                 except SwapgateError as error:
                     if found.plan is None:
                         raise
-                    log.warning("quoting without hooked pools", chain=trade.chain.name, reason=error.message)
+                    log.warning("quoting without hooked pools", chain=chain, reason=error.message)
                     answers.update(dict.fromkeys(found.ask))
                     warnings = (f"Pools with hooks were left out, and may pay more. {error.message}",)
             elif not found.widen or head.revision == mirror.revision:
                 break
         else:
             if found.plan is None:
-                message = f"The {trade.chain.name} pools kept changing while they were priced. Try again."
+                message = f"The {chain} pools kept changing while they were priced. Try again."
                 raise SwapgateError(Code.ROUTING_ERROR, message)
-        return found, _Seen(asked_at or head.block, head.revision, warnings)
+        return found, Seen(asked_at or head.block, head.revision, warnings)
 
     async def _ask(
         self, mirror: PoolMirror, question: RouteQuery | Address, urgent: bool
-    ) -> tuple[Any, _Seen]:
-        def prepare(process: object) -> tuple[Job, _Seen]:
+    ) -> tuple[Any, Seen]:
+        def prepare(process: object) -> tuple[Job, Seen]:
             # The process keeps one market a chain, so a mirror that has been replaced must not write to it.
             mirror.require_fresh()
             job = Job(mirror.chain.name, mirror.changes_for(process), question)
-            return job, _Seen(mirror.block, mirror.revision)
+            return job, Seen(mirror.block, mirror.revision)
 
         return await self.searcher.ask(prepare, urgent)
 
-    async def _ask_hooks(self, trade: Trade, found: SearchResult, block: BlockTime) -> HookAnswers:
-        quoter = trade.chain.contracts.v4_quoter
-        reads = [v4_quoter.quote(quoter, *swap, trade.exact_in, amount) for swap, amount in found.ask]
-        return dict(zip(found.ask, await self._node(trade.chain).read_many(reads, block.number), strict=True))
 
-
-def _provenance(view: ChainView, seen: _Seen) -> _Provenance:
-    """Also tells the router's own view of the block, which spares it a request for the head."""
-    if seen.block.number > view.head.number:
-        view.saw(seen.block)
-    return _Provenance(seen.block.number, view.age(seen.block), (*view.warnings(seen.block), *seen.warnings))
-
-
-def _may_lack_pools(trade: Trade, found: SearchResult) -> bool:
+def _may_lack_pools(trade: Trade[AnyChain], found: SearchResult) -> bool:
     """Whether a token beside the base tokens trades so badly that its real market may be elsewhere."""
     plain = {NATIVE, *(base.address for base in trade.chain.base_tokens)}
     if {trade.token_in.address, trade.token_out.address} <= plain:
@@ -343,7 +293,7 @@ def _may_lack_pools(trade: Trade, found: SearchResult) -> bool:
     return found.plan.price_impact >= _POOR_IMPACT if found.plan else not found.too_small
 
 
-def _is_shallow(trade: Trade, found: SearchResult) -> bool:
+def _is_shallow(trade: Trade[AnyChain], found: SearchResult) -> bool:
     """Whether the market is to blame for a poor quote, rather than the size of the trade."""
     if not (plan := found.plan):
         return True
@@ -352,7 +302,7 @@ def _is_shallow(trade: Trade, found: SearchResult) -> bool:
     return usd * _POOR_IMPACT < _DEEP_USD * plan.price_impact
 
 
-def _pair(trade: Trade) -> tuple[Address, Address]:
+def _pair(trade: Trade[AnyChain]) -> tuple[Address, Address]:
     """The pair to watch. A wrap needs no pool, but its gas needs a price."""
     if not trade.is_wrap:
         return trade.token_in.address, trade.token_out.address
@@ -360,32 +310,20 @@ def _pair(trade: Trade) -> tuple[Address, Address]:
     return NATIVE, next((base for base in bases if base.stable), bases[-1]).address
 
 
-def _request(
-    trade: Trade, mirror: PoolMirror, middles: tuple[Address, ...], taxes: EndTaxes, answers: HookAnswers
-) -> RouteQuery:
-    return RouteQuery(
-        token_in=trade.token_in.address,
-        token_out=trade.token_out.address,
-        amount=trade.amount,
-        exact_in=trade.exact_in,
-        versions=trade.versions,
-        margin_bps=0 if trade.exact_in else (trade.slippage_bps + 1) // 2,
-        gas_price=gas_scale(trade.chain.name).of(mirror.gas_price),  # of a unit of fitted gas
-        data_fee_per_byte=mirror.data_fee_per_byte,
-        hook_answers=answers,
-        middles=middles,
-        taxes=taxes,
-    )
+def _path(mirror: PoolMirror, leg: RouteLeg) -> RoutePath:
+    """On the mirror's own pools. Raises Unfillable if it no longer has one."""
+    swaps = []
+    for hop in leg.hops:
+        if not (state := mirror.states.get(hop.pool.id)):
+            raise pricing.Unfillable
+        sold = mirror.chain.wrapped_native if hop.token_in.is_native else hop.token_in
+        swaps.append(PoolSwap(state.pool, sold.address == state.pool.token0))
+    return RoutePath(tuple(swaps), leg.amount_in, leg.amount_out)
 
 
 def _swap_quote(
-    trade: Trade,
-    mirror: PoolMirror,
-    found: SearchResult,
-    plan: PricedRoute,
-    taxed: Token | None,
-    source: _Provenance,
-) -> Quote:
+    trade: Trade[ChainT], mirror: PoolMirror, found: SearchResult, plan: PricedRoute, seen: Seen
+) -> Quote[ChainT]:
     ends = {trade.token_in.address: trade.token_in, trade.token_out.address: trade.token_out}
 
     def token(address: Address) -> Token:
@@ -413,18 +351,19 @@ def _swap_quote(
         limit=trade.limit(plan.amount_in, plan.amount_out),
         mid_price=Fraction(plan.mid_price),
         price_impact=Fraction(plan.price_impact),
-        gas=gas_scale(trade.chain.name).of(plan.gas),
-        fitted_gas=0 if taxed else plan.gas,  # a tax's own gas says nothing of the chain
-        taxed=taxed,
+        gas=plan.gas,
         gas_cost=plan.gas_cost,
         usd_prices=usd_prices,
         steps=plan.steps,
         sells_all=plan.exact_in != trade.exact_in,
-        **source._asdict(),
+        block_number=seen.block.number,
+        warnings=seen.warnings,
     )
 
 
-def _wrap_quote(trade: Trade, mirror: PoolMirror, usd_per_wei: float | None, source: _Provenance) -> Quote:
+def _wrap_quote(
+    trade: Trade[ChainT], mirror: PoolMirror, usd_per_wei: float | None, seen: Seen
+) -> Quote[ChainT]:
     wraps = trade.token_in.is_native
     used = gas_scale(trade.chain.name).of(gas.DEPOSIT if wraps else gas.WITHDRAW)
     tokens = (trade.token_in.address, trade.token_out.address)
@@ -440,5 +379,5 @@ def _wrap_quote(trade: Trade, mirror: PoolMirror, usd_per_wei: float | None, sou
         gas=used,
         gas_cost=used * mirror.gas_price + gas.PAYMENT_BYTES * mirror.data_fee_per_byte,
         usd_prices=dict.fromkeys(tokens, Fraction(usd_per_wei * 10**18)) if usd_per_wei else {},
-        **source._asdict(),
+        block_number=seen.block.number,
     )

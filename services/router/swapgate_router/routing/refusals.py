@@ -1,7 +1,7 @@
 """Why a trade has no route, or not the best one, in the catalogue's words."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
@@ -11,7 +11,7 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.messages import SearchResult
 from swapgate_router.routing.mirror import PoolMirror
-from swapgate_router.routing.route import ALL_VERSIONS, Trade
+from swapgate_router.routing.route import ALL_VERSIONS, AnyChain, Trade
 from swapgate_router.routing.taxes import EndTaxes
 
 _MAX_NAMED = 5
@@ -22,7 +22,11 @@ class TaxRefusal(SwapgateError):
 
 
 def no_route(
-    trade: Trade, found: SearchResult, mirror: PoolMirror, skipped_hooks: Sequence[str], notes: Sequence[str]
+    trade: Trade[AnyChain],
+    found: SearchResult,
+    counterparts: Mapping[Token, Sequence[Token]],
+    skipped_hooks: Sequence[str],
+    notes: Sequence[str],
 ) -> SwapgateError:
     sold, bought = trade.token_in, trade.token_out
     amount = format_amount(trade.amount, sold if trade.exact_in else bought)
@@ -35,7 +39,6 @@ def no_route(
         message = f"The {pools} on {trade.chain.name} cannot {deed}. Trade less."
         return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, " ".join((message, *notes)))
 
-    counterparts = {token: _counterparts(token, mirror) for token in (sold, bought)}
     sentences = [f"No path of {pools} joins {sold.label} and {bought.label} on {trade.chain.name}."]
     for token, others in counterparts.items():
         names = ", ".join(other.label for other in others[:_MAX_NAMED])
@@ -52,7 +55,7 @@ def unlisted_hooks(skipped: Sequence[str]) -> str:
     return f"V4 pools were skipped for their hook, which the owner has not listed: {hooks}."
 
 
-def partly_searched(trade: Trade, tokens: Sequence[str]) -> str:
+def partly_searched(trade: Trade[AnyChain], tokens: Sequence[str]) -> str:
     names = " and ".join(
         token.label for token in (trade.token_in, trade.token_out) if token.address in tokens
     )
@@ -60,6 +63,11 @@ def partly_searched(trade: Trade, tokens: Sequence[str]) -> str:
         f"Pools of {names} may have been missed, because not all of the chain's logs have been searched. "
         "The owner can name a V4 pool in the chain's `v4_pools`, or use a node with long log ranges."
     )
+
+
+def unread_pools(pools: Sequence[str]) -> str:
+    named = ", ".join(checksummed(Address(pool)) for pool in pools[:_MAX_NAMED])
+    return f"Pools that could not be read were left out, and may pay more: {named}."
 
 
 def impeded_middle(token: Address) -> str:
@@ -118,7 +126,7 @@ def _taxing(token: Token, deed: str, rate: Fraction | None) -> str:
     return f"{token.symbol} taxes a {deed} by {tax_percent(rate)}%"
 
 
-def _counterparts(token: Token, mirror: PoolMirror) -> list[Token]:
+def held_counterparts(token: Token, mirror: PoolMirror) -> list[Token]:
     """Deepest first, by how much of the token stands behind each pool's price."""
     wrapped = mirror.chain.wrapped_native.address
     forms = (NATIVE, wrapped) if token.address in (NATIVE, wrapped) else (token.address,)

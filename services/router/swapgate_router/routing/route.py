@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fractions import Fraction
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar, cast
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
@@ -20,6 +20,9 @@ from swapgate_router.routing.messages import RouteStep
 
 QUOTE_SECONDS = 30
 ALL_VERSIONS: frozenset[Version] = frozenset({2, 3, 4})
+
+NamedVersion = Literal[1, 2, 3, 4]
+"""A version as its exchange numbers it. On Uniswap that is the pool's own `version`."""
 
 AnyChain = Chain | HederaChain
 if TYPE_CHECKING:  # a default, which makes a bare `Trade` an EVM one, needs Python 3.13 at run time
@@ -66,11 +69,19 @@ class Source(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class RouteHop:
-    """One swap. The tokens are the pool's own, so a wrap or an unwrap may lie between two hops."""
+    """One swap. The tokens are the pool's own, so a wrap or an unwrap may lie between two hops.
+
+    `named_version` is set where the exchange numbers its versions otherwise than the pool's maths does.
+    """
 
     pool: Pool
     token_in: Token
     token_out: Token
+    named_version: NamedVersion | None = None
+
+    @property
+    def version_name(self) -> str:
+        return f"V{self.named_version or self.pool.version}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +98,7 @@ class Trade(Generic[ChainT]):
     """What a caller asks for, resolved. `amount` is the input, or unless `exact_in` the output.
 
     A `gasless` trade must be a UniswapX order. One with `substring_matches` may be quoted, and never made.
+    `ALL_VERSIONS` means any pool of the chain's exchange.
     """
 
     chain: ChainT
@@ -95,7 +107,7 @@ class Trade(Generic[ChainT]):
     amount: int
     exact_in: bool
     slippage_bps: int
-    versions: frozenset[Version] = ALL_VERSIONS
+    versions: frozenset[NamedVersion] = ALL_VERSIONS
     gasless: bool = False
     substring_matches: tuple[SubstringMatch, ...] = ()
 

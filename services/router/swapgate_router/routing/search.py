@@ -9,13 +9,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice, pairwise, permutations, product
 
 from swapgate_router.routing import pricing
 from swapgate_router.routing.curves import PoolCurve
 from swapgate_router.routing.graph import HEAD, TAIL, Edge, Graph
 from swapgate_router.routing.market import PoolGroup, PoolMarket
-from swapgate_router.routing.messages import PoolSwap, PricedRoute, RouteQuery, SearchResult
+from swapgate_router.routing.messages import HookQuestion, PoolSwap, PricedRoute, RouteQuery, SearchResult
 from swapgate_router.routing.paths import MAX_HOPS, GasRates, best_path
 from swapgate_router.routing.pricing import GraphSwap
 from swapgate_router.routing.splits import best_split
@@ -23,7 +24,21 @@ from swapgate_router.routing.splits import best_split
 _MAX_GRAPHS = 128
 _MAX_GAS_SHARE = 0.05 / 100_000
 """A unit of gas counts for at most this share of a trade, or a tiny one would take any price to save gas."""
+_MAX_TOLL_SHARE = 0.01
+"""The same for a router's whole toll."""
 _MAX_PATHS = 12
+
+
+@dataclass(slots=True)
+class _Findings:
+    """A `SearchResult` in the making. `net` is what the `best` route gives after its costs."""
+
+    best: PricedRoute | None = None
+    net: float = -math.inf
+    connected: bool = False
+    too_small: bool = False
+    widen: list[PoolSwap] = field(default_factory=list)
+    ask: list[HookQuestion] = field(default_factory=list)
 
 
 class Search:
@@ -35,7 +50,21 @@ class Search:
         self._graphs: dict[object, Graph] = {}
 
     def find(self, request: RouteQuery) -> SearchResult:
-        graph = self._graph(request)
+        """Each router is searched by itself, and the best of their routes wins."""
+        narrowed = [request._replace(versions=frozenset({r.version}), routers=(r,)) for r in request.routers]
+        graphs = [(self._graph(each), each) for each in narrowed or [request]]
+        found = _Findings()
+        for graph, each in graphs:
+            self._price_candidates(graph, each, found)
+        if not found.too_small or found.best:
+            for graph, each in graphs:
+                found.widen += _worth_widening(graph, each, found.best)
+        ends = (*graph.assets[:2], self.market.wrapped)
+        usd_prices = {asset: graph.usd_prices[asset] for asset in ends if asset in graph.usd_prices}
+        widen, ask = tuple(dict.fromkeys(found.widen)), tuple(dict.fromkeys(found.ask))
+        return SearchResult(found.best, usd_prices, found.connected, found.too_small, widen, ask)
+
+    def _price_candidates(self, graph: Graph, request: RouteQuery, found: _Findings) -> None:
         amount = request.signed(request.amount)
         wei = _wei_value(graph, request)
         rates = GasRates(wei * request.gas_price, wei * request.data_fee_per_byte)
@@ -45,31 +74,24 @@ class Search:
             parts = split.parts.items()
             candidates.append([GraphSwap(e.curve.swap, e.near, e.far, abs(part.given)) for e, part in parts])
         candidates += _hooked_paths(graph, request)
-
-        def net(plan: PricedRoute) -> float:
-            return (plan.amount_out if request.exact_in else -plan.amount_in) - plan.gas_cost * wei
-
-        plans, widen, ask, too_small = [], [], [], False
+        found.connected |= bool(candidates or graph.best_rate)
+        toll = request.router.toll * graph.wei if request.router else 0.0
+        toll = min(toll, request.amount * graph.values[HEAD] * _MAX_TOLL_SHARE)
         for flows in candidates:
             try:
-                plans.append(pricing.price(self.market, request, flows))
+                plan = pricing.price(self.market, request, flows)
             except pricing.NeedsWindow as need:
-                widen.append(need.swap)
+                found.widen.append(need.swap)
             except pricing.NeedsAnswer as need:
-                ask.append(need.question)
+                found.ask.append(need.question)
             except pricing.BuysNothing:
-                too_small = True
+                found.too_small = True
             except pricing.Unfillable:
                 pass
-        best = max(plans, key=net, default=None)
-        if not too_small or best:
-            widen += _worth_widening(graph, request, best)
-        ends = (*graph.assets[:2], self.market.wrapped)
-        usd_prices = {asset: graph.usd_prices[asset] for asset in ends if asset in graph.usd_prices}
-        connected = bool(candidates or graph.best_rate)
-        return SearchResult(
-            best, usd_prices, connected, too_small, tuple(dict.fromkeys(widen)), tuple(dict.fromkeys(ask))
-        )
+            else:
+                net = (plan.amount_out if request.exact_in else -plan.amount_in) - plan.gas_cost * wei - toll
+                if net > found.net:
+                    found.best, found.net = plan, net
 
     def _graph(self, request: RouteQuery) -> Graph:
         if self._revision != self.market.revision or len(self._graphs) > _MAX_GRAPHS:
@@ -83,6 +105,7 @@ class Search:
             request.margin_bps,
             request.middles,
             request.taxes,
+            request.routers,
         )
         if key not in self._graphs:
             self._graphs[key] = Graph(self.market, request)

@@ -10,8 +10,6 @@ from swapgate_router.routing.curves import Overflow
 from swapgate_router.routing.graph import HEAD, TAIL, Edge, Graph
 from swapgate_router.routing.paths import GasRates
 
-MAX_SWAPS = 16
-
 _PROBES = (0.5, 0.2, 0.08, 0.03, 0.012, 0.005)
 """The shares of the trade at which detours are tried out."""
 _MAX_TRIALS = 40
@@ -27,7 +25,7 @@ Detour = tuple[Edge, ...]
 def best_split(graph: Graph, amount: float, rates: GasRates, path: Sequence[Edge]) -> Split | None:
     """Return None if nothing beats the path or, where there is no path, if no split can carry the amount."""
     best_rate = graph.best_rate
-    if not best_rate:
+    if not best_rate or (graph.router and graph.router.most_legs == 1):
         return None
     guesses, held = {}, amount
     for edge in path:
@@ -191,7 +189,7 @@ class _Improver:
             split, net = leaner
         if (
             net <= self._best
-            or len(split.parts) > MAX_SWAPS
+            or not self._graph.can_run(split.parts)
             or split.parts.keys() == self._split.parts.keys()
         ):
             return False
@@ -217,7 +215,7 @@ class _Improver:
             edge: part.got * prices[edge.far] - part.given * prices[edge.near] - part.gas * per_gas
             for edge, part in parts.items()
         }
-        doubt = 2 * gas.MOST_HOP * per_gas + self._least_gain
+        doubt = 2 * self._graph.most_hop_gas * per_gas + self._least_gain
         weak: dict[Edge, tuple[list[Edge], float]] = {}
         seen: set[Edge] = set()
         cost = 0.0

@@ -8,7 +8,7 @@ from swapgate.v1 import intent_pb2, operation_pb2, order_pb2, trade_pb2
 
 TradeType: TypeAlias = Literal["exact_in", "exact_out"] | trade_pb2.TradeType.ValueType
 RoutingPreference: TypeAlias = (
-    Literal["auto", "v2", "v3", "v4", "uniswapx"] | trade_pb2.RoutingPreference.ValueType
+    Literal["auto", "v2", "v3", "v4", "uniswapx", "v1"] | trade_pb2.RoutingPreference.ValueType
 )
 OrderType: TypeAlias = Literal["dutch", "dutch_v2", "dutch_v3", "priority"] | order_pb2.OrderType.ValueType
 IntentPath: TypeAlias = Literal["erc7683", "across", "trading_api"] | intent_pb2.IntentPath.ValueType

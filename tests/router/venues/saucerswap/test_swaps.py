@@ -145,11 +145,15 @@ def test_a_refused_swap_signs_and_sends_nothing(desk, code, trade, fields):
 def test_each_size_gets_its_best_fee_tier_and_its_impact(desk):
     small, large = desk.quote("100"), desk.quote("400000")
     assert [quote.route[0].pools[0].fee for quote in (small, large)] == [500, 1500]
-    pool = desk.hedera.pool("HBAR", "USDC", 1500)
-    assert large.route[0].pools[0].address.lower() == pool.address
-    usdc_per_hbar = 100 / Fraction(desk.hedera.slot0(pool)[0] ** 2, 2**192)
-    assert float(large.mid_price) == pytest.approx(float(usdc_per_hbar))
-    impact = 1 - Fraction(large.token_out.amount) / (400_000 * usdc_per_hbar * Fraction(9985, 10_000))
+    assert len(small.route) == 1 < len(large.route)
+    at_mid = after_fees = 0
+    for leg in large.route:
+        pool = desk.hedera.pool("HBAR", "USDC", leg.pools[0].fee)
+        assert leg.pools[0].address.lower() == pool.address
+        part = Fraction(leg.percentage) / Fraction(desk.hedera.slot0(pool)[0] ** 2, 2**192)
+        at_mid, after_fees = at_mid + part, after_fees + part * (1 - Fraction(pool.fee, 10**6))
+    assert float(large.mid_price) == pytest.approx(float(at_mid))
+    impact = 1 - Fraction(large.token_out.amount) / (400_000 * after_fees)
     assert float(large.price_impact) == pytest.approx(float(impact) * 100, abs=1e-4)
     assert float(large.price_impact) > float(small.price_impact)
     assert 0.01 < float(small.estimated_gas_usd) < 0.05
@@ -235,11 +239,13 @@ def test_what_an_issuer_forbids_is_refused_by_name(desk):
 
     def is_paused():
         try:
-            desk.quote("1", "HBAR", "THIN")
+            desk.swap("1", "HBAR", "THIN")
         except Exception as error:
             return "is paused by its issuer" in error.details()
 
     wait_for(is_paused, "the token's rules to be read again")
+    with refused("SAFETY_SIMULATION_FAILED"):
+        desk.quote("1", "HBAR", "THIN")
 
 
 def test_parallel_swaps_of_one_token_share_exact_allowances(desk):

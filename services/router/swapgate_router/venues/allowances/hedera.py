@@ -47,7 +47,7 @@ class HederaAllowances(Allowances):
         holder, token_id = await accounts.owner(signer, network, owner, "owner"), EntityId(found.hedera_id)
 
         async def read(mirror: MirrorNode, _: Head) -> tuple[int, bool]:
-            if to != network.chain.contracts.router:
+            if not self._label(to):
                 await accounts.existing(mirror, to, "spender")
             allowance, holding = await asyncio.gather(
                 mirror.allowance(holder.id, token_id, to), mirror.holding(holder.id, token_id)
@@ -68,7 +68,10 @@ class HederaAllowances(Allowances):
         return approval_plan(terms, self._label(to) or to, usd_prices=prices, executor=HEDERA)
 
     def _label(self, spender: EntityId) -> str:
-        return "SaucerSwap V2 router" if spender == self.network.chain.contracts.router else ""
+        contracts = self.network.chain.contracts
+        return {contracts.v1_router: "SaucerSwap V1 router", contracts.router: "SaucerSwap V2 router"}.get(
+            spender, ""
+        )
 
 
 async def _token(quoter: Quoter, network: HederaClient, text: str, *, to_show: bool) -> Resolved:
@@ -111,6 +114,11 @@ async def _spender(network: HederaClient, text: str) -> EntityId:
         raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, NO_PERMIT2)
     if name in ("", "router"):
         return network.chain.contracts.router
+    if name == "v1-router":
+        if router := network.chain.contracts.v1_router:
+            return router
+        message = f"spender: the settings of {network.chain.name} have no contracts.v1_router."
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
     if not name.startswith("0x"):
         return network.chain.parse_id(text, "spender")
     return entity_at(parse_address(text, "spender")) or (await accounts.anyone(network, text, "spender")).id

@@ -1,1 +1,1 @@
-"""Swaps on SaucerSwap V2, on Hedera."""
+"""Swaps on SaucerSwap V1 and V2, on Hedera."""

@@ -1,15 +1,17 @@
-"""Plans a swap on SaucerSwap V2, simulates it, and reads what came of it."""
+"""Plans a swap on SaucerSwap, simulates it, and reads what came of it."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
+from swapgate.core.addresses import NATIVE
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.hedera import Status
+from swapgate.core.hedera import Status, long_zero
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.nodes.mirror_http import MirrorRefusal
+from swapgate.nodes.mirror_http import CallNotRun, MirrorRefusal
 from swapgate.nodes.mirror_records import ContractResult
-from swapgate.protocols import saucerswap
-from swapgate.protocols.abi import Call, Function, MalformedData
+from swapgate.protocols import saucerswap, saucerswap_v1
+from swapgate.protocols.abi import Function, MalformedData
 from swapgate.protocols.reverts import Revert
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.network import HederaClient, HederaLane
@@ -20,26 +22,46 @@ from swapgate_router.hedera.venue import HederaVenue, Simulation
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, StepName, SwapTerms
 from swapgate_router.pipeline.checks import revert_error
-from swapgate_router.routing.discovery_link import DiscoveryLink
-from swapgate_router.routing.route import Quote
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import NamedVersion, Trade
 from swapgate_router.signer_client import OperatorApproval
-from swapgate_router.venues.saucerswap.quoter import SaucerSwapQuoter, in_calldata
+from swapgate_router.venues.saucerswap import calls
+from swapgate_router.venues.saucerswap.rules import V2, SaucerSwapRules, routers_of
 from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan
 
 _UNASSOCIATED = (Status.TOKEN_NOT_ASSOCIATED_TO_ACCOUNT, Status.NO_REMAINING_AUTOMATIC_ASSOCIATIONS)
 _UNPREPARED = (*_UNASSOCIATED, Status.SPENDER_DOES_NOT_HAVE_ALLOWANCE, Status.AMOUNT_EXCEEDS_ALLOWANCE)
-_VAGUE = (b"", *(Function("Error(string)").encode(reason) for reason in ("STF", "TF")))
+_VAGUE = (
+    b"",
+    *(Function("Error(string)").encode(reason) for reason in ("STF", "TF", saucerswap_v1.TRANSFER_FAILED)),
+)
 
 
 class SaucerSwapVenue(HederaVenue):
-    """Swaps on SaucerSwap V2. `quoters` are by the name of their chain."""
+    """Swaps on SaucerSwap V1 and V2. `networks` are by the name of their chain."""
 
-    def __init__(self, networks: Mapping[str, HederaClient], discovery: DiscoveryLink) -> None:
-        self.quoters = {name: SaucerSwapQuoter(each, discovery) for name, each in networks.items()}
+    def __init__(self, networks: Mapping[str, HederaClient], quoter: Quoter) -> None:
+        self._networks, self._quoter = networks, quoter
+
+    def rules(
+        self, trade: Trade[HederaChain], urgent: bool = False, tolls: Mapping[NamedVersion, int] | None = None
+    ) -> SaucerSwapRules:
+        return SaucerSwapRules(self._networks[trade.chain.name], self._quoter.discovery, trade, urgent, tolls)
 
     async def plan(self, spec: SwapSpec[HederaChain]) -> Plan:
-        quote = await self.quoters[spec.trade.chain.name].quote(spec.trade, urgent=True)
-        return replace(own_plan(spec, quote, _call), executor=HEDERA)
+        """A router that has its allowance already may be the cheaper, though it gives a little less."""
+        trade, network = spec.trade, self._networks[spec.trade.chain.name]
+        quote, allowances, fees = await asyncio.gather(
+            self._quoter.quote_by(self.rules(trade, urgent=True)), _allowances(network, spec), network.fees()
+        )
+        tolls = {version: fees.flat_fee for version, amount in allowances.items() if amount < quote.max_in}
+        if calls.version_of(quote.legs) in tolls and len(tolls) < len(allowances):
+            other = await self._quoter.quote_by(self.rules(trade, urgent=True, tolls=tolls))
+            loose = other.amount_out if trade.exact_in else other.amount_in
+            if spec.limit is None or trade.meets(loose, spec.limit):
+                quote = other
+        quote = replace(quote, usd_prices={NATIVE: fees.usd_per_hbar} | quote.usd_prices)
+        return replace(own_plan(spec, quote, calls.swap_call), executor=HEDERA)
 
     async def renew(self, operation: Operation, chain: HederaChain, approval: OperatorApproval) -> Plan:
         return await self.plan(approved_spec(operation, chain, approval))
@@ -55,12 +77,15 @@ class SaucerSwapVenue(HederaVenue):
         fault = holding_fault(terms.token_in, state.account.id, state.held) or fault
         if fault or plan.skip_simulation:
             return Simulation(fault)
-        *preparations, swap = required_transactions(lane.chain, plan, state)
-        whole = state.association.associate is None
-        call = plan.calls[0].call if whole else _paying_the_router(lane, plan, terms)
+        *preparations, swap = required_transactions(plan, state)
+        call, whole = plan.calls[0].call, state.association.associate is None
+        if not whole and calls.version_of(terms.legs) == V2:
+            call = calls.paying_the_router(lane.chain, terms, call, plan.deadline)
         try:
             result = await lane.network.mirror.call(call, lane.wallet, gas=swap.gas)
-            return Simulation(None, saucerswap.swap_amounts(terms.exact_in, terms.exact, result), whole)
+            return Simulation(None, calls.swap_amounts(terms, result), whole)
+        except CallNotRun as not_run:
+            return await self._without_simulation(lane.chain, terms, not_run.reason)
         except MirrorRefusal as refusal:
             unexplained = refusal.data in _VAGUE or saucerswap.token_status(refusal.data) in _UNPREPARED
             return Simulation(None if preparations and unexplained else _error(refusal))
@@ -71,33 +96,43 @@ class SaucerSwapVenue(HederaVenue):
 
     def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
         assert isinstance(plan.terms, SwapTerms)
-        return saucerswap.swap_amounts(plan.terms.exact_in, plan.terms.exact, result.call_result, result.logs)
+        return calls.swap_amounts(plan.terms, result.call_result, result.logs)
 
     def describe_failure(self, revert_data: bytes) -> str:
         return saucerswap.describe_failure(revert_data).text
 
+    async def _without_simulation(self, chain: HederaChain, terms: SwapTerms, reason: str) -> Simulation:
+        """What the call would have shown, as far as the pools' state and the tokens' rules tell it."""
+        trade = Trade(chain, terms.token_in, terms.token_out, terms.exact, terms.exact_in, terms.slippage_bps)
+        rules, middles = (
+            self.rules(trade, urgent=True),
+            {h.token_in for leg in terms.legs for h in leg.hops[1:]},
+        )
+        try:
+            amounts, faults = await asyncio.gather(
+                self._quoter.price_again(rules, rules.query(), terms.legs),
+                rules.faults_on_the_way(calls.version_of(terms.legs), middles),
+            )
+        except SwapgateError as error:
+            return Simulation(error)
+        note = (
+            f"No mirror node would simulate the swap ({reason}). It was checked against the pools' latest "
+            "state, the tokens' rules, and the associations and the allowance that it needs."
+        )
+        return Simulation(next(iter(faults.values()), None), amounts, note=note)
 
-def _call(spec: SwapSpec[HederaChain], quote: Quote[HederaChain], limit: int, deadline: int) -> Call:
-    trade, (leg,) = spec.trade, quote.legs
-    swap = saucerswap.Swap(
-        path=in_calldata(trade.chain, leg.hops),
-        exact_in=trade.exact_in,
-        amount=trade.amount,
-        limit=limit,
-        recipient=spec.recipient,
-        deadline=deadline,
-        hbar_in=trade.token_in.is_native,
-        hbar_out=trade.token_out.is_native,
-    )
-    return saucerswap.swap_call(trade.chain.router, swap)
 
-
-def _paying_the_router(lane: HederaLane, plan: Plan, terms: SwapTerms) -> Call:
-    """The same swap, for a wallet that cannot receive its output yet. It is never signed."""
-    router, path = lane.chain.router, in_calldata(lane.chain, terms.legs[0].hops).encode(terms.exact_in)
-    function = saucerswap.EXACT_INPUT if terms.exact_in else saucerswap.EXACT_OUTPUT
-    value = plan.calls[0].call.value
-    return function.call(router, (path, router, plan.deadline, terms.exact, terms.limit), value=value)
+async def _allowances(network: HederaClient, spec: SwapSpec[HederaChain]) -> dict[NamedVersion, int]:
+    """What each router may take of the token that is sold. Empty where that cannot sway the choice."""
+    routers, sold = routers_of(spec.trade), spec.trade.token_in
+    if sold.is_native or len(routers) < 2:
+        return {}
+    try:
+        given = await network.mirror.allowances(spec.wallet)
+    except SwapgateError:
+        return {}
+    amounts = {long_zero(each.spender): each.amount for each in given if each.token_id == sold.hedera_id}
+    return {version: amounts.get(router, 0) for version, router in routers.items()}
 
 
 def _error(refusal: MirrorRefusal) -> SwapgateError:

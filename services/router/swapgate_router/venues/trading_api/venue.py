@@ -201,7 +201,8 @@ class QuoteComparer:
         marks = dict(zip(middles, flagged, strict=True))
 
         def marked(hop: RouteHop) -> RouteHop:
-            return RouteHop(hop.pool, *(marks.get(each, each) for each in (hop.token_in, hop.token_out)))
+            sold, bought = (marks.get(each, each) for each in (hop.token_in, hop.token_out))
+            return RouteHop(hop.pool, sold, bought)
 
         legs = tuple(replace(leg, hops=tuple(map(marked, leg.hops))) for leg in quote.legs)
         return replace(quote, legs=legs, warnings=tuple(dict.fromkeys((*quote.warnings, *unchecked))))
