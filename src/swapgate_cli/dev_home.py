@@ -25,8 +25,8 @@ PASSPHRASE = "devnet"
 
 _BUDGETS = ("day_usd", "day_loss_usd", "day_unpriced_usd", "day_gas_usd", "trades_per_hour")
 # Each token that trades by its pool's average, with the token that it is quoted in.
-_HEDERA_QUOTES = {"SAUCE": "WHBAR", "HBARX": "WHBAR", "XSAUCE": "SAUCE"}
-_HEDERA_DOLLARS = ("VONE", "USDC", "USDC[hts]", "FEE", "THIN")
+_HEDERA_QUOTES = {"SAUCE": "WHBAR", "HBARX": "WHBAR", "XSAUCE": "SAUCE", "VONE": "WHBAR"}
+_HEDERA_DOLLARS = ("USDC", "USDC[hts]", "FEE", "THIN")
 _KEPT_VARIABLES = ("SWAPGATE_LOG_LEVEL", "SWAPGATE_CACHE")
 _DROPPED_VARIABLES = ("SWAPGATE_", "GOTTS_UNISWAP_API_KEY", "SAUCERSWAP_API_KEY")
 _HEADER = "# Written by `swapgate dev`, which replaces this file each time it starts.\n"
@@ -69,8 +69,9 @@ def hedera_policy(hedera: "HederaDevnet") -> Table:
     for symbol in _HEDERA_DOLLARS:
         prices[symbol] = {"price": {"source": "fixed", "usd": 1}}
     for symbol, quote in _HEDERA_QUOTES.items():
-        pool = checksummed(hedera.pool(symbol, quote).address)
-        prices[symbol] = {"price": {"source": "twap", "pool": pool, "quote": hedera.token(quote).id}}
+        pool = hedera.pool(symbol, quote)
+        terms = {"pool": checksummed(pool.address), "quote": hedera.token(quote).id}
+        prices[symbol] = {"price": {"source": "v1_twap" if pool.version == 1 else "twap", **terms}}
     tokens = map(hedera.token, prices)
     return {"tokens": {t.id: {"symbol": t.symbol, "decimals": t.decimals} | prices[t.symbol] for t in tokens}}
 

@@ -190,8 +190,7 @@ async def test_a_wrong_contract(examine, contracts, cause):
     assert cause in await examine(settings=f"contracts = {{ {contracts} }}")
 
 
-async def test_the_quoter_and_the_tick_lens_are_not_needed(hedera, examine):
-    hedera.mirror.reject_quoter()
+async def test_the_quoter_and_the_tick_lens_are_not_needed(examine):
     assert await examine(settings='contracts = { quoter = "0.0.77777", tick_lens = "" }') == ""
 
 

@@ -137,7 +137,6 @@ def test_a_filter_throttling_and_an_outage_each_have_their_reply(net):
         status, reply = call(net, to, Function("factory()").encode(), **more)
         return status if status != 429 else reply["_status"]["messages"][0]["detail"]
 
-    net.mirror.reject_quoter()
     net.mirror.reject(sender=net.wallet.address, data="0xc45a0155")
     assert answer(long_zero(QUOTER)) == answer(**{"from": net.wallet.address}) == "Invalid request"
     net.mirror.throttle("gas", times=1)

@@ -84,7 +84,7 @@ class HederaContracts(Section):
 
     factory: EntityIdField
     router: EntityIdField
-    quoter: EntityIdField
+    quoter: _OptionalId = None  # never called, but part of the settings that owners have confirmed
     whbar: EntityIdField
     tick_lens: _OptionalId = None
     v1_factory: _OptionalId = None
@@ -136,10 +136,6 @@ class HederaChain(Section):
     @property
     def router(self) -> Address:
         return long_zero(self.contracts.router)
-
-    @property
-    def quoter(self) -> Address:
-        return long_zero(self.contracts.quoter)
 
     @property
     def factory(self) -> Address:

@@ -66,7 +66,7 @@ _ROUTES = (
 class MirrorNodeStandIn(WebService):
     """The simulator's mirror node. Lower `max_page` to make short lists come in pages.
 
-    `filters` are its operator's rules, by which it rejects calls.
+    `filters` are its operator's rules, by which it rejects calls. As on mainnet, the quoter's are rejected.
     """
 
     def __init__(self, ledger: HederaState, nodes: dict[str, ListedNode]) -> None:
@@ -80,6 +80,7 @@ class MirrorNodeStandIn(WebService):
     def recover(self) -> None:
         super().recover()
         self.filters = []
+        self.reject_quoter()
 
     def reject(self, *, to: str = "", sender: str = "", data: str = "") -> None:
         """Reject the calls that have all this hex in those fields. With none, reject every call."""
