@@ -65,7 +65,7 @@ _HEDERA_LISTS = """\
 
 _HEDERA_SETTINGS = """\
 # With no mirror_urls, Hedera's public mirror node is used.
-# saucerswap_api_key = "..."  # or SAUCERSWAP_API_KEY; without one, few tokens are known by name
+# saucerswap_api_key = "..."  # or SAUCERSWAP_API_KEY; it adds the names of V1's tokens
 """
 
 

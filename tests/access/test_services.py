@@ -126,7 +126,7 @@ def test_every_rpc_refuses_a_missing_wrong_or_under_scoped_token(stack, method):
         fields
     )
     if place == "discovery":
-        routers_own = ("WatchPools", "ListPaths", "ResolveTokens", "FlagTokens", "PriceTokens")
+        routers_own = ("WatchPools", "ResolveTokens", "FlagTokens", "PriceTokens")
         allowed = {"router"} if method.name in routers_own else {"read", "trade"}
         allowed |= {"router"} if method.name in ("FindToken", "ResolveToken") else set()
     elif place == "router":

@@ -215,7 +215,7 @@ async def test_throttling_is_not_taken_for_a_filter(hedera, examine):
     ("paths", "finding"),
     [
         (("/contracts/call", "/state"), "problem quote on V2"),
-        (("3946833/results/logs",), "problem quote: V2's pools cannot be listed"),
+        (("3946833/results/logs",), "warning pool list: V2's pools may be missing"),
         (("/contracts/results/logs",), "warning logs"),
     ],
 )

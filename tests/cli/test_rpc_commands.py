@@ -50,7 +50,7 @@ COMMANDS = {
     "Revoke": "revoke USDC",
 }
 BEFORE_THE_OWNERS = {"GetChallenge", "Review"}
-ONLY_FOR_THE_ROUTER = {"FlagTokens", "ListPaths", "PriceTokens", "ResolveTokens", "WatchPools"}
+ONLY_FOR_THE_ROUTER = {"FlagTokens", "PriceTokens", "ResolveTokens", "WatchPools"}
 """As is all of SignerService."""
 AFTER_EVERY_WRITE = {"AcknowledgeAnswer"}
 

@@ -18,7 +18,7 @@ RPCS = [
     *router_pb2.DESCRIPTOR.services_by_name["RouterService"].methods,
     *discovery_pb2.DESCRIPTOR.services_by_name["DiscoveryService"].methods,
 ]
-ONLY_FOR_THE_ROUTER = {"FlagTokens", "ListPaths", "PriceTokens", "ResolveTokens", "WatchPools"}
+ONLY_FOR_THE_ROUTER = {"FlagTokens", "PriceTokens", "ResolveTokens", "WatchPools"}
 TRADE = {"chain": "devnet", "token_in": "USDC", "token_out": "WETH", "amount": 5}
 
 

@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from fractions import Fraction
 from typing import cast
 
 from swapgate.core.addresses import Address, checksummed, parse_address
-from swapgate.core.amounts import format_fixed, format_price
+from swapgate.core.amounts import format_fixed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.core.substring_match import SubstringMatch, warnings_of
@@ -20,7 +19,6 @@ from swapgate.v1 import common_pb2, discovery_pb2_grpc, mirror_pb2
 from swapgate.v1 import discovery_pb2 as pb
 from swapgate_discovery.health import ChainHealth
 from swapgate_discovery.hedera.network import HederaNetwork
-from swapgate_discovery.hedera.paths import HederaHop
 from swapgate_discovery.market.figures import PoolFigures, RankingProgress, TokenFigures
 from swapgate_discovery.mirror.stream import PoolStream
 from swapgate_discovery.network import EvmNetwork
@@ -69,8 +67,9 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
                 await network.directory.look_up(request.token) if request.token.strip() else (None, None)
             )
         page, counterparts = await network.catalogue.pools(token, limit, request.page_token)
+        rows = await network.identified(page.rows) if isinstance(network, HederaNetwork) else page.rows
         return pb.ListPoolsResponse(
-            pools=map(_pool, page.rows),
+            pools=(_pool(row, network) for row in rows),
             total=page.total,
             next_page_token=page.next_token,
             counterparts=map(token_message, counterparts),
@@ -114,19 +113,6 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
         prices = await self._evm_network(request.chain).surveyor.unit_prices(tokens)
         return pb.PriceTokensResponse(unit_prices_usd=(str(price or "") for price in prices))
 
-    async def ListPaths(self, request: pb.ListPathsRequest, context: Context) -> pb.ListPathsResponse:
-        if not isinstance(network := self._network(request.chain), HederaNetwork):
-            message = f"This works only on Hedera networks, and {network.chain.name} is an EVM chain."
-            raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, message)
-        found = await network.paths(request.token_in, request.token_out)
-        return pb.ListPathsResponse(
-            paths=(pb.Path(hops=map(_hop, path)) for path in found.paths),
-            token_in_price_usd=_price(found.price_in),
-            token_out_price_usd=_price(found.price_out),
-            native_price_usd=_price(found.native_price),
-            stale=network.stale,
-        )
-
     async def WatchPools(
         self, requests: AsyncIterator[mirror_pb2.WatchPoolsRequest], context: Context
     ) -> AsyncIterator[mirror_pb2.WatchPoolsResponse]:
@@ -168,35 +154,21 @@ def _resolved(token: Token, partial: SubstringMatch | None) -> pb.ResolveTokenRe
     )
 
 
-def _price(usd: Fraction | None) -> str:
-    return "" if usd is None else format_price(usd)
-
-
 def _token(figures: TokenFigures) -> common_pb2.Token:
     return token_message(figures.shown)
 
 
-def _pool(figures: PoolFigures) -> pb.ListedPool:
+def _pool(figures: PoolFigures, network: EvmNetwork | HederaNetwork) -> pb.ListedPool:
     pool = figures.pool
     return pb.ListedPool(
         id=pool.id if pool.version == 4 else checksummed(Address(pool.id)),
         tokens=map(token_message, figures.tokens),
-        version=pool.version,
+        version=pool.version - isinstance(network, HederaNetwork),  # SaucerSwap's V2 is Uniswap's V3
         fee=figures.fee,
         liquidity_usd=format_fixed(figures.liquidity_usd, 2),
         tick_spacing=pool.tick_spacing,
         hooks="" if pool.hooks == NO_HOOKS else checksummed(pool.hooks),
         hedera_id=figures.hedera_id,
-    )
-
-
-def _hop(hop: HederaHop) -> pb.PathHop:
-    return pb.PathHop(
-        pool_address=checksummed(hop.pool.address),
-        pool_id=hop.pool.id,
-        fee=hop.pool.fee,
-        token_in=token_message(hop.token_in),
-        token_out=token_message(hop.token_out),
     )
 
 

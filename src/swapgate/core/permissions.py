@@ -43,7 +43,6 @@ _TABLE = {
         "ResolveTokens": _ROUTER,
         "FlagTokens": _ROUTER,
         "PriceTokens": _ROUTER,
-        "ListPaths": _ROUTER,
         "WatchPools": _ROUTER,
     },
     "swapgate.v1.RouterService": {

@@ -1,6 +1,9 @@
 """A Hedera mirror node's REST API over several URLs, with time-outs, failover, back-off and paging."""
 
 import asyncio
+import math
+import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -116,6 +119,7 @@ class MirrorEndpoint(NodeEndpoint):
         activity(http.chain).requests += 1
         try:
             async with http.slots:
+                await http.keep_rate()
                 got = await http.client.request(method, url, body=body, read_if=_EXPLAINED)
         except TimedOut:
             raise NoAnswer(f"no reply in {http.timeout:g} s") from None
@@ -162,11 +166,23 @@ class MirrorHttp:
     def __init__(self, chain: str, urls: Sequence[SecretStr], timeout: float) -> None:
         self.chain = chain
         self.timeout = timeout
+        self._sent_at: deque[float] = deque()
         self.slots = asyncio.Semaphore(_AT_ONCE)
         self.links = [MirrorEndpoint(self, url) for url in urls]
         self._failover = Failover(chain, self.links, timeout)
         self.pass_over = self._failover.pass_over
         self.client = RestClient(timeout, _MAX_REPLY_BYTES)
+
+    def limit_rate(self, requests_a_second: int) -> None:
+        self._sent_at = deque([-math.inf] * requests_a_second, requests_a_second)
+
+    async def keep_rate(self) -> None:
+        """Wait until a second has passed since the oldest of the requests that one second may hold."""
+        if self._sent_at:
+            now = time.monotonic()
+            self._sent_at.append(turn := max(now, self._sent_at[0] + 1))
+            if turn > now:
+                await asyncio.sleep(turn - now)
 
     async def close(self) -> None:
         await self.client.close()

@@ -109,7 +109,7 @@ class MirrorNode:
     async def account(self, account: EntityId | Address) -> records.Account | None:
         return await self._entity(f"/accounts/{account}?transactions=false", records.account)
 
-    async def holdings(self, account: EntityId) -> list[records.Holding]:
+    async def holdings(self, account: EntityId | Address) -> list[records.Holding]:
         return await self._list(f"/accounts/{account}/tokens?limit=100", "tokens", records.holding)
 
     async def holding(self, account: EntityId, token: EntityId) -> records.Holding | None:

@@ -105,7 +105,7 @@ class ListTokensResponse(_message.Message):
     next_page_token: _builtins.str
     """Empty on the last page."""
     stale: _builtins.bool
-    """On Hedera: SaucerSwap's API failed, and this comes from the last pool list that it gave."""
+    """On Hedera: SaucerSwap's API failed, and names or V1's figures come from the last list that it gave."""
     @_builtins.property
     def tokens(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Token]:
         """Deepest first."""
@@ -201,7 +201,7 @@ class FindTokenResponse(_message.Message):
     matched_by: Global___MatchedBy.ValueType
     """The tier in which `token` or `candidates` matched."""
     stale: _builtins.bool
-    """On Hedera: SaucerSwap's API failed, and this comes from the last pool list that it gave."""
+    """On Hedera: SaucerSwap's API failed, and names or V1's figures come from the last list that it gave."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """Set when exactly one token matches."""
@@ -288,7 +288,7 @@ class ListPoolsResponse(_message.Message):
     next_page_token: _builtins.str
     """Empty on the last page."""
     stale: _builtins.bool
-    """On Hedera: SaucerSwap's API failed, and this comes from the last pool list that it gave."""
+    """On Hedera: SaucerSwap's API failed, and names or V1's figures come from the last list that it gave."""
     @_builtins.property
     def pools(self) -> _containers.RepeatedCompositeFieldContainer[Global___ListedPool]:
         """Deepest first."""
@@ -343,13 +343,13 @@ class ListedPool(_message.Message):
     id: _builtins.str
     """Its address, or for V4 its id."""
     version: _builtins.int
-    """Uniswap's version: 2, 3 or 4. On Hedera, SaucerSwap's: 2."""
+    """Uniswap's version: 2, 3 or 4. On Hedera, SaucerSwap's: 1 or 2."""
     fee: _builtins.int
     """What liquidity providers take, in millionths: 3000 is 0.3%."""
     liquidity_usd: _builtins.str
     """An estimate from the base tokens that it holds. On Hedera, the value of both its sides."""
     tick_spacing: _builtins.int
-    """V3 and V4."""
+    """V3 and V4, and SaucerSwap's V2."""
     hooks: _builtins.str
     """V4's hook contract, where it has one."""
     hedera_id: _builtins.str
@@ -454,7 +454,7 @@ class ChainStatus(_message.Message):
 
     @_builtins.property
     def venues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Where it trades: "uniswap-v2", "uniswap-v3", "uniswap-v4", "uniswapx" or "saucerswap-v2"."""
+        """Where it trades: "uniswap-v2", "uniswap-v3", "uniswap-v4", "uniswapx", "saucerswap-v1" or "saucerswap-v2"."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -700,139 +700,3 @@ class PriceTokensResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PriceTokensResponse: _TypeAlias = PriceTokensResponse  # noqa: Y015
-
-@_typing.final
-class ListPathsRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    CHAIN_FIELD_NUMBER: _builtins.int
-    TOKEN_IN_FIELD_NUMBER: _builtins.int
-    TOKEN_OUT_FIELD_NUMBER: _builtins.int
-    chain: _builtins.str
-    """Required: a name, alias or id."""
-    token_in: _builtins.str
-    """The address of the token to sell, as ResolveToken gave it. HBAR's is zero."""
-    token_out: _builtins.str
-    """The address of the token to buy."""
-    def __init__(
-        self,
-        *,
-        chain: _builtins.str = ...,
-        token_in: _builtins.str = ...,
-        token_out: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___ListPathsRequest: _TypeAlias = ListPathsRequest  # noqa: Y015
-
-@_typing.final
-class ListPathsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    PATHS_FIELD_NUMBER: _builtins.int
-    TOKEN_IN_PRICE_USD_FIELD_NUMBER: _builtins.int
-    TOKEN_OUT_PRICE_USD_FIELD_NUMBER: _builtins.int
-    NATIVE_PRICE_USD_FIELD_NUMBER: _builtins.int
-    STALE_FIELD_NUMBER: _builtins.int
-    token_in_price_usd: _builtins.str
-    """Of one display unit of the token to sell. Empty if unknown."""
-    token_out_price_usd: _builtins.str
-    """Of one display unit of the token to buy. Empty if unknown."""
-    native_price_usd: _builtins.str
-    """Of one HBAR. Empty if unknown."""
-    stale: _builtins.bool
-    """SaucerSwap's API failed, and this comes from the last pool list that it gave."""
-    @_builtins.property
-    def paths(self) -> _containers.RepeatedCompositeFieldContainer[Global___Path]:
-        """At least one. First come the pair's own pools, in every fee tier, deepest first; then at most four
-        longer paths, the likeliest to pay most first.
-        """
-
-    def __init__(
-        self,
-        *,
-        paths: _abc.Iterable[Global___Path] | None = ...,
-        token_in_price_usd: _builtins.str = ...,
-        token_out_price_usd: _builtins.str = ...,
-        native_price_usd: _builtins.str = ...,
-        stale: _builtins.bool = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["native_price_usd", b"native_price_usd", "paths", b"paths", "stale", b"stale", "token_in_price_usd", b"token_in_price_usd", "token_out_price_usd", b"token_out_price_usd"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___ListPathsResponse: _TypeAlias = ListPathsResponse  # noqa: Y015
-
-@_typing.final
-class Path(_message.Message):
-    """A way from one token to another, which passes no token twice."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    HOPS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def hops(self) -> _containers.RepeatedCompositeFieldContainer[Global___PathHop]:
-        """From 1 to 3, from the token to sell to the token to buy."""
-
-    def __init__(
-        self,
-        *,
-        hops: _abc.Iterable[Global___PathHop] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hops", b"hops"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Path: _TypeAlias = Path  # noqa: Y015
-
-@_typing.final
-class PathHop(_message.Message):
-    """One pool of a path."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    POOL_ADDRESS_FIELD_NUMBER: _builtins.int
-    POOL_ID_FIELD_NUMBER: _builtins.int
-    FEE_FIELD_NUMBER: _builtins.int
-    TOKEN_IN_FIELD_NUMBER: _builtins.int
-    TOKEN_OUT_FIELD_NUMBER: _builtins.int
-    pool_address: _builtins.str
-    """The pool's address. The factory makes pools with CREATE2, and SaucerSwap's API tells only their
-    ids, so this may be the id written as an address rather than the one that `getPool` returns.
-    """
-    pool_id: _builtins.str
-    """The pool's contract id, such as 0.0.3964804."""
-    fee: _builtins.int
-    """What liquidity providers take, in millionths: 3000 is 0.3%."""
-    @_builtins.property
-    def token_in(self) -> _common_pb2.Token:
-        """What goes in. HBAR is the native coin here; in calldata the WHBAR token stands for it."""
-
-    @_builtins.property
-    def token_out(self) -> _common_pb2.Token:
-        """What comes out."""
-
-    def __init__(
-        self,
-        *,
-        pool_address: _builtins.str = ...,
-        pool_id: _builtins.str = ...,
-        fee: _builtins.int = ...,
-        token_in: _common_pb2.Token | None = ...,
-        token_out: _common_pb2.Token | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee", b"fee", "pool_address", b"pool_address", "pool_id", b"pool_id", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___PathHop: _TypeAlias = PathHop  # noqa: Y015

@@ -79,11 +79,6 @@ class DiscoveryServiceStub:
                 request_serializer=swapgate_dot_v1_dot_discovery__pb2.PriceTokensRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_discovery__pb2.PriceTokensResponse.FromString,
                 _registered_method=True)
-        self.ListPaths = channel.unary_unary(
-                '/swapgate.v1.DiscoveryService/ListPaths',
-                request_serializer=swapgate_dot_v1_dot_discovery__pb2.ListPathsRequest.SerializeToString,
-                response_deserializer=swapgate_dot_v1_dot_discovery__pb2.ListPathsResponse.FromString,
-                _registered_method=True)
         self.WatchPools = channel.stream_stream(
                 '/swapgate.v1.DiscoveryService/WatchPools',
                 request_serializer=swapgate_dot_v1_dot_mirror__pb2.WatchPoolsRequest.SerializeToString,
@@ -160,15 +155,6 @@ class DiscoveryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ListPaths(self, request, context):
-        """For the router, on Hedera chains: the SaucerSwap V2 paths that are worth quoting for a pair.
-        Fails with POOL_NOT_FOUND and each token's counterparts, SAME_TOKEN, TOKEN_NOT_FOUND or, on an
-        EVM chain, CHAIN_NOT_SUPPORTED.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def WatchPools(self, request_iterator, context):
         """For the router: a snapshot of each watched pair's pools, then what changes in each block.
         """
@@ -218,11 +204,6 @@ def add_DiscoveryServiceServicer_to_server(servicer, server):
                     servicer.PriceTokens,
                     request_deserializer=swapgate_dot_v1_dot_discovery__pb2.PriceTokensRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_discovery__pb2.PriceTokensResponse.SerializeToString,
-            ),
-            'ListPaths': grpc.unary_unary_rpc_method_handler(
-                    servicer.ListPaths,
-                    request_deserializer=swapgate_dot_v1_dot_discovery__pb2.ListPathsRequest.FromString,
-                    response_serializer=swapgate_dot_v1_dot_discovery__pb2.ListPathsResponse.SerializeToString,
             ),
             'WatchPools': grpc.stream_stream_rpc_method_handler(
                     servicer.WatchPools,
@@ -450,33 +431,6 @@ class DiscoveryService:
             '/swapgate.v1.DiscoveryService/PriceTokens',
             swapgate_dot_v1_dot_discovery__pb2.PriceTokensRequest.SerializeToString,
             swapgate_dot_v1_dot_discovery__pb2.PriceTokensResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def ListPaths(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/swapgate.v1.DiscoveryService/ListPaths',
-            swapgate_dot_v1_dot_discovery__pb2.ListPathsRequest.SerializeToString,
-            swapgate_dot_v1_dot_discovery__pb2.ListPathsResponse.FromString,
             options,
             channel_credentials,
             insecure,

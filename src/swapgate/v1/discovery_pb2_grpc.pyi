@@ -66,11 +66,6 @@ class DiscoveryServiceStub:
     """For the router, on EVM chains: the current USD prices of up to 1,000 tokens, from their pools with the
     base tokens. It reads no ticks and follows nothing.
     """
-    ListPaths: _grpc.UnaryUnaryMultiCallable[_discovery_pb2.ListPathsRequest, _discovery_pb2.ListPathsResponse]
-    """For the router, on Hedera chains: the SaucerSwap V2 paths that are worth quoting for a pair.
-    Fails with POOL_NOT_FOUND and each token's counterparts, SAME_TOKEN, TOKEN_NOT_FOUND or, on an
-    EVM chain, CHAIN_NOT_SUPPORTED.
-    """
     WatchPools: _grpc.StreamStreamMultiCallable[_mirror_pb2.WatchPoolsRequest, _mirror_pb2.WatchPoolsResponse]
     """For the router: a snapshot of each watched pair's pools, then what changes in each block."""
 
@@ -110,11 +105,6 @@ class DiscoveryServiceAsyncStub(DiscoveryServiceStub):
     PriceTokens: _aio.UnaryUnaryMultiCallable[_discovery_pb2.PriceTokensRequest, _discovery_pb2.PriceTokensResponse]  # type: ignore[assignment]
     """For the router, on EVM chains: the current USD prices of up to 1,000 tokens, from their pools with the
     base tokens. It reads no ticks and follows nothing.
-    """
-    ListPaths: _aio.UnaryUnaryMultiCallable[_discovery_pb2.ListPathsRequest, _discovery_pb2.ListPathsResponse]  # type: ignore[assignment]
-    """For the router, on Hedera chains: the SaucerSwap V2 paths that are worth quoting for a pair.
-    Fails with POOL_NOT_FOUND and each token's counterparts, SAME_TOKEN, TOKEN_NOT_FOUND or, on an
-    EVM chain, CHAIN_NOT_SUPPORTED.
     """
     WatchPools: _aio.StreamStreamMultiCallable[_mirror_pb2.WatchPoolsRequest, _mirror_pb2.WatchPoolsResponse]  # type: ignore[assignment]
     """For the router: a snapshot of each watched pair's pools, then what changes in each block."""
@@ -200,17 +190,6 @@ class DiscoveryServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_discovery_pb2.PriceTokensResponse, _abc.Awaitable[_discovery_pb2.PriceTokensResponse]]:
         """For the router, on EVM chains: the current USD prices of up to 1,000 tokens, from their pools with the
         base tokens. It reads no ticks and follows nothing.
-        """
-
-    @_abc_1.abstractmethod
-    def ListPaths(
-        self,
-        request: _discovery_pb2.ListPathsRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_discovery_pb2.ListPathsResponse, _abc.Awaitable[_discovery_pb2.ListPathsResponse]]:
-        """For the router, on Hedera chains: the SaucerSwap V2 paths that are worth quoting for a pair.
-        Fails with POOL_NOT_FOUND and each token's counterparts, SAME_TOKEN, TOKEN_NOT_FOUND or, on an
-        EVM chain, CHAIN_NOT_SUPPORTED.
         """
 
     @_abc_1.abstractmethod

@@ -83,14 +83,12 @@ async def check_consensus(mirror: MirrorNode) -> list[Finding]:
 async def check_pools_api(chain: HederaChain) -> Finding:
     """It costs one request of the month's quota."""
     if not (chain.saucerswap_api_url and chain.saucerswap_api_key):
-        detail = "It has no key or URL, so only the pools of base tokens and of tokens named by id are found."
-        return warning(_API, detail, "Ask SaucerSwap for a key, and set SAUCERSWAP_API_KEY.")
-    url, key = chain.saucerswap_api_url.get_secret_value(), chain.saucerswap_api_key.get_secret_value()
+        return ok(_API, "It has no key or URL, and needs none. Tokens that are only on V1 go by their id.")
     # An empty cache, so that an old copy cannot hide a key that has stopped working.
     with tempfile.TemporaryDirectory() as folder:
         async with open_cache(Path(folder) / "cache.db") as cache:
-            with closing(PoolsApi(chain, url, key, cache)) as api:
-                await api.pool_list()
-    if api.problem:
-        return warning(_API, api.problem.message, "Check the key, or try again later.")
+            with closing(PoolsApi(chain, cache)) as api:
+                await api.v2.refresh()
+    if api.v2.problem:
+        return warning(_API, api.v2.problem.message, "Check the key, or try again later.")
     return ok(_API, "It takes the key, and lists the pools.")

@@ -53,18 +53,17 @@ async def check_trade(mirror: MirrorNode, payer: Address | None) -> list[Finding
     with tempfile.TemporaryDirectory() as folder:
         async with open_cache(Path(folder) / "cache.db") as cache:
             factories = Factories(mirror, cache)
-            try:
-                await factories.list_v2()
-            except SwapgateError as error:
-                return [problem("quote", f"V2's pools cannot be listed. {error.message}", mirror_fix(error))]
-            failures = await factories.find_v1([_pair(chain, token) for token in tokens], math.inf)
+            await factories.list_v2()
+            if error := factories.problem:
+                findings.append(warning("pool list", error.message, mirror_fix(error)))
+            failures = await factories.find([_pair(chain, token) for token in tokens], math.inf)
     pools = {token: factories.of(_pair(chain, token)) for token in tokens}
     head, purchases = await mirror.head(), []
     for version in _VENUES if chain.v1_factory and chain.v1_router else (3,):
         check, level = f"quote on {_VENUES[version]}", problem if version == 3 else warning
         try:
             purchase = await _first_purchase(mirror, head, pools, version)
-            if version == 2 and failures and not purchase:
+            if failures and not purchase:
                 raise next(iter(failures.values()))
         except SwapgateError as error:
             findings.append(level(check, error.message, mirror_fix(error)))

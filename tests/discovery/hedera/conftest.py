@@ -12,6 +12,7 @@ from swapgate.nodes import failover
 from swapgate.runtime.config import build_settings
 from swapgate_discovery import cache as cache_module
 from swapgate_discovery.cache import open_cache
+from swapgate_discovery.hedera import network as network_module
 from swapgate_discovery.hedera import pools_api
 from swapgate_discovery.hedera.network import HederaNetwork
 from swapgate_discovery.service import DiscoveryService
@@ -39,7 +40,7 @@ def clock(monkeypatch):
 
 
 @pytest.fixture
-async def launch(hosts, clock, tmp_path):
+async def launch(hosts, clock, no_waits, tmp_path):
     """Each call is a fresh start on the same cache."""
     async with AsyncExitStack() as stack:
         cache = await stack.enter_async_context(open_cache(tmp_path / "cache.db"))
@@ -50,7 +51,7 @@ async def launch(hosts, clock, tmp_path):
             network = await stack.enter_async_context(
                 aclosing(HederaNetwork(settings.hedera["hedera"], cache))
             )
-            return Caller(DiscoveryService(settings, {"hedera": network}))
+            return Caller(DiscoveryService(settings, {"hedera": network}), network)
 
         yield launch
 
@@ -62,5 +63,6 @@ async def discovery(launch):
 
 @pytest.fixture
 def no_waits(monkeypatch):
-    """A request that fails is not repeated."""
+    """A request that fails is not repeated, and none waits for its turn."""
+    monkeypatch.setattr(network_module, "_REQUESTS_A_SECOND", 0)
     monkeypatch.setattr(failover, "_backoff", lambda error: False)

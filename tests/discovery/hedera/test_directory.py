@@ -4,7 +4,7 @@ import pytest
 
 from swapgate.core.addresses import NATIVE
 from swapgate.v1 import discovery_pb2 as pb
-from tests.discovery.hedera.scripted import WHBAR, failing, pool, symbols, token
+from tests.discovery.hedera.scripted import WHBAR, failing, pool, symbols, token, v1_pair
 
 
 async def test_every_name_of_hbar_is_the_native_coin_whoever_else_takes_it(discovery, hosts):
@@ -15,8 +15,6 @@ async def test_every_name_of_hbar_is_the_native_coin_whoever_else_takes_it(disco
     for query in ("HBAR", " whbar ", "Wrapped HBAR", "ℏ", "WHBAR [new]", "0.0.1456986", f"0x{1456986:040x}"):
         hbar = (await discovery.ResolveToken(query=query)).token
         assert (hbar.symbol, hbar.address, hbar.decimals, hbar.hedera_id) == ("HBAR", NATIVE, 8, ""), query
-        with failing("SAME_TOKEN"):
-            await discovery.ListPaths(token_in="HBAR", token_out=query)
     found = (await discovery.ListTokens(search="whbar")).tokens
     assert {each.hedera_id: each.lookalike for each in found} == {
         "": False,
@@ -49,7 +47,7 @@ async def test_any_fungible_token_resolves_by_id_and_is_remembered(launch, hosts
         assert (found.symbol, found.hedera_id, found.decimals) == ("USDC", "0.0.123", 2)
         assert found.unlisted
         assert found.lookalike
-    assert hosts.others == ["/api/v1/tokens/0.0.123"]
+    assert [path for path in hosts.others if "/tokens/" in path] == ["/api/v1/tokens/0.0.123"]
 
 
 async def test_the_mirror_node_has_the_last_word_on_decimals(discovery, hosts):
@@ -78,6 +76,44 @@ async def test_what_is_no_token_says_why(discovery, hosts, query, cause, alterna
         await discovery.ResolveToken(query=query)
     assert cause in caught.value.message
     assert symbols(caught.value.suggestions) == alternatives
+
+
+async def test_v1_takes_no_name_from_v2_or_the_policy_and_its_dust_has_none(discovery, hosts):
+    hosts.pools.append(pool(3, WHBAR, token(3, "MOONSHOT")))
+    old = token(1062664, "HBAR", 0.1, "WHBAR [old]", 8)
+    hosts.pairs += [
+        *(v1_pair(n, WHBAR, token(n, symbol)) for n, symbol in ((11, "SAUCE"), (12, "MOON"), (13, "MINE"))),
+        v1_pair(14, WHBAR, token(14, "MOON"), 499),
+        v1_pair(15, old, token(15, "RETIRED")),
+        v1_pair(16, token(16, "MINTED"), token(17, "BOTH"), 10**9),
+    ]
+    for query, number in (("sauce", 731861), ("moon", 12), ("mine", 13)):
+        found = (await discovery.ResolveToken(query=query, no_substring=True)).token
+        assert (found.hedera_id, found.unlisted) == (f"0.0.{number}", False)
+    hosts.add_token(99, "MINE")
+    allowed = [{"address": f"0x{99:040x}", "symbol": "MINE", "decimals": 2}]
+    assert (await discovery.ResolveToken(query="mine", allowed=allowed)).token.hedera_id == "0.0.99"
+    assert (await discovery.ResolveToken(query="0.0.11")).token.lookalike
+    for query in ("DUST", "RETIRED", "MINTED"):
+        with failing("TOKEN_NOT_FOUND"):
+            await discovery.ResolveToken(query=query)
+    dust = await discovery.ListPools(token="0.0.1001")
+    assert [(p.version, p.id.lower(), p.hedera_id) for p in dust.pools] == [
+        (1, f"0xff{1001:038x}", "0.0.1001")
+    ]
+    assert "RETIRED" not in symbols((await discovery.ListPools(token="HBAR")).counterparts)
+
+
+async def test_a_name_is_not_guessed_while_a_pooled_token_is_unknown(launch, hosts):
+    hosts.pools += [pool(3, WHBAR, token(3, "TWIN")), pool(4, WHBAR, token(4, "TWIN"))]
+    hosts.broken.append("/tokens/0.0.4")
+    discovery = await launch(saucerswap_api_key=None)
+    with failing("UPSTREAM_UNAVAILABLE"):
+        await discovery.ResolveToken(query="TWIN")
+    assert "0.0.4 is missing" in (await discovery.ListTokens()).warnings[0]
+    hosts.broken.clear()
+    with failing("AMBIGUOUS_TOKEN"):
+        await discovery.ResolveToken(query="TWIN")
 
 
 async def test_a_mistyped_id_is_not_taken_for_a_name(discovery, hosts):

@@ -5,10 +5,12 @@ import math
 import random
 from contextlib import AsyncExitStack, aclosing
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from swapgate.core.addresses import NATIVE
+from swapgate.nodes import mirror_http
 from swapgate.protocols import v3_pool
 from swapgate.protocols.pools import MAX_TICK, MIN_TICK, Reserves
 from swapgate.runtime.pool_messages import read_pool_update
@@ -229,9 +231,27 @@ async def test_middle_tokens_lead_to_a_far_token_and_new_pools_show(simulator, s
     assert {pool.address for pool in made} < stream.states.keys()
     stream.assert_exact()
 
+    simulator.create_pool(far, 10**9, "HBAR", 10**9)
     assert not (await stream.read("HBAR", "USDC")).middle_tokens
     reply = await stream.ask(search=SearchPair(pair=stream.pair("HBAR", "USDC")))
-    assert set(reply.middle_tokens) == {far.address, simulator.token("HBARX").address}
+    assert reply.middle_tokens == [far.address]
+
+
+async def test_a_search_finds_a_token_whose_only_pair_is_with_no_base_token(simulator, start):
+    simulator.create_pool(aside := simulator.create_token("ASIDE", 6), 10**9, "HBARX", 10**9, version=1)
+    stream = await start()
+    assert not (await stream.read("HBAR", aside)).middle_tokens
+    reply = await stream.ask(search=SearchPair(pair=stream.pair("HBAR", aside)))
+    assert simulator.token("HBARX").address in reply.middle_tokens
+    assert simulator.pool(aside, "HBARX").address in stream.states
+
+
+async def test_without_the_factorys_old_logs_its_pools_are_asked_for(simulator, start):
+    simulator.mirror.reply_with(lambda: NO_LOGS, math.inf, simulator.chain.contracts.factory)
+    await (stream := await start()).read()
+    assert len(stream.states) == 5
+    stream.assert_exact()
+    assert "may not keep old logs" in stream.network.warnings[0].message
 
 
 async def test_a_watched_pair_is_followed_and_an_old_head_is_stale(simulator, start):
@@ -246,3 +266,19 @@ async def test_a_watched_pair_is_followed_and_an_old_head_is_stale(simulator, st
     reply = await (await start(max_mirror_lag_seconds=1e-9)).read()
     assert reply.error_code == "STALE_MARKET_DATA"
     assert "max_mirror_lag_seconds" in reply.error_message
+
+
+async def test_no_second_holds_more_requests_than_the_limit(simulator, start, monkeypatch):
+    now, times = [0.0], []
+
+    async def sleep(seconds):
+        now[0] += seconds
+
+    node = (await start()).network._node
+    monkeypatch.setattr(mirror_http, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(mirror_http, "asyncio", SimpleNamespace(sleep=sleep))
+    node.http.limit_rate(2)
+    for _ in range(5):
+        await node.head()
+        times.append(now[0])
+    assert times == [0, 0, 1, 1, 2]

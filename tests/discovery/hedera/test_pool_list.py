@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from swapgate.core.hedera import long_zero
 from tests.discovery.hedera.scripted import SAUCE, USDC, WHBAR, failing, pool, symbols, token
 from tests.harness.shared_data import load_json
 
@@ -11,11 +12,17 @@ V2 = "hedera/saucerswap_v2_pools_mainnet_2026-05-08.json"
 MIXED = "hedera/saucerswap_v1_v2_pools_mainnet_2026-02-25.json"
 
 
+def record(hosts, name):
+    rows = load_json(name)
+    hosts.pools = [row for row in rows if "fee" in row]
+    hosts.pairs = [row for row in load_json(MIXED) if "fee" not in row]
+
+
 @pytest.mark.parametrize(("name", "pools", "tokens"), [(V2, 48, 37), (MIXED, 45, 35)])
 async def test_a_recorded_list_loads_and_ranks_by_usd(discovery, hosts, name, pools, tokens):
-    hosts.pools = load_json(name)
+    hosts.pools = [row for row in load_json(name) if "fee" in row]
     by_pool, by_token = Counter(), Counter()
-    for row in (row for row in hosts.pools if "sqrtRatioX96" in row):
+    for row in hosts.pools:
         for side in "AB":
             held = row[f"token{side}"]
             usd = abs(int(row[f"amount{side}"])) / 10 ** held["decimals"] * held["priceUsd"]
@@ -31,32 +38,63 @@ async def test_a_recorded_list_loads_and_ranks_by_usd(discovery, hosts, name, po
         ]
 
 
-async def test_the_recorded_tokens_resolve_and_have_paths(discovery, hosts):
-    hosts.pools = load_json(V2)
+async def test_without_a_key_every_recorded_token_is_listed_and_has_a_path_from_hbar(launch, hosts):
+    record(hosts, V2)
+    discovery = await launch(saucerswap_api_key=None)
     with failing("AMBIGUOUS_TOKEN") as caught:
         await discovery.ListPools(token="USD Coin")
     assert [each.hedera_id for each in caught.value.candidates] == ["0.0.456858", "0.0.1055459"]
-    assert "0.0.1055459" in caught.value.message
+    assert all(float(each.liquidity_usd) > 10**5 for each in caught.value.candidates)
     usdc = await discovery.ListPools(token="0.0.456858")
     assert usdc.counterparts[0].symbol == "HBAR"
     assert len({each.address for each in usdc.counterparts}) == len(usdc.counterparts) > 5
 
     first = await discovery.ListTokens()
-    rest = await discovery.ListTokens(page_token=first.next_page_token)
-    hbar, *others = [*first.tokens, *rest.tokens]
-    assert (len(first.tokens), len(others), hbar.symbol) == (25, 36, "HBAR")
+    hbar, *others = [*first.tokens, *(await discovery.ListTokens(page_token=first.next_page_token)).tokens]
+    assert (len(others), hbar.symbol, first.warnings) == (36, "HBAR", [])
     assert not any(each.lookalike or each.unlisted for each in others)
-    with failing("POOL_NOT_FOUND") as caught:
-        await discovery.ListPaths(token_in="HBAR", token_out="KBL")
-    assert "KBL swaps for XKBL." in caught.value.message
-    # Its only pool has no liquidity at its price, which is worth a quote but is no way through.
-    assert len((await discovery.ListPaths(token_in="XSAUCE", token_out="stickbug")).paths) == 1
-    for other in (each for each in others if each.symbol not in ("KBL", "XKBL", "stickbug")):
-        for path in (await discovery.ListPaths(token_in=hbar.address, token_out=other.address)).paths:
-            passed = [path.hops[0].token_in.address, *(hop.token_out.address for hop in path.hops)]
-            assert (passed[0], passed[-1]) == (hbar.address, other.address)
-            assert len(set(passed)) == len(passed) <= 4
-    assert len(hosts.keys) == 1
+    hosts.others.clear()
+    await discovery.ListTokens()
+    assert hosts.others == hosts.keys == []
+
+    whbar = long_zero(WHBAR["id"])
+    for other in others:
+        reply = await discovery.read_pair(hbar.address, other.address)
+        venues = set()
+        for version in (2, 3):  # a swap stays on one
+            live = [{p.token0, p.token1} for p in reply.pools if p.version == version and p.liquidity != "0"]
+            reached = {whbar}
+            for _ in range(3):
+                reached = reached.union(*(pair for pair in live if pair & reached))
+            venues |= {version} if other.address.lower() in reached else set()
+        # On V2 the first two have a pool only with each other, and the third's has no liquidity at its price.
+        assert (2 if other.symbol in ("KBL", "XKBL", "stickbug") else 3) in venues, other.symbol
+
+
+async def test_v1s_recorded_tokens_change_no_name_of_v2(launch, hosts):
+    record(hosts, MIXED)
+    described = [row[side] for row in hosts.pools for side in ("tokenA", "tokenB")]
+    queries = {each[key] for each in described for key in ("symbol", "name")}
+    both = await launch()
+    alone = await launch(contracts={"v1_factory": "", "v1_router": ""})
+    for query in queries:
+        assert await both.network.directory.find(query) == await alone.network.directory.find(query), query
+
+    assert 150 < (await both.ListTokens()).total < 220
+    assert (await both.ResolveToken(query="SAUCEINU", no_substring=True)).token.hedera_id == "0.0.2964435"
+    for discovery, deepest in ((alone, 2), (both, 1)):
+        assert (await discovery.ListPools(token="HBARX", limit=1)).pools[0].version == deepest
+
+
+async def test_lists_go_without_figures_while_the_mirror_node_is_down(discovery, hosts):
+    hosts.broken.append("/blocks")
+    reply = await discovery.ListTokens()
+    assert [(each.price_usd, each.liquidity_usd) for each in reply.tokens] == [
+        ("0.1", ""),
+        ("1", ""),
+        ("0.02", ""),
+    ]
+    assert "Some pools are missing" in reply.warnings[0]
 
 
 async def test_an_odd_row_costs_only_itself(discovery, hosts):
@@ -64,7 +102,7 @@ async def test_an_odd_row_costs_only_itself(discovery, hosts):
         row = pool(number, USDC, token(10**7 + number, f"P{number}"))
         return row | {"tokenB": row["tokenB"] | {"priceUsd": price}}
 
-    hosts.pools = [
+    hosts.rows = [
         pool(1, WHBAR, USDC),
         pool(1, WHBAR, SAUCE),
         *(priced(number, price) for number, price in enumerate([None, 0, -1, float("nan"), "x", "2.5"], 2)),
@@ -77,8 +115,6 @@ async def test_an_odd_row_costs_only_itself(discovery, hosts):
         None,
         "text",
     ]
-    pools = (await discovery.ListPools()).pools
-    assert sorted(int(each.hedera_id[4:]) for each in pools) == list(range(1, 10))
     tokens = (await discovery.ListTokens()).tokens
     prices = {each.symbol: each.price_usd for each in tokens}
     assert [prices[f"P{number}"] for number in range(2, 8)] == ["", "", "", "", "", "2.5"]

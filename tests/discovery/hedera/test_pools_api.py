@@ -21,7 +21,6 @@ async def test_one_fetch_serves_every_caller_for_30_seconds(discovery, hosts, cl
     clock.passed = 29.9
     await discovery.FindToken(query="sauce")
     await discovery.ListPools(token="USDC")
-    await discovery.ListPaths(token_in="USDC", token_out="SAUCE")
     assert hosts.keys == [KEY]
 
     hosts.pools.append(pool(3, USDC, token(9, "NEW")))
@@ -52,10 +51,9 @@ async def test_a_failure_serves_the_last_list_and_tells_no_key(discovery, hosts,
     assert cause in reply.warnings[0]
     assert logs
     assert KEY not in f"{reply} {logs}"
-    assert hosts.others == []
+    assert "/elsewhere" not in hosts.others
     assert (await discovery.ListPools()).stale
     assert (await discovery.FindToken(query="sau")).stale
-    assert (await discovery.ListPaths(token_in="HBAR", token_out="USDC")).stale
 
     hosts.reply = None
     clock.passed += 31
@@ -130,14 +128,16 @@ async def test_a_slow_api_does_not_hold_up_callers(discovery, hosts, clock, monk
     assert len(hosts.keys) == 2
 
 
-async def test_with_no_list_at_all_a_name_is_not_guessed(discovery, hosts):
+async def test_the_factory_does_without_the_api_and_with_neither_a_name_is_not_guessed(launch, hosts):
+    hosts.pools.append(pool(3, USDC, token(9, "NEW")))
     hosts.fail(503)
+    hosts.broken.append("/results/logs")
+    discovery = await launch()
     reply = await discovery.ListTokens()
-    assert (symbols(reply.tokens), reply.stale) == (["HBAR", "USDC", "SAUCE"], False)
-    assert "HTTP 503" in reply.warnings[0]
+    assert (sorted(symbols(reply.tokens)), reply.stale) == (["HBAR", "SAUCE", "USDC"], False)
+    assert ("HTTP 503" in reply.warnings[0], "may be missing" in reply.warnings[1]) == (True, True)
     with failing("UPSTREAM_UNAVAILABLE") as caught:
-        await discovery.ResolveToken(query="SAU")
+        await discovery.ResolveToken(query="NEW")
     assert "Send the token's id" in caught.value.message
-    with failing("POOL_NOT_FOUND") as caught:
-        await discovery.ListPaths(token_in="HBAR", token_out="USDC")
-    assert "HTTP 503" in caught.value.message
+    hosts.broken.clear()
+    assert (await discovery.ResolveToken(query="NEW")).token.hedera_id == "0.0.9"

@@ -6,7 +6,7 @@ from itertools import chain
 from swapgate.core.addresses import Address
 from swapgate_discovery.pools.pairs import Pair
 
-_AT_FIRST, _AFTER_A_SEARCH = 3, 8
+_AT_FIRST, _AFTER_A_SEARCH = 3, 5
 
 _Neighbours = Mapping[Address, Mapping[Address, None]]
 
@@ -16,8 +16,8 @@ def middle_tokens(
 ) -> list[Address]:
     """Those on the shortest paths first, and then by the order of `pooled`, the pairs that have a pool.
 
-    Each costs the reading of its pools. So a detour between two base tokens counts only if the search is
-    `wide`, or if there is no other way.
+    Each costs the reading of its pools. So a detour between two base tokens counts only if there is no other
+    way, or in a `wide` search if those two are the pair.
     """
     neighbours: dict[Address, dict[Address, None]] = {token: {} for token in (*pair, *bases)}
     for a, b in pooled:
@@ -29,7 +29,7 @@ def middle_tokens(
         return bool(places) and places[-1] - places[0] >= len(places)
 
     paths = sorted(_paths(neighbours, *pair), key=len)
-    paths = paths if wide else [path for path in paths if not is_detour(path)] or paths
+    paths = [path for path in paths if not is_detour(path) or (wide and len(path) == 3)] or paths
     if wide or not paths:  # V1 may join a neighbour to the rest, which only its factory can tell
         paths += [(other,) for end in pair if end not in bases for other in neighbours[end]]
     found: dict[Address, None] = {}

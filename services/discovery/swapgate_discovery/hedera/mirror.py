@@ -9,23 +9,24 @@ from contextlib import suppress
 from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.view import BlockTime
 from swapgate.protocols.pools import Concentrated, Pool, PoolState
 from swapgate_discovery.hedera.factories import Factories
 from swapgate_discovery.hedera.middles import middle_tokens
+from swapgate_discovery.hedera.pools_api import PoolsApi
 from swapgate_discovery.hedera.tracker import PoolTracker
 from swapgate_discovery.mirror.demand import Look, Mirror
 from swapgate_discovery.mirror.snapshot import PoolSnapshot
-from swapgate_discovery.pools.pairs import Pair, route_pairs
+from swapgate_discovery.pools.pairs import Pair, beside_bases, pair_of, route_pairs
 from swapgate_discovery.pools.reading import has_price
 
 _BLOCK_SECONDS = 2
 _GAS_PRICE_SECONDS = 60
 _GAS_PRICE_PATIENCE_SECONDS = 2
 _RETRY_SECONDS = 10
+_MOST_TRIED = 60
 _SEARCHED_PAIRS, _SEARCHED_SECONDS = 1024, 3600
 
 
@@ -37,16 +38,18 @@ class HederaMirror(Mirror):
 
     chain: HederaChain
 
-    def __init__(self, node: MirrorNode, tracker: PoolTracker, factories: Factories) -> None:
+    def __init__(self, node: MirrorNode, tracker: PoolTracker, factories: Factories, api: PoolsApi) -> None:
         super().__init__(node.chain, node.chain.request_timeout_seconds)
         self._node = node
         self._tracker = tracker
         self._factories = factories
+        self._api = api
         self._gas_price, self._gas_price_at = 0, -math.inf
         self._gas_price_task: asyncio.Task[None] | None = None
         self._searched: Memo[bool] = Memo(_SEARCHED_PAIRS, _SEARCHED_SECONDS)
         self._unread: dict[str | Pair, SwapgateError] = {}
         self._retry_at = 0.0
+        self._unconfirmed: set[Pair] = set()  # those that wait for a look at the newest block
 
     def close(self) -> None:
         if self._gas_price_task:
@@ -61,9 +64,10 @@ class HederaMirror(Mirror):
 
     async def middles_of(self, pair: Pair) -> Sequence[Address]:
         await self._factories.list_v2()
-        pooled = [(pool.token0, pool.token1) for pool in self._factories.v2_pools.values()]
-        bases = [base.address for base in self.chain.base_tokens]
-        return middle_tokens(pair, bases, pooled, wide=bool(self._searched.peek(pair)))
+        pooled, wide = self._factories.v2_pairs, bool(self._searched.peek(pair))
+        if wide:
+            pooled += self._factories.v1_pairs + self._api.deep_pairs()
+        return middle_tokens(pair, [base.address for base in self.chain.base_tokens], pooled, wide=wide)
 
     async def load(
         self, pair: Pair, middles: Iterable[Address] = (), least_block: int = 0, *, newest: bool = False
@@ -77,13 +81,25 @@ class HederaMirror(Mirror):
         if least_block or newest:
             if least_block > self._height:
                 await self.catch_up(least_block)
+            self._unconfirmed |= pairs
             await self._look(Look.NEWEST)
+            if not self._unconfirmed.isdisjoint(pairs):  # it shared a look that had begun already
+                await self._look(Look.NEWEST)
         elif not is_fresh():
             await self._look(unless=is_fresh)
         self._require_pools(pair, pairs, self._require(pairs))
         return []
 
     async def search(self, pair: Pair, *, wait: bool) -> list[Address]:
+        """A token that has no pool with those that are held is tried with each of V2's tokens."""
+        snapshot, chain = self.snapshot, self.chain
+        pooled = (
+            {token for each, ids in snapshot.pairs.items() if ids for token in each} if snapshot else set()
+        )
+        others = [*dict.fromkeys(token for each in self._factories.v2_pairs for token in each)][:_MOST_TRIED]
+        lonely = [token for token in beside_bases(chain, pair) if token not in pooled]
+        tried = [pair_of(chain, token, other) for token in lonely for other in others if other != token]
+        await self._factories.find(tried, self._tracker.unbroken_since)
         self._searched.put(pair, True)
         return []
 
@@ -125,18 +141,18 @@ class HederaMirror(Mirror):
             self._gas_price_task = asyncio.create_task(self._read_gas_price())
         if now > self._retry_at:
             self._unread.clear()
+        to_confirm: set[Pair] = set()
+        if look is Look.NEWEST:
+            to_confirm, self._unconfirmed = self._unconfirmed, to_confirm
         async with tracker.lock:
             await tracker.advance()
             wanted, since = self._wanted(), tracker.unbroken_since
-            await all_of(self._factories.list_v2(since), self._find_v1(wanted, since))
-            if look is Look.NEWEST:
-                await tracker.confirm(self._pools(wanted))
+            await self._factories.list_v2(since)
+            self._leave_out((await self._factories.find(wanted - self._unread.keys(), since)).items())
+            await tracker.confirm(self._pools(to_confirm))
             await self._show(wanted)
         if self._gas_price_task and not self._gas_price:
             await asyncio.wait([self._gas_price_task], timeout=_GAS_PRICE_PATIENCE_SECONDS)
-
-    async def _find_v1(self, wanted: Set[Pair], since: float) -> None:
-        self._leave_out((await self._factories.find_v1(wanted - self._unread.keys(), since)).items())
 
     async def _show(self, wanted: Set[Pair]) -> None:
         tracker = self._tracker
@@ -146,7 +162,7 @@ class HederaMirror(Mirror):
         states = {p.id: state for p in pools if (state := tracker.state(p.id))}
         unread = {pair: [p.id for p in some if p.id not in states] for pair, some in made.items()}
         for pair in wanted & self._unread.keys():
-            unread[pair].append(str(self.chain.v1_factory))
+            unread[pair].append(self.chain.v1_factory or self.chain.factory)
         self.snapshot = PoolSnapshot(
             BlockTime(tracker.head.number, tracker.head.timestamp),
             {pair: tuple(p.id for p in some if p.id in states) for pair, some in made.items()},

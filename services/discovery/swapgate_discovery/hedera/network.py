@@ -1,78 +1,63 @@
 """Everything that discovery keeps for one Hedera network."""
 
+import math
 import time
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.hedera import entity_at
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.core.tokens import Token
+from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.memo import Memo
 from swapgate.nodes.mirror_node import MirrorNode
-from swapgate.nodes.mirror_records import Head
+from swapgate.nodes.mirror_records import Contract, Head
 from swapgate_discovery.cache import Cache
 from swapgate_discovery.health import ChainHealth, check_health
 from swapgate_discovery.hedera.directory import HederaDirectory
 from swapgate_discovery.hedera.factories import Factories
-from swapgate_discovery.hedera.market import HederaMarket
 from swapgate_discovery.hedera.mirror import HederaMirror
-from swapgate_discovery.hedera.paths import HederaHop, find_paths
-from swapgate_discovery.hedera.sources import PoolSources
+from swapgate_discovery.hedera.pools_api import PoolsApi
+from swapgate_discovery.hedera.survey import HederaSurveyor
 from swapgate_discovery.hedera.tracker import PoolTracker
 from swapgate_discovery.market.catalogue import Catalogue
+from swapgate_discovery.market.figures import PoolFigures
 
-_COUNTERPARTS_NAMED = 5
-
-
-@dataclass(frozen=True, slots=True)
-class CandidatePaths:
-    """The paths that are worth quoting for a pair, with the prices needed to compare them.
-
-    The prices are USD for one display unit.
-    """
-
-    paths: list[list[HederaHop]]
-    price_in: Fraction | None
-    price_out: Fraction | None
-    native_price: Fraction | None
+_REQUESTS_A_SECOND = 40  # of the public mirror node's 50, which the router and the signer share
 
 
 class HederaNetwork:
-    """Discovery's parts for one Hedera network: its tokens, pools, paths and health."""
-
-    venues = ("saucerswap-v2",)
+    """Discovery's parts for one Hedera network: its tokens, rankings, pool mirror and health."""
 
     def __init__(self, chain: HederaChain, cache: Cache) -> None:
         self.chain = chain
-        self._node = MirrorNode(chain)
-        self._factories = Factories(self._node, cache)
-        self._tracker = PoolTracker(self._node, self._factories)
-        self.mirror = HederaMirror(self._node, self._tracker, self._factories)
-        self._sources = PoolSources(self._node, cache)
-        self.directory = HederaDirectory(self._node, self._sources, cache)
-        self.catalogue = Catalogue(chain, self.directory, self._sources)
+        self.venues = ("saucerswap-v2", *(["saucerswap-v1"] if chain.v1_factory else []))
+        self._node = node = MirrorNode(chain)
+        node.http.limit_rate(_REQUESTS_A_SECOND)
+        self._api = api = PoolsApi(chain, cache)
+        self._factories = factories = Factories(node, cache)
+        tracker = PoolTracker(node, factories)
+        self.directory = HederaDirectory(node, factories, api, cache)
+        self._surveyor = HederaSurveyor(node, factories, tracker, self.directory, api)
+        self.catalogue = Catalogue(chain, self.directory, self._surveyor)
+        self.mirror = HederaMirror(node, tracker, factories, api)
         self._heads: Memo[Head] = Memo(1, chain.poll_seconds)
+        self._contracts: Memo[Contract] = Memo(seconds=math.inf)
 
     @property
     def stale(self) -> bool:
-        return self._sources.stale
+        return self._api.v2.stale or self._api.v1.stale
 
     @property
     def warnings(self) -> list[SwapgateError]:
-        return [problem] if (problem := self._sources.problem) else []
+        api = self._api.v2.problem or self._api.v1.problem
+        return [*filter(None, (api, self._factories.problem, *self.directory.gaps, self._surveyor.problem))]
 
-    async def paths(self, query_in: str, query_out: str) -> CandidatePaths:
-        token_in = await self.directory.resolve(query_in, "token_in")
-        token_out = await self.directory.resolve(query_out, "token_out")
-        if token_in.address == token_out.address:
-            note = " HBAR and WHBAR count as one." * token_in.is_native
-            raise SwapgateError(Code.SAME_TOKEN, f"token_in and token_out are both {token_in.symbol}.{note}")
-        market = await self._sources.of([token_in, token_out])
-        if not (paths := find_paths(market, token_in, token_out)):
-            raise self._no_path(market, token_in, token_out)
-        return CandidatePaths(
-            paths, market.price(token_in), market.price(token_out), market.price(self.chain.native)
-        )
+    async def identified(self, pools: Sequence[PoolFigures]) -> list[PoolFigures]:
+        """With both id and address. A factory tells only the address, and V1's list only the id."""
+        return await all_of(*map(self._identified, pools))
 
     async def health(self) -> ChainHealth:
         """Only the mirror node is asked: a look at SaucerSwap's API would spend quota."""
@@ -92,17 +77,18 @@ class HederaNetwork:
 
     async def aclose(self) -> None:
         self.mirror.close()
-        self._sources.close()
+        self._api.close()
         await self._node.close()
 
-    def _no_path(self, market: HederaMarket, token_in: Token, token_out: Token) -> SwapgateError:
-        counterparts = {token: market.counterparts(token) for token in (token_in, token_out)}
-        sentences = [
-            f"No path of up to three SaucerSwap V2 pools with liquidity joins {token_in.symbol} "
-            f"to {token_out.symbol} on {self.chain.name}."
-        ]
-        for token, others in counterparts.items():
-            symbols = ", ".join(other.symbol for other in others[:_COUNTERPARTS_NAMED])
-            sentences.append(f"{token.symbol} swaps for {symbols or 'nothing'}.")
-        sentences += [warning.message for warning in self.warnings]
-        return SwapgateError(Code.POOL_NOT_FOUND, " ".join(sentences), counterparts=counterparts)
+    async def _identified(self, figures: PoolFigures) -> PoolFigures:
+        entity = entity_at(address := Address(figures.pool.id))
+
+        async def read() -> Contract:
+            if contract := await self._node.contract(entity or address):
+                return contract
+            raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, "The mirror node lacks the pool's record.")
+
+        with suppress(SwapgateError):
+            contract = await self._contracts.get(address, read)
+            return replace(figures, pool=replace(figures.pool, id=contract.address), hedera_id=contract.id)
+        return replace(figures, hedera_id=entity or "")

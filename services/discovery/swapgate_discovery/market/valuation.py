@@ -22,7 +22,7 @@ from swapgate.protocols.pools import Pool
 from swapgate_discovery.market.figures import PoolFigures, TokenFigures
 from swapgate_discovery.pools.pairs import wrapped
 
-_LEAST_USD_FOR_A_PRICE = 100
+LEAST_USD_FOR_A_PRICE = 100
 _UNBOUNDED = Fraction(10**30)
 
 
@@ -117,6 +117,6 @@ def unit_prices(chain: Chain | HederaChain, holdings: Sequence[PoolDepth]) -> di
         depth, price = best[base]
         for other, amount, rate in exits.get(base, ()):
             path = min(depth, amount * price)
-            if path >= _LEAST_USD_FOR_A_PRICE and (other not in best or path > best[other][0]):
+            if path >= LEAST_USD_FOR_A_PRICE and (other not in best or path > best[other][0]):
                 best[other] = path, price * rate
     return {address: price for address, (_, price) in best.items()}
