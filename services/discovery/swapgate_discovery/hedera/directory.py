@@ -69,8 +69,9 @@ class HederaDirectory(TokenDirectory):
 
     async def _updated(self, seconds: float) -> HederaIndex:
         factories, api = self._factories, self._api
-        since = time.monotonic() - (seconds if factories.is_listed or seconds == math.inf else 0)
-        await all_of(factories.list_v2(since), api.refresh())
+        patient = seconds < math.inf
+        since = time.monotonic() - (0 if patient and not factories.is_listed else seconds)
+        await all_of(factories.list_v2(since), api.refresh(patient=patient))
         # A token keeps the API's name alone: its own as well could make another token's ambiguous.
         named = list(api.v2.last.tokens) if api.v2.last else []
         pools = islice(factories.v2_pools.values(), _MOST_NAMED_POOLS)
@@ -80,7 +81,7 @@ class HederaDirectory(TokenDirectory):
         known = {*self._built_in.tokens, *(token.address for token in named)}
         others = [address for address in pooled if address not in known]
         self._undescribed = {a: error for a, error in self._undescribed.items() if a in others}
-        skipped = self._undescribed if seconds == math.inf else ()
+        skipped = () if patient else self._undescribed
         await all_of(*(self._describe(a) for a in others if a not in self._own and a not in skipped))
         own = [token for address in others if (token := self._own.get(address))]
         if self._made_from != (sources := (api.v2.last, api.v1.last, own)):

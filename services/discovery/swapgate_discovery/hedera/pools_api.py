@@ -35,10 +35,11 @@ class PoolsApi:
         self.v2 = ApiList(chain, cache, quota, 2, is_used=True)
         self.v1 = ApiList(chain, cache, quota, 1, is_used=bool(chain.v1_factory))
 
-    async def refresh(self) -> None:
-        """V2's first, so that a spent quota or a wrong key costs one request."""
+    async def refresh(self, *, patient: bool) -> None:
+        """V2's first, so that a wrong key costs one request. Only the `patient` wait for a newer V1 list."""
         await self.v2.refresh()
-        await self.v1.refresh(may_fetch=not self.v2.problem)
+        if patient or not self.v1.last:
+            await self.v1.refresh(may_fetch=not self.v2.problem)
 
     def prices(self, *, stale: bool) -> dict[Address, Fraction]:
         """USD for one base unit, from the lists that are `stale`, or else from those that are not."""

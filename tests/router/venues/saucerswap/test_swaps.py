@@ -71,7 +71,7 @@ def test_from_the_token_list_to_a_swap_and_back(desk):
     pools = desk.discovery.ListPools(discovery_pb2.ListPoolsRequest(chain=CHAIN, token=USDC))
     assert "HBAR" in [token.symbol for token in pools.counterparts]
     quote = desk.quote("100", "HBAR", USDC)
-    assert sum(desk.hedera.api.requests.values()) == 1
+    assert desk.hedera.api.requests == {"/v2/pools": 1, "/pools": 1}
     assert 9.9 < float(quote.token_out.amount) < 10
     assert not quote.permit_required
 
