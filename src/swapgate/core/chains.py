@@ -16,6 +16,7 @@ from swapgate.core.tokens import Token
 
 RouterVersion = Literal["2.0", "2.1.2"]
 OrderType = Literal["dutch", "dutch_v2", "dutch_v3", "priority"]
+Bridge = Literal["across", "open-intents"]
 FeeTier = Annotated[Literal[100, 200, 300, 400, 500, 3000, 10000], BeforeValidator(lambda fee: int(str(fee)))]
 TickSpacing = Annotated[int, Field(gt=0, lt=2**15)]
 V4Tier = tuple[Annotated[int, Field(ge=0, lt=10**6)], TickSpacing]
@@ -79,6 +80,18 @@ class Contracts(Section):
     routers: dict[RouterVersion, AddressField]
 
 
+class OpenIntents(Section):
+    """The Open Intents contracts on one chain.
+
+    The `escrow` holds the inputs of orders that start here, and releases them on the word of the `oracle`.
+    The `output_settler` pays and records the fills of orders that end here.
+    """
+
+    escrow: AddressField
+    output_settler: AddressField
+    oracle: AddressField
+
+
 class Chain(Section):
     """An EVM chain, from one `[chains.NAME]` table. docs/configuration.md describes each key."""
 
@@ -103,6 +116,7 @@ class Chain(Section):
     reactors: dict[Annotated[OrderType, Folded], AddressField] = Field(default_factory=dict)
     trading_api_order_type: Annotated[Literal["dutch_v2", "dutch_v3", "priority"] | None, Folded] = None
     spoke_pool: AddressField | None = None
+    open_intents: OpenIntents | None = None
 
     rpc_urls: Annotated[tuple[SecretUrl, ...], OneOrMore] = Field(min_length=1)
     ws_urls: Annotated[tuple[SecretSocketUrl, ...], OneOrMore] = ()

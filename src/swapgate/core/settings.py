@@ -29,8 +29,9 @@ from swapgate.core.learning_settings import LearningSettings
 from swapgate.core.paths import expanded
 from swapgate.core.places import is_local, is_unix
 
-# What `extends` leaves behind. A chain that inherited endpoints would trade on its parent's network.
-_IDENTITY = ("chain_id", "aliases", "explorer", "mirror_urls", "saucerswap_api_url")
+# What `extends` leaves behind. A chain that inherited endpoints would trade on its parent's network,
+# and the native coin sent to an escrow that is not deployed would be lost.
+_NOT_INHERITED = ("chain_id", "aliases", "explorer", "mirror_urls", "saucerswap_api_url", "open_intents")
 
 
 class DiscoverySettings(ServiceSettings):
@@ -217,7 +218,7 @@ def _complete(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
         parent = builtin_name(str(own.pop("extends")))
         if parent is None:
             raise ValueError(f"{name}.extends must name one of {', '.join(builtin_chains())}")
-        base = {key: value for key, value in builtin_chains()[parent].items() if key not in _IDENTITY}
+        base = {key: value for key, value in builtin_chains()[parent].items() if key not in _NOT_INHERITED}
     elif not base and "chain_id" not in own:
         raise ValueError(f"{name} has no chain_id and is none of {', '.join(builtin_chains())}")
     if isinstance(own.get("contracts"), Mapping):

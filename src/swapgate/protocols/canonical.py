@@ -48,9 +48,10 @@ def _compile(abi_type: ABIType) -> _Type:
     if abi_type.arrlist:
         if not abi_type.arrlist[-1]:
             return _array(_compile(abi_type.item_type))
-    elif isinstance(abi_type, TupleType):
+        return _tuple([_compile(abi_type.item_type)] * abi_type.arrlist[-1][0])
+    if isinstance(abi_type, TupleType):
         return _tuple([_compile(component) for component in abi_type.components])
-    elif isinstance(abi_type, BasicType):
+    if isinstance(abi_type, BasicType):
         match abi_type.base, abi_type.sub:
             case "address", None:
                 return _Type(_address)

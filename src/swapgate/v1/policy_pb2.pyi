@@ -201,6 +201,7 @@ class Limits(_message.Message):
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     ALLOW_SKIP_SIMULATION_FIELD_NUMBER: _builtins.int
     APPROVAL_ABOVE_USD_FIELD_NUMBER: _builtins.int
+    BRIDGES_FIELD_NUMBER: _builtins.int
     trade_usd: _builtins.str
     """The most that one trade may be worth."""
     trade_loss_bps: _builtins.int
@@ -217,6 +218,10 @@ class Limits(_message.Message):
     """Whether a caller may skip simulation."""
     approval_above_usd: _builtins.str
     """Above this a trade waits for the owner; empty if none does."""
+    @_builtins.property
+    def bridges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The bridges that cross-chain trades may use: `across`, `open-intents`, both or neither."""
+
     def __init__(
         self,
         *,
@@ -228,10 +233,11 @@ class Limits(_message.Message):
         deadline_seconds: _builtins.int = ...,
         allow_skip_simulation: _builtins.bool = ...,
         approval_above_usd: _builtins.str = ...,
+        bridges: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_skip_simulation", b"allow_skip_simulation", "approval_above_usd", b"approval_above_usd", "deadline_seconds", b"deadline_seconds", "price_impact_bps", b"price_impact_bps", "simulation_divergence_bps", b"simulation_divergence_bps", "slippage_bps", b"slippage_bps", "trade_loss_bps", b"trade_loss_bps", "trade_usd", b"trade_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_skip_simulation", b"allow_skip_simulation", "approval_above_usd", b"approval_above_usd", "bridges", b"bridges", "deadline_seconds", b"deadline_seconds", "price_impact_bps", b"price_impact_bps", "simulation_divergence_bps", b"simulation_divergence_bps", "slippage_bps", b"slippage_bps", "trade_loss_bps", b"trade_loss_bps", "trade_usd", b"trade_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

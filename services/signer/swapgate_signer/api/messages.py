@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from swapgate.core.addresses import checksummed
+from swapgate.core.addresses import Address, checksummed
 from swapgate.core.tokens import Token
 from swapgate.runtime.messages import amount_message, token_message
 from swapgate.v1 import common_pb2, policy_pb2, signer_pb2
@@ -10,7 +10,7 @@ from swapgate_signer.clock import Moment
 from swapgate_signer.keys.wallet import KeyType, Wallet
 from swapgate_signer.ledger.approvals import TradeApproval
 from swapgate_signer.policy.budgets import Budget, policy_key
-from swapgate_signer.policy.file import Limits
+from swapgate_signer.policy.model import Policy
 from swapgate_signer.policy.statement import Statement, StatementLine
 from swapgate_signer.signing.evaluation import Ruling
 
@@ -55,7 +55,8 @@ def verdict_messages(ruling: Ruling) -> list[signer_pb2.Verdict]:
     return verdicts
 
 
-def limits_message(limits: Limits) -> policy_pb2.Limits:
+def limits_message(policy: Policy, wallet: Address) -> policy_pb2.Limits:
+    limits = policy.limits(wallet)
     threshold = limits.approval_above_usd
     return policy_pb2.Limits(
         trade_usd=f"{limits.trade_usd:f}",
@@ -66,6 +67,7 @@ def limits_message(limits: Limits) -> policy_pb2.Limits:
         deadline_seconds=limits.deadline_seconds,
         allow_skip_simulation=limits.allow_skip_simulation,
         approval_above_usd="" if threshold is None else f"{threshold:f}",
+        bridges=sorted(policy.bridges),
     )
 
 

@@ -71,7 +71,7 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
             allowed=ruling.refusal is None,
             verdicts=messages.verdict_messages(ruling),
             effects=messages.effects_message(ruling.statement) if ruling.statement else None,
-            limits=messages.limits_message(usage.policy.limits(wallet)),
+            limits=messages.limits_message(usage.policy, wallet),
             budgets=messages.budget_messages(usage.spent),
             approval=messages.approval_message(approval, usage.moment) if approval else None,
         )
@@ -90,7 +90,7 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
         policy = usage.policy.chains.get(request.chain_id)
         return signer_pb2.GetBudgetResponse(
             wallet=checksummed(owner),
-            limits=messages.limits_message(usage.policy.limits(wallet)),
+            limits=messages.limits_message(usage.policy, wallet),
             budgets=messages.budget_messages(usage.spent),
             paused=usage.pause_reason is not None,
             pause_reason=usage.pause_reason or "",

@@ -70,6 +70,8 @@ def signer_tables(settings: Settings) -> dict[str, dict[str, Any]]:
             own = _differing(own, _plain(usual))
         elif is_hedera:
             own["extends"] = "hedera"
+        elif own["open_intents"] is None:
+            del own["open_intents"]  # a confirmation may be older than the key
         tables[name] = own
     return tables
 

@@ -1,6 +1,7 @@
 """The policy file, as the owner writes it. docs/policy.md describes each key.
 
 version = 1
+bridges = ["across", "open-intents"]
 
 [limits]
 trade_usd = 2500
@@ -39,8 +40,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidatorFunctionWr
 
 from swapgate.core.addresses import AddressField
 from swapgate.core.amounts import BPS, parse_number
+from swapgate.core.chains import Bridge
 from swapgate.core.errors import SwapgateError
-from swapgate.core.fields import OneOrMore, SecretUrl, Section
+from swapgate.core.fields import Folded, OneOrMore, SecretUrl, Section
 from swapgate.core.hedera import is_entity_id
 from swapgate.core.text import printable
 from swapgate.runtime.files import config_error, parse_toml, read_text, validate
@@ -207,6 +209,7 @@ class PolicyFile(Section):
     """The whole of policy.toml."""
 
     version: Literal[1] = 1
+    bridges: Annotated[tuple[Annotated[Bridge, Folded], ...], OneOrMore] = ("across",)
     limits: Limits = Limits()
     wallets: dict[str, WalletTable] = Field(default_factory=dict)
     chains: dict[str, ChainTable] = Field(default_factory=dict)

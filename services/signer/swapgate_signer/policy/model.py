@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.core.chains import Chain
+from swapgate.core.chains import Bridge, Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import EntityId, entity_at, long_zero
 from swapgate.core.hedera_chains import HederaChain
@@ -112,6 +112,7 @@ class Policy:
     wallet_limits: Mapping[Address, Limits]
     chains: Mapping[int, ChainPolicy]
     sha256: str = ""
+    bridges: frozenset[Bridge] = frozenset()
 
     def limits(self, wallet: Address) -> Limits:
         return self.wallet_limits.get(wallet, self.default_limits)
@@ -163,7 +164,7 @@ def build_policy(file: PolicyFile, settings: Settings, wallets: Mapping[str, Add
         if chain.chain_id in chains:
             raise ValueError(f"{key}: {chain.name} stands twice")
         chains[chain.chain_id] = _chain_policy(key, chain, hedera_ids.resolve(key, chain, table), day_usd)
-    return Policy(file.limits, limits, chains)
+    return Policy(file.limits, limits, chains, bridges=frozenset(file.bridges))
 
 
 def _wallet_limits(file: PolicyFile, wallets: Mapping[str, Address]) -> dict[Address, Limits]:
