@@ -15,6 +15,12 @@ def ask(stack, **fields):
     return stack.router.GetQuote(trade_pb2.GetQuoteRequest(**usual | fields), timeout=60)
 
 
+def test_saucerswaps_v1_is_refused(stack):
+    with refused("CHAIN_NOT_SUPPORTED") as caught:
+        ask(stack, routing_preference=trade_pb2.ROUTING_PREFERENCE_V1)
+    assert "on Hedera" in caught.message
+
+
 def test_an_exact_input(stack, devnet):
     quote = ask(stack, routing_preference=trade_pb2.ROUTING_PREFERENCE_V2)
     out = 500 * 10**6 * 997 * 10**22 // (30 * 10**15 + 500 * 10**6 * 997)

@@ -157,6 +157,7 @@ class Quoter:
             await rules.make_current(mirror, pair)
             if any(hop.pool.id not in mirror.states for leg in legs for hop in leg.hops):
                 await mirror.search(pair, wait=True)
+                await rules.make_current(mirror, pair)
             for _ in range(MAX_ROUNDS):
                 try:
                     paths = pricing.replay(mirror.states, query, [_path(mirror, leg) for leg in legs])

@@ -178,7 +178,11 @@ def test_a_quote_shows_the_wallets_last_swap_though_the_mirror_node_lags(desk):
 def test_a_swap_that_nobody_will_simulate_goes_on_and_says_so(desk, fault):
     desk.quote("5", "USDC", "HBAR")
     mirror = desk.hedera.mirror
-    mirror.outage(600) if fault == "outage" else mirror.reject(sender=desk.account.address)
+    if fault == "filter":
+        mirror.reject(sender=desk.account.address)
+    else:  # the signer's own calls still run, or it would have no prices
+        down = mirror.error(503, "Service Unavailable")
+        mirror.hooks.append(lambda request: down if b'"from"' in request.body else None)
     before, request = desk.balance("USDC"), desk.request("5", "USDC", "HBAR")
     try:
         reply = desk.router.ExecuteSwap(request, timeout=120)
@@ -197,6 +201,7 @@ def test_a_swap_that_nobody_will_simulate_goes_on_and_says_so(desk, fault):
 
 
 async def test_with_no_simulation_a_price_that_has_moved_still_refuses(desk, router):
+    desk.hedera.approve("USDC", desk.account, 0, V1_ROUTER)
     desk.hedera.mirror.reject(sender=desk.account.address)
     pair = desk.hedera.pool("HBAR", "USDC", version=1)
     desk.hedera.consensus.inject(lambda _: desk.hedera.swap(pair, "USDC", 20 * 10**6), ALLOW)
