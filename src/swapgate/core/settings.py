@@ -56,6 +56,7 @@ class RouterSettings(ServiceSettings):
     across_api_url: SecretUrl = SecretStr("https://app.across.to/api")
     across_api_key: SecretStr | None = None
     across_integrator_id: str | None = None
+    open_intents_url: SecretUrl = SecretStr("https://order.li.fi")
 
     @field_validator("across_integrator_id", mode="before")
     @classmethod

@@ -39,6 +39,10 @@ class _IntentPathEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IntentPath
     """A plain Across deposit. A swap comes first where needed."""
     INTENT_PATH_TRADING_API: _IntentPath.ValueType  # 3
     """The Trading API's BRIDGE transaction or CHAINED plan."""
+    INTENT_PATH_OPEN_INTENTS: _IntentPath.ValueType  # 4
+    """An order in the Open Intents escrow, which needs no API key. It is no ERC-7683 order. A swap comes
+    first where needed.
+    """
 
 class IntentPath(_IntentPath, metaclass=_IntentPathEnumTypeWrapper):
     """The ways to another chain. All end in a deposit in Across's SpokePool, which a filler pays out."""
@@ -53,6 +57,10 @@ INTENT_PATH_ACROSS: IntentPath.ValueType  # 2
 """A plain Across deposit. A swap comes first where needed."""
 INTENT_PATH_TRADING_API: IntentPath.ValueType  # 3
 """The Trading API's BRIDGE transaction or CHAINED plan."""
+INTENT_PATH_OPEN_INTENTS: IntentPath.ValueType  # 4
+"""An order in the Open Intents escrow, which needs no API key. It is no ERC-7683 order. A swap comes
+first where needed.
+"""
 Global___IntentPath: _TypeAlias = IntentPath  # noqa: Y015
 
 class _IntentStatus:

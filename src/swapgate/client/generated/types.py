@@ -11,7 +11,9 @@ RoutingPreference: TypeAlias = (
     Literal["auto", "v2", "v3", "v4", "uniswapx", "v1"] | trade_pb2.RoutingPreference.ValueType
 )
 OrderType: TypeAlias = Literal["dutch", "dutch_v2", "dutch_v3", "priority"] | order_pb2.OrderType.ValueType
-IntentPath: TypeAlias = Literal["erc7683", "across", "trading_api"] | intent_pb2.IntentPath.ValueType
+IntentPath: TypeAlias = (
+    Literal["erc7683", "across", "trading_api", "open_intents"] | intent_pb2.IntentPath.ValueType
+)
 
 
 class PermitAmount(TypedDict):
