@@ -3,10 +3,10 @@
 from swapgate.client import Client
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.names import look
 from swapgate.core.settings import Settings
 from swapgate.v1.common_pb2 import Token, TokenAmount
 from swapgate.v1.discovery_pb2 import ResolveTokenRequest
-from swapgate_discovery.tokens.names import look
 
 _DISCOVERY_SECONDS = 3
 

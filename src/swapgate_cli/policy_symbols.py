@@ -13,9 +13,9 @@ from swapgate.client import Client
 from swapgate.core.addresses import is_address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import is_entity_id
+from swapgate.core.names import fold
 from swapgate.v1.discovery_pb2 import ResolveTokenRequest
 from swapgate.v1.wallet_pb2 import GetLimitsRequest, GetLimitsResponse
-from swapgate_discovery.tokens.names import fold
 
 Call = Callable[[Literal["router", "discovery"], str, Message], Awaitable[Any]]
 

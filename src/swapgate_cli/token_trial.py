@@ -10,6 +10,7 @@ from swapgate.client import Client
 from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_amount, format_fixed
 from swapgate.core.errors import SwapgateError
+from swapgate.core.names import look
 from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token
 from swapgate.nodes.concurrency import all_of
@@ -18,7 +19,6 @@ from swapgate.protocols.pools import NO_HOOKS
 from swapgate.v1 import discovery_pb2
 from swapgate_cli.middle_pools import find_middle_pools
 from swapgate_cli.token_pools import TokenPool, deepest_with_coin, depth_usd, find_pools
-from swapgate_discovery.tokens.names import look
 from swapgate_router.evm.round_trip import Sale, TrialPurchase
 from swapgate_router.evm.simulation import Simulator, transfer_tax
 from swapgate_router.routing.route import RouteHop

@@ -10,6 +10,7 @@ from itertools import islice
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import entity_at, long_zero
+from swapgate.core.names import clean_token
 from swapgate.core.tokens import Token
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.mirror_node import MirrorNode
@@ -21,7 +22,6 @@ from swapgate_discovery.hedera.pools_api import PoolsApi
 from swapgate_discovery.tokens.directory import TokenDirectory
 from swapgate_discovery.tokens.index import MatchTier, TokenMatch
 from swapgate_discovery.tokens.metadata import MetadataReader
-from swapgate_discovery.tokens.names import clean_token
 
 _ALTERNATIVES = 5
 _MOST_NAMED_POOLS = 200  # anyone can make one on the testnet, and each costs requests

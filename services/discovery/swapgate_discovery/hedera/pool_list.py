@@ -12,10 +12,10 @@ from pydantic_core import from_json
 from swapgate.core.addresses import Address
 from swapgate.core.hedera import EntityIdField, long_zero
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.names import MAX_DECIMALS, clean_token
 from swapgate.core.tokens import Token
 from swapgate.protocols.pools import V2_FEE, Pool
 from swapgate_discovery.hedera.market import HederaPool, unwrapped
-from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
 
 log = structlog.get_logger()
 

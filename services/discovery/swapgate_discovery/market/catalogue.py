@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.names import fold
 from swapgate.core.tokens import Token
 from swapgate_discovery.market.figures import (
     TOKENS_AT_ONCE,
@@ -21,7 +22,6 @@ from swapgate_discovery.market.paging import Pager, Ranked, RankingPage
 from swapgate_discovery.tokens.ambiguity import Ambiguity
 from swapgate_discovery.tokens.directory import TokenDirectory
 from swapgate_discovery.tokens.index import MatchTier
-from swapgate_discovery.tokens.names import fold
 
 _MOST_SHOWN = 20
 _CANDIDATES_PATIENCE_SECONDS = 5

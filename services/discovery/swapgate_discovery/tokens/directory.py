@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from swapgate.core.addresses import NATIVE, Address, parse_address
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.names import fold
 from swapgate.core.substring_match import SubstringMatch
 from swapgate.core.text import printable, quoted
 from swapgate.core.tokens import Token
@@ -16,7 +17,6 @@ from swapgate_discovery.tokens.ambiguity import Ambiguity
 from swapgate_discovery.tokens.index import MatchTier, TokenIndex, TokenMatch
 from swapgate_discovery.tokens.list_format import SkippedEntry
 from swapgate_discovery.tokens.metadata import MetadataReader
-from swapgate_discovery.tokens.names import fold
 
 _MAX_QUERY = 200
 _MEANT_AS_ADDRESS = re.compile(r"0x\w{20,}|[0-9a-f]{32,}", re.I)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.names import fold, look
 from swapgate.core.tokens import Token
-from swapgate_discovery.tokens.names import fold, look
 
 _SUGGESTIONS = 5
 

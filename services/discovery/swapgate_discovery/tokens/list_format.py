@@ -10,9 +10,9 @@ from pydantic_core import from_json
 
 from swapgate.core.addresses import AddressField
 from swapgate.core.errors import SwapgateError
+from swapgate.core.names import MAX_DECIMALS, clean_token, fold
 from swapgate.core.tokens import Token
 from swapgate.runtime.files import config_error, validate
-from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token, fold
 
 MAX_LIST_BYTES = 20 << 20
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from swapgate.core.addresses import Address, checksummed
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.names import MAX_DECIMALS, clean_token
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.jsonrpc import NodeError
@@ -16,7 +17,6 @@ from swapgate.nodes.memo import Memo
 from swapgate.protocols import multicall, token_metadata
 from swapgate.protocols.abi import Read
 from swapgate_discovery.cache import Cache
-from swapgate_discovery.tokens.names import MAX_DECIMALS, clean_token
 
 T = TypeVar("T")
 
