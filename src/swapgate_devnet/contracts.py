@@ -74,7 +74,12 @@ def deploy_contracts(node: Node) -> None:
         *(c.v4_pool_manager, c.v3_position_manager, c.v4_position_manager),
         at=c.routers["2.0"],
     )
-    node.deploy(own_contracts()["NewerRouter"], "address", c.routers["2.0"], at=c.routers["2.1.2"])
+    node.deploy(
+        own_contracts()["NewerRouter"],
+        "address,address,address,address",
+        *(c.routers["2.0"], c.v2_factory, c.v3_quoter, c.v4_quoter),
+        at=c.routers["2.1.2"],
+    )
 
     for order_type, reactor in REACTORS.items():
         put(reactor, packages.UNISWAPX, f"{packages.REACTOR_NAMES[order_type]}__factory.js", c.permit2, MAKER)

@@ -11,7 +11,7 @@ from eth_account import Account
 
 from swapgate.core.addresses import NATIVE
 from swapgate.protocols import erc20, uniswapx, uniswapx_json, universal_router
-from swapgate.protocols.abi import MAX_UINT256, Call, Log, from_hex, to_hex
+from swapgate.protocols.abi import MAX_UINT256, Call, Function, Log, from_hex, to_hex
 from swapgate.protocols.uniswapx_orders import (
     NOBODY,
     DutchInput,
@@ -182,12 +182,69 @@ def test_a_swap_moves_what_was_quoted(client, devnet, hosted, sold, bought, prot
     assert check_traffic(hosted.api) == 3
 
 
-def test_the_newer_router_refuses_a_limit_that_it_cannot_enforce(client, devnet):
-    swap = client.quote("ETH", "USDC", 10**18, protocols=["V3"])["swapTransaction"]
-    (wrap, trade), deadline = universal_router.decode_execute(from_hex(swap["data"]), "2.1.2")
-    data = universal_router.encode_execute([wrap, replace(trade, hop_limits=(1,))], deadline, "2.1.2")
-    with pytest.raises(DevnetError, match="no hop limits"):
-        devnet.send(WALLET, Call(ROUTER, data, 10**18))
+def with_hop_limits(swap, limits):
+    (*commands,), deadline = universal_router.decode_execute(from_hex(swap["data"])[:-22], "2.1.2")
+    for index, command in enumerate(commands):
+        if isinstance(command, universal_router.V4Swap):
+            trade, *rest = command.actions
+            commands[index] = universal_router.V4Swap((replace(trade, hop_limits=limits), *rest))
+        elif hasattr(command, "hop_limits"):
+            commands[index] = replace(command, hop_limits=limits)
+    return swap | {"data": to_hex(universal_router.encode_execute(commands, deadline, "2.1.2"))}
+
+
+@pytest.mark.parametrize("trade_type", ["EXACT_INPUT", "EXACT_OUTPUT"])
+@pytest.mark.parametrize(
+    ("sold", "bought", "protocol"), [("DAI", "WETH", "V2"), ("DAI", "WBTC", "V3"), ("WETH", "USDT", "V4")]
+)
+def test_the_newer_router_holds_each_hop_to_its_limit(client, hosted, sold, bought, protocol, trade_type):
+    hosted.quotes.hop_limits = True
+    amount = 10 ** client.devnet.tokens[sold if trade_type == "EXACT_INPUT" else bought].decimals
+    quote = client.quote(sold, bought, amount, type=trade_type, protocols=[protocol], slippageTolerance=0)
+    swap = client.ok("/swap", client.signed(quote))["swap"]
+    limits = hosted.quotes.classic[quote["quote"]["quoteId"]].hop_prices
+    assert len(limits) > 1
+    assert swap["data"].startswith(with_hop_limits(swap, limits)["data"])
+    if (protocol, trade_type) != ("V2", "EXACT_OUTPUT"):  # which pays all that the rounded-up input buys
+        fault = "TooLittleReceived" if trade_type == "EXACT_INPUT" else "TooMuchRequested"
+        error = Function(f"{protocol}{fault}PerHop(uint256,uint256,uint256)")
+        for hop, price in enumerate(limits):
+            with pytest.raises(DevnetError) as caught:
+                client.send(with_hop_limits(swap, (*limits[:hop], price + 1, *limits[hop + 1 :])))
+            assert caught.value.data == error.encode(hop, price + 1, price)
+    for wrong in (limits[1:], (*limits[:-1], 2 * limits[-1])):
+        with pytest.raises(DevnetError):
+            client.send(with_hop_limits(swap, wrong))
+    client.send(swap)
+
+
+def test_classic_calldata_names_the_wallet_ends_in_a_tag_and_may_fall_short(client, hosted):
+    hosted.quotes.floor_shortfall = 2
+    quote = client.quote(protocols=["V3"])
+    data = from_hex(client.ok("/swap", client.signed(quote))["swap"]["data"])
+    (_, trade), _ = universal_router.decode_execute(data[:-22], "2.1.2")
+    assert (trade.recipient, data[-22:-18], len(data) % 32) == (WALLET, b"unix", 4 + 22)
+    assert trade.limit == int(quote["quote"]["output"]["amount"]) * 995 // 1000 - 2
+
+
+def test_a_quote_with_a_permit_gets_no_calldata_without_it(client, hosted):
+    hosted.quotes.lifelike = True
+    assert client.ask("/swap", {"quote": client.quote()["quote"]})[0] == 400
+    assert client.ask("/swap", {"quote": client.quote(generatePermitAsTransaction=True)["quote"]})[0] == 200
+
+
+def test_an_order_starts_above_the_pools_and_ends_below_them_by_gas_and_slippage(client, hosted):
+    hosted.quotes.lifelike = True
+    pools, order = client.quote()["quote"], client.quote(**ORDERS_ONLY)["quote"]
+    bought, (output,) = int(pools["output"]["amount"]), order["orderInfo"]["outputs"]
+    assert int(output["startAmount"]) == bought * 10_005 // 10_000
+    assert int(output["endAmount"]) == (bought - int(pools["gasFeeQuote"])) * 995 // 1000
+
+    exact = {"amount": 10**18, "type": "EXACT_OUTPUT"}
+    pools, order = client.quote(**exact)["quote"], client.quote(**exact, **ORDERS_ONLY)["quote"]
+    sold, given = int(pools["input"]["amount"]), order["orderInfo"]["input"]
+    assert int(given["startAmount"]) == sold - sold * 5 // 10_000
+    assert int(given["endAmount"]) == (sold + int(pools["gasFeeQuote"])) * 1005 // 1000
 
 
 def test_the_newer_router_runs_a_single_v4_swap_and_a_precise_portion(client, devnet):
@@ -417,7 +474,7 @@ def test_each_lie_changes_its_own_term_of_a_swap(client, hosted):
 
     def terms():
         swap = client.ok("/swap", signed)["swap"]
-        (use, trade), _ = universal_router.decode_execute(from_hex(swap["data"]), "2.1.2")
+        (use, trade), _ = universal_router.decode_execute(from_hex(swap["data"])[:-22], "2.1.2")
         values = (use.permit.spender, trade.recipient, swap["chainId"], trade.amount, swap["to"], trade.limit)
         return dict(zip(LIES, values, strict=True))
 

@@ -26,7 +26,9 @@ def commands(terms: StatedTerms, path: PoolPath) -> list[Command]:
     if version == 4:
         hops = zip(tokens[1:] if exact_in else tokens[:-1], path.pools, strict=True)
         steps = tuple(PathKey(token, pool.fee, pool.tick_spacing, pool.hooks) for token, pool in hops)
-        swap = SwapPath(exact_in, tokens[0 if exact_in else -1], steps, amount, terms.limit)
+        swap = SwapPath(
+            exact_in, tokens[0 if exact_in else -1], steps, amount, terms.limit, hop_limits=terms.hop_prices
+        )
         take = Take(tokens[-1], recipient, OPEN_DELTA if exact_in else amount)
         refund = [Sweep(NATIVE, recipient, 0)] if wraps and not exact_in else []
         return [V4Swap((swap, Settle(tokens[0], OPEN_DELTA, True), take)), *refund]
@@ -34,10 +36,14 @@ def commands(terms: StatedTerms, path: PoolPath) -> list[Command]:
     paid = ROUTER if unwraps or sweeps else recipient
     plan: list[Command] = [Wrap(ROUTER, terms.most_in)] if wraps else []
     if version == 2:
-        plan.append(V2Swap(exact_in, paid, amount, terms.limit, tokens, not wraps))
+        plan.append(
+            V2Swap(exact_in, paid, amount, terms.limit, tokens, not wraps, hop_limits=terms.hop_prices)
+        )
     else:
         fees = tuple(pool.fee for pool in path.pools)
-        plan.append(V3Swap(exact_in, paid, amount, terms.limit, tokens, fees, not wraps))
+        plan.append(
+            V3Swap(exact_in, paid, amount, terms.limit, tokens, fees, not wraps, hop_limits=terms.hop_prices)
+        )
     if unwraps:
         plan.append(Unwrap(recipient, terms.least_out))
     elif sweeps:

@@ -5,8 +5,9 @@ reserves. There are no splits and no fees.
 """
 
 import uuid
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
@@ -26,6 +27,14 @@ _USDC = next(token.address for token in ETHEREUM.base_tokens if token.symbol == 
 _PROTOCOLS = {"dutch_v2": "UNISWAPX_V2", "dutch_v3": "UNISWAPX_V3", "priority": "UNISWAPX_V2"}
 
 
+@dataclass(frozen=True, slots=True)
+class ClassicQuote:
+    """What `/swap` must know of a classic quote that its JSON does not say."""
+
+    hop_prices: tuple[int, ...]
+    has_permit_data: bool
+
+
 class Quotes:
     """The part of the Trading API's stand-in that quotes on one chain.
 
@@ -36,10 +45,22 @@ class Quotes:
         self.pools: list[Pool] = list(devnet.pools)
         self.order_type = order_type
         self.prefer_orders = False
-        self.order_bonus_bps = 0
+        self.lifelike = False
+        self.order_bonus_bps = 5
+        self.order_gas: int | None = None
         self.order_seconds = 300
         self.minimum_order_usd = 300
+        self.hop_limits = False
+        self.floor_shortfall = 0
+        self.classic: dict[str, ClassicQuote] = {}
         self.devnet = devnet
+
+    def encoded(self, terms: StatedTerms, quote_id: str) -> StatedTerms:
+        """A classic quote's terms as its calldata has them."""
+        given = self.classic.get(quote_id)
+        shortfall = min(self.floor_shortfall, terms.limit) if terms.exact_in else -self.floor_shortfall
+        hop_prices = given.hop_prices if given and self.hop_limits else ()
+        return replace(terms, limit=terms.limit - shortfall, hop_prices=hop_prices)
 
     def answer(self, asked: QuoteRequest, lie: Lie | None) -> dict[str, Any]:
         devnet = self.devnet
@@ -90,7 +111,11 @@ class Quotes:
         }
         answer: dict[str, Any] = {"routing": "CLASSIC", "quote": quote, "permitData": None}
         permit = classic.needed_permit(devnet, terms, asked.permit_amount == "EXACT", block.time)
+        self.classic[quote["quoteId"]] = ClassicQuote(
+            _hop_prices(route, asked.slippage_bps), bool(permit) and not asked.generate_permit_as_transaction
+        )
         if permit is None:
+            terms = self.encoded(terms, quote["quoteId"])
             call = transactions.swap_call(terms, route.path, None, block.time + transactions.DEADLINE_SECONDS)
             swap = transactions.as_json(call, terms.swapper, terms.chain_id, gas, block)
             answer |= {"swapTransaction": swap, "swapGasFee": quote["gasFee"]}
@@ -116,17 +141,14 @@ class Quotes:
         if asked.token_in == NATIVE or asked.routing_preference == "FASTEST":
             raise Refused(404, "No quotes available", "NoRouteFoundError")
         route = self._route(asked, self.pools)
-        amount_in, amount_out = route.amounts[0], route.amounts[-1]
-        if self._worth(amount_in, asked.token_in, _USDC) < self.minimum_order_usd * 10**6:
+        if self._worth(route.amounts[0], asked.token_in, _USDC) < self.minimum_order_usd * 10**6:
             raise Refused(404, "The amount is too low for UniswapX", "QuoteAmountTooLowError")
-        if asked.type == "EXACT_INPUT":
-            amount_out += amount_out * self.order_bonus_bps // 10_000
-        else:
-            amount_in -= amount_in * self.order_bonus_bps // 10_000
-        terms = self._terms(asked, amount_in, amount_out, REACTORS[order_type]).told(lie)
+        classic_gas = transactions.swap_gas(route.path) if self.order_gas is None else self.order_gas
+        gas_wei = transactions.fee(classic_gas, block)
+        terms = self._order_terms(asked, route, gas_wei, REACTORS[order_type]).told(lie)
         deadline = block.time + self.order_seconds
         order = orders.new_order(order_type, terms, deadline, block.number, block.base_fee)
-        sides, gas = _sides(terms, asked), self._gas(transactions.swap_gas(route.path), terms, block)
+        sides, gas = _sides(terms, asked), self._gas(classic_gas, terms, block)
         quote = _aggregated(terms) | {
             "encodedOrder": to_hex(uniswapx.encode_order(order)),
             "orderId": to_hex(uniswapx.order_hash(order)),
@@ -144,6 +166,21 @@ class Quotes:
         values["spender"] = checksummed(terms.spender)
         values["deadline"] = values["witness"]["info"]["deadline"] = deadline  # the SDK's one JSON number
         return {"routing": order_type.upper(), "quote": quote, "permitData": data}
+
+    def _order_terms(
+        self, asked: QuoteRequest, route: pricing.PricedPath, gas_wei: int, reactor: Address
+    ) -> StatedTerms:
+        """It starts at the filler's price. Its limit is the pools' price, less the gas, less the slippage."""
+        sold, bought = route.amounts[0], route.amounts[-1]
+        if asked.type == "EXACT_INPUT":
+            start = bought + bought * self.order_bonus_bps // 10_000
+            net = bought - self._worth(gas_wei, NATIVE, asked.token_out) if self.lifelike else start
+            if net <= 0:
+                raise Refused(404, "The amount is too low for UniswapX", "QuoteAmountTooLowError")
+            return replace(self._terms(asked, sold, min(net, start), reactor), amount_out=start)
+        start = sold - sold * self.order_bonus_bps // 10_000
+        gross = sold + self._worth(gas_wei, NATIVE, asked.token_in) if self.lifelike else start
+        return replace(self._terms(asked, max(gross, start), bought, reactor), amount_in=start)
 
     def _route(self, asked: QuoteRequest, pools: list[Pool]) -> pricing.PricedPath:
         exact_in = asked.type == "EXACT_INPUT"
@@ -171,6 +208,12 @@ class Quotes:
 
     def _worth(self, units: int, token: Address, unit: Address) -> int:
         return pricing.worth(self.devnet, [*self.devnet.pools, *self.pools], units, token, unit) or 0
+
+
+def _hop_prices(route: pricing.PricedPath, slippage_bps: int) -> tuple[int, ...]:
+    """Each hop may use up the whole slippage. How the real API sets them is not public."""
+    share = 10**32 * (10_000 - slippage_bps)
+    return tuple(bought * share // sold for sold, bought in pairwise(route.amounts))
 
 
 def _sides(terms: StatedTerms, asked: QuoteRequest) -> dict[str, Any]:

@@ -131,6 +131,7 @@ class SwapQuote(_Part):
     trade_type: Literal["EXACT_INPUT", "EXACT_OUTPUT"]
     input: Sold
     output: Bought
+    quote_id: str = ""
     route: tuple[list[RoutePool]] | None = None
     destination_chain_id: ChainId | None = None
     quote_timestamp: int | None = Field(None, ge=0, lt=2**32)

@@ -51,6 +51,7 @@ class StatedTerms:
     """A trade's terms as the Trading API states them, truly or not.
 
     `router` is the contract to call, or an order's reactor. `limit` is the least out or the most in.
+    `hop_prices` is empty, or has each pool's least output for 10**36 of input.
     """
 
     chain_id: int
@@ -64,6 +65,7 @@ class StatedTerms:
     limit: int
     router: Address
     spender: Address
+    hop_prices: tuple[int, ...] = ()
 
     @property
     def most_in(self) -> int:

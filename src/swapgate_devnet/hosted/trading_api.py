@@ -126,7 +126,11 @@ class TradingApiStandIn(HostedService):
             return _reply(self.plans.bridges.swap(asked.quote, lie))
         path = self._path(asked.quote)
         terms = _terms(asked.quote, transactions.ROUTER if path else WETH.address).told(lie)
-        permit = None
+        if path:
+            terms = self._quotes.encoded(terms, asked.quote.quote_id)
+        given, permit = self._quotes.classic.get(asked.quote.quote_id), None
+        if self._quotes.lifelike and given and given.has_permit_data and asked.permit_data is None:
+            raise Refused(400, '"signature" and "permitData" are required for a quote that has permitData')
         if asked.permit_data is not None and asked.signature:
             permit = UsePermit(classic.read_permit(asked.permit_data), from_hex(asked.signature))
         if lie == "spender" and (foreign := classic.needed_permit(self._devnet, terms, False, block.time)):

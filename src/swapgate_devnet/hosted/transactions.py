@@ -34,9 +34,13 @@ def swap_call(terms: StatedTerms, path: PoolPath | None, permit: UsePermit | Non
         unwrap = erc20.WITHDRAW.call(terms.router, terms.amount_in)
         return erc20.DEPOSIT.call(terms.router, value=value) if value else unwrap
     commands = classic.commands(terms, path)
-    return Call(
-        terms.router, encode_execute([permit, *commands] if permit else commands, deadline, "2.1.2"), value
-    )
+    data = encode_execute([permit, *commands] if permit else commands, deadline, "2.1.2")
+    return Call(terms.router, data + _tag(deadline), value)
+
+
+def _tag(deadline: int) -> bytes:
+    """22 bytes, shaped like those of recorded answers, which seem to hold a time in milliseconds."""
+    return b"unix" + (deadline * 1000 % 2**64).to_bytes(8) + bytes.fromhex("8000a8e40000000c0100")
 
 
 def estimate(devnet: Devnet, sender: Address, call: Call) -> int | None:
