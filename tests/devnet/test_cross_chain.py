@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import astuple, replace
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
@@ -12,14 +13,14 @@ from eth_account.messages import encode_typed_data
 
 from swapgate.core.addresses import NATIVE
 from swapgate.protocols import across, erc20, erc7683
-from swapgate.protocols.abi import MAX_UINT256, Call, from_hex, to_hex
+from swapgate.protocols.abi import MAX_UINT256, Call, Log, from_hex, to_hex
 from swapgate.protocols.across import NO_RELAYER, Deposit
 from swapgate_devnet import TRADER, WALLET, WALLET_KEY, DevnetError
 from swapgate_devnet.contracts import CONTRACTS, OPEN_SECONDS, ORIGIN_SETTLER, SPOKE_POOL
 from swapgate_devnet.hosted import BRIDGE_LIES, FEE_LIES, STRANGER
 from swapgate_devnet.hosted.book import next_block
-from swapgate_devnet.hosted.orders import sign
-from swapgate_devnet.hosted.relayer import as_log, relays_in
+from swapgate_devnet.hosted.spoke_pool import relays_in
+from swapgate_devnet.hosted.structs import sign
 from tests.harness.cross_chain import check_fee_traffic, cross, cross_stack  # noqa: F401
 from tests.harness.hosted import check_traffic
 from tests.harness.stack import wait_for
@@ -124,12 +125,22 @@ def deposit(cross, asked, **options):
     if not options.get("native"):
         cross.devnet.send(WALLET, erc20.APPROVE.call(asked.input_token, SPOKE_POOL, asked.input_amount))
     receipt = cross.devnet.send(WALLET, across.deposit_call(SPOKE_POOL, asked, **options))
-    (relay,) = relays_in(receipt["logs"], 31337)
+    return relay_in(receipt["logs"])
+
+
+def as_log(entry):
+    return Log(entry["address"].lower(), tuple(map(from_hex, entry["topics"])), from_hex(entry["data"]))
+
+
+def relay_in(logs):
+    """As Swapgate reads it. The stand-ins must read the same."""
+    (relay,) = filter(None, (across.read_relay(as_log(entry), SPOKE_POOL, 31337) for entry in logs))
+    assert [astuple(each) for each in relays_in(logs, 31337)] == [astuple(relay)]
     return relay
 
 
 def fill_log(cross, relay):
-    wait_for(lambda: cross.filler.is_filled(relay), "the fill")
+    wait_for(lambda: cross.devnet_b.read(across.fill_status(SPOKE_POOL, relay)), "the fill")
     query = {"fromBlock": "0x0", "topics": list(map(to_hex, across.fill_topics(relay)))}
     (entry,) = cross.devnet_b.rpc("eth_getLogs", query)
     return as_log(entry)
@@ -149,7 +160,7 @@ def test_an_order_opens_on_one_chain_and_fills_on_the_other(cross):
         a.send(TRADER, erc7683.open_for(replace(order, data=replace(data, recipient=STRANGER)), signature))
     logs = a.send(TRADER, erc7683.open_for(order, signature))["logs"]
 
-    (relay,) = relays_in(logs, 31337)
+    relay = relay_in(logs)
     assert relay == across.Relay(31337, erc7683.deposit_id(order), erc7683.as_deposit(order, OPEN_SECONDS))
     (opened,) = filter(erc7683.OPEN.matches, map(as_log, logs))
     opened_id, resolved = erc7683.OPEN.values(opened)
@@ -212,6 +223,22 @@ def test_the_fee_endpoint_follows_its_spec(cross):
     fees(cross)
     with pytest.raises(AssertionError, match="timestamp"):
         check_fee_traffic(cross.fees)
+
+
+def test_the_fee_endpoint_can_want_a_key_and_an_integrator_id(cross, monkeypatch):
+    def status(key, query):
+        connection = HTTPConnection(urlsplit(cross.fees_url).netloc, timeout=60)
+        with closing(connection):
+            headers = {"authorization": f"Bearer {cross.fees.key}"} if key else {}
+            connection.request("GET", f"/api/available-routes?{query}", headers=headers)
+            return connection.getresponse().status
+
+    named = f"integratorId={cross.fees.integrator_id}"
+    asked = [(False, ""), (False, named), (True, ""), (True, named)]
+    assert [status(*each) for each in asked] == [200] * 4
+    monkeypatch.setattr(cross.fees, "needs_credentials", True)
+    assert [status(*each) for each in asked] == [401, 401, 400, 200]
+    cross.fees.log.clear()
 
 
 def test_each_lie_of_the_fee_endpoint_changes_one_term(cross):
@@ -337,10 +364,10 @@ def test_an_unfilled_deposit_is_refunded_after_its_deadline(cross):
     usdc, relay = token(cross, "USDC"), deposit(cross, terms(cross))
     before = cross.devnet.balance(usdc, WALLET)
     with pytest.raises(DevnetError):
-        cross.filler.refund(relay)
+        cross.filler.refund(cross.filler.deposits()[-1])
     cross.pass_time(700)
     with pytest.raises(DevnetError):
-        cross.filler.fill(relay)
+        cross.filler.fill(cross.filler.deposits()[-1])
 
     cross.filler.start()
     query = {"fromBlock": "0x0", "topics": [to_hex(across.REFUNDED.topic)]}

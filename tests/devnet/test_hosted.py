@@ -29,7 +29,7 @@ from swapgate_devnet import COSIGNER, FILLER, TRADER, WALLET, WALLET_KEY, Devnet
 from swapgate_devnet.contracts import CONTRACTS, REACTORS
 from swapgate_devnet.exchange import pool_key
 from swapgate_devnet.hosted import LIES, STRANGER, start_hosted
-from swapgate_devnet.hosted.orders import sign
+from swapgate_devnet.hosted.structs import sign
 from tests.harness.hosted import check_reply, check_request, check_traffic
 from tests.harness.stack import wait_for
 
@@ -337,7 +337,7 @@ def test_the_service_cosigns_a_priority_order_and_the_bid_improves_it(client, de
 def test_orders_are_cancelled_run_dry_and_expire(client, devnet, hosted):
     hosted.filler.stop()
     cancelled, left = client.order(), client.order()
-    nonce = hosted.book.orders[cancelled].order.info.nonce
+    nonce = hosted.book.orders[cancelled].order.nonce
     devnet.send(WALLET, uniswapx.invalidate_nonce(CONTRACTS.permit2, nonce))
     used = [devnet.read(uniswapx.nonce_used(CONTRACTS.permit2, WALLET, each)) for each in (nonce, nonce ^ 1)]
     assert used == [True, False]
@@ -349,7 +349,7 @@ def test_orders_are_cancelled_run_dry_and_expire(client, devnet, hosted):
     assert client.listed(left)["orderStatus"] == "insufficient-funds"
     assert [each.id for each in hosted.live_orders(WALLET)] == [left]
 
-    deadline = hosted.book.orders[left].order.info.deadline
+    deadline = hosted.book.orders[left].order.deadline
     devnet.rpc("evm_setTime", deadline + 2)
     wait_for(lambda: int(devnet.rpc("eth_getBlockByNumber", "latest", False)["timestamp"], 16) > deadline)
     assert (client.listed(left)["orderStatus"], hosted.live_orders()) == ("expired", [])
@@ -371,7 +371,7 @@ def test_the_order_service_checks_what_it_is_sent(client, hosted):
         replace(order.info, reactor=REACTORS["dutch_v2"]), COSIGNER, order.input, order.outputs
     )
     refusals = [
-        (client.post(order, encodedOrder="0x00"), "ORDER_PARSE_FAIL", "ends early"),
+        (client.post(order, encodedOrder="0x00"), "ORDER_PARSE_FAIL", "is not"),
         (client.post(replace(order, input=DutchInput(NATIVE, 1, 1))), "INVALID_TOKEN_IN_ADDRESS", "ERC-20"),
         (client.post(replace(order, info=replace(order.info, reactor=STRANGER))), "INVALID_ORDER", "reactor"),
         (client.post(client.dutch(seconds=90_000)), "INVALID_ORDER", "24 hours"),

@@ -11,6 +11,7 @@ import pytest
 from jsonschema import Draft4Validator
 from jsonschema.exceptions import best_match
 
+from swapgate.protocols import uniswapx
 from swapgate_devnet.hosted import start_hosted
 from tests.harness.shared_data import load_json
 
@@ -53,6 +54,12 @@ def later(seconds, *chains):
         for chain in chains:
             chain.follow_wall_clock()
             chain.mine()
+
+
+def posted_order(hosted, order_id):
+    """An order of the stand-ins' book, as Swapgate's own codec reads it."""
+    order = hosted.book.orders[order_id].order
+    return uniswapx.decode_order(order.type, order.encoded)
 
 
 def check_traffic(api):

@@ -1,7 +1,7 @@
 """Stands in for the fee endpoint of Across's legacy API.
 
-It wants `key` as a bearer token, and `integrator_id`. Across's spec gives no answer to a wrong key or id,
-so the 401 and the 403 are guesses.
+With `needs_credentials` it wants `key` as a bearer token and `integrator_id`, as Across does in production.
+A wrong key or id is always refused. Across's spec gives no answer to either, so the 401 and 403 are guesses.
 """
 
 import re
@@ -12,12 +12,12 @@ from typing import Any
 
 from swapgate.core.addresses import Address, checksummed
 from swapgate.core.tokens import Token
-from swapgate.protocols.across import NO_RELAYER
 from swapgate_devnet.contracts import SPOKE_POOL, WETH
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted import schemas
 from swapgate_devnet.hosted.relayer import RELAYER
 from swapgate_devnet.hosted.service import ALWAYS, HostedService, Refused, query_of
+from swapgate_devnet.hosted.spoke_pool import NO_RELAYER
 from swapgate_devnet.hosted.terms import FEE_LIES, STRANGER, Lie, other_chain, other_token
 from swapgate_devnet.web import Reply, WebRequest
 
@@ -50,6 +50,7 @@ class AcrossApiStandIn(HostedService):
         super().__init__(handlers, requests_per_second=None)
         self.key = f"devnet-{secrets.token_hex(16)}"
         self.integrator_id = "0x00de"
+        self.needs_credentials = False
         self.symbols = ["WETH", "USDC", "USDT", "WBTC"]
         self.fee_bps = 5
         self.minimum_usd = 1
@@ -64,9 +65,12 @@ class AcrossApiStandIn(HostedService):
         self.intercept(lambda _, answer: answer(lie), times, path)
 
     def admit(self, request: WebRequest) -> None:
-        if request.headers.get("authorization") != f"Bearer {self.key}":
+        bearer = request.headers.get("authorization")
+        if bearer != f"Bearer {self.key}" and (bearer or self.needs_credentials):
             raise Refused(401, "The API key is missing or unknown")
         super().admit(request)
+        if "integratorId" not in request.query and not self.needs_credentials:
+            return
         if not re.fullmatch(r"0x[0-9a-f]{4}", given := request.parameter("integratorId").lower()):
             raise Refused(400, '"integratorId": must be two bytes in hex')
         if given != self.integrator_id:

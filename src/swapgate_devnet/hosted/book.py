@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
-from swapgate.protocols import erc20, uniswapx
-from swapgate.protocols.abi import Function, from_hex, to_hex
-from swapgate.protocols.reverts import describe_revert
-from swapgate.protocols.uniswapx_orders import Order
+from swapgate.protocols import erc20
+from swapgate.protocols.abi import Event, Function, from_hex, to_hex
 from swapgate_devnet.accounts import COSIGNER
 from swapgate_devnet.contracts import CONTRACTS, ORDER_QUOTER, REACTORS
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
-from swapgate_devnet.hosted.orders import legs, signer_of, timing
+from swapgate_devnet.hosted.orders import SERVICE_NAMES, Order, legs, timing
+from swapgate_devnet.hosted.permits import nonce_is_spent
 from swapgate_devnet.hosted.schemas import OrdersQuery, Status
 from swapgate_devnet.hosted.service import Refused
+from swapgate_devnet.hosted.structs import digest, signer_of
 
 MAX_OPEN_ORDERS = 5
 
@@ -31,6 +31,7 @@ _QUOTE = Function(
     "((address,address,uint256,uint256,address,bytes),(address,uint256,uint256),"
     "(address,uint256,address)[],bytes,bytes32)",
 )
+_FILL = to_hex(Event("Fill(bytes32,address,address,uint256)").topic)
 _NOT_YET = {Function(name).selector for name in ("OrderNotFillable()", "NoExclusiveOverride()")}
 
 
@@ -59,7 +60,7 @@ class BookedOrder:
 
     @property
     def id(self) -> str:
-        return to_hex(uniswapx.order_hash(self.order))
+        return to_hex(self.order.hash)
 
 
 class OrderBook:
@@ -78,28 +79,28 @@ class OrderBook:
         """Raises Refused. An order that is posted again keeps its first cosignature."""
         block = next_block(self._devnet)
         posted = BookedOrder(order, signature, quote_id, block.time)
-        if order.input.token == NATIVE:
+        if order.input["token"] == NATIVE:
             raise Refused(400, "The input must be an ERC-20 token", "INVALID_TOKEN_IN_ADDRESS")
         if problem := self._problem(posted, block):
             raise Refused(400, problem, "INVALID_ORDER")
         with self._lock:
-            others = [each for each in self.live(order.info.swapper) if each.id != posted.id]
+            others = [each for each in self.live(order.swapper) if each.id != posted.id]
             if len(others) >= MAX_OPEN_ORDERS:
                 raise Refused(403, "The swapper has too many open orders", "TOO_MANY_OPEN_ORDERS")
             return self.orders.setdefault(posted.id, posted)
 
     def live(self, swapper: Address | None = None) -> list[BookedOrder]:
         """Those that can still be filled, if need be once the swapper has the funds again."""
-        own = [each for each in list(self.orders.values()) if swapper in (None, each.order.info.swapper)]
+        own = [each for each in list(self.orders.values()) if swapper in (None, each.order.swapper)]
         now = next_block(self._devnet).time if own else 0
-        return [each for each in own if each.order.info.deadline >= now and not self._spent(each.order)]
+        return [each for each in own if each.order.deadline >= now and not self._spent(each.order)]
 
     def status(self, order_id: str) -> Status:
         return self.state(self.orders[order_id])[0]
 
     def resolve(self, posted: BookedOrder, gas_price: int, *at: Any) -> tuple[int, list[tuple[Address, int]]]:
         """What a fill in the next block would take and pay, by the real OrderQuoter. A revert raises."""
-        data = _QUOTE.encode(uniswapx.encode_order(posted.order), posted.signature)
+        data = _QUOTE.encode(posted.order.encoded, posted.signature)
         call = {"to": ORDER_QUOTER, "data": to_hex(data), "gasPrice": hex(gas_price), "gas": hex(2_000_000)}
         answer = self._devnet.rpc("eth_call", call | {"from": COSIGNER}, *at or ["pending"])
         _, (_, amount_in, _), outputs, *_ = _QUOTE.result(from_hex(answer))
@@ -116,7 +117,7 @@ class OrderBook:
         for posted in (self.orders[each] for each in newest if each in ids or not ids):
             status, fill = self.state(posted)
             filler = fill and "0x" + fill["topics"][2][-40:]
-            facts = (status, posted.order.info.swapper, filler, uniswapx.SERVICE_NAMES[posted.order.type])
+            facts = (status, posted.order.swapper, filler, SERVICE_NAMES[posted.order.type])
             wanted = (query.order_status, query.swapper, query.filler, query.order_type)
             if all(wish in (None, fact) for wish, fact in zip(wanted, facts, strict=True)):
                 if len(shown) == min(query.limit, self.page_size):
@@ -126,39 +127,38 @@ class OrderBook:
 
     def _problem(self, posted: BookedOrder, block: NextBlock) -> str:
         order = posted.order
-        if order.info.reactor != REACTORS[order.type]:
+        if order.reactor != REACTORS[order.type]:
             return "Invalid reactor address"
-        if not block.time <= order.info.deadline <= block.time + _DAY_SECONDS:
+        if not block.time <= order.deadline <= block.time + _DAY_SECONDS:
             return "The deadline must be within the next 24 hours"
-        if order.type in ("dutch_v2", "dutch_v3") and order.cosigner != COSIGNER:
+        if order.type in ("dutch_v2", "dutch_v3") and order.witness["cosigner"] != COSIGNER:
             return "Invalid cosigner"
-        if not order.outputs or not order.input.most:
+        if not order.outputs or not order.most_in:
             return "The order needs an input and an output"
-        digest = uniswapx.signing_hash(order, self._devnet.chain_id, CONTRACTS.permit2)
-        if signer_of(digest, posted.signature) != order.info.swapper:
+        if signer_of(digest(order.permit_data(self._devnet.chain_id)), posted.signature) != order.swapper:
             return "Onchain validation failed: InvalidSignature"
         try:
             self.resolve(posted, block.base_fee)
         except DevnetError as error:
             if error.data[:4] not in _NOT_YET:
-                return f"Onchain validation failed: {describe_revert(error.data).text}"
+                return f"Onchain validation failed: {error}"
         return ""
 
     def _spent(self, order: Order) -> bool:
-        return self._devnet.read(uniswapx.nonce_used(CONTRACTS.permit2, order.info.swapper, order.info.nonce))
+        return nonce_is_spent(self._devnet, order.swapper, order.nonce)
 
     def state(self, posted: BookedOrder) -> tuple[Status, dict[str, Any] | None]:
         """The status, and any Fill log."""
-        devnet, info, sold = self._devnet, posted.order.info, posted.order.input
-        expired = info.deadline < next_block(devnet).time  # read first, so that no late fill is missed
+        devnet, order, token = self._devnet, posted.order, posted.order.input["token"]
+        expired = order.deadline < next_block(devnet).time  # read first, so that no late fill is missed
         if self._spent(posted.order):
-            topics = [to_hex(uniswapx.FILL.topic), posted.id]
-            logs = devnet.rpc("eth_getLogs", {"fromBlock": "0x0", "address": info.reactor, "topics": topics})
+            topics = [_FILL, posted.id]
+            logs = devnet.rpc("eth_getLogs", {"fromBlock": "0x0", "address": order.reactor, "topics": topics})
             return ("filled", logs[0]) if logs else ("cancelled", None)
         if expired:
             return "expired", None
-        allowed = devnet.read(erc20.ALLOWANCE.read(sold.token, info.swapper, CONTRACTS.permit2))
-        if min(allowed, devnet.balance(sold.token, info.swapper)) >= sold.start_amount:
+        allowed = devnet.read(erc20.ALLOWANCE.read(token, order.swapper, CONTRACTS.permit2))
+        if min(allowed, devnet.balance(token, order.swapper)) >= order.start_in:
             return "open", None
         # A fill between the reads takes the funds too.
         return self.state(posted) if self._spent(posted.order) else ("insufficient-funds", None)
@@ -167,12 +167,12 @@ class OrderBook:
         order = posted.order
         shown = legs(order) | timing(order)
         shown |= {
-            "type": uniswapx.SERVICE_NAMES[order.type],
+            "type": SERVICE_NAMES[order.type],
             "chainId": self._devnet.chain_id,
-            "encodedOrder": to_hex(uniswapx.encode_order(order)),
+            "encodedOrder": to_hex(order.encoded),
             "signature": to_hex(posted.signature),
-            "nonce": str(order.info.nonce),
-            "swapper": checksummed(order.info.swapper),
+            "nonce": str(order.nonce),
+            "swapper": checksummed(order.swapper),
             "createdAt": posted.created_at,
         }
         if posted.quote_id:
@@ -194,5 +194,5 @@ class OrderBook:
         }
         before = hex(int(block["number"], 16) - 1)
         amount_in, outputs = self.resolve(posted, int(receipt["effectiveGasPrice"], 16), before, {}, then)
-        sold = {"tokenIn": checksummed(posted.order.input.token), "amountIn": str(amount_in)}
+        sold = {"tokenIn": checksummed(posted.order.input["token"]), "amountIn": str(amount_in)}
         return [sold | {"tokenOut": checksummed(token), "amountOut": str(units)} for token, units in outputs]

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
-from swapgate.protocols.across import Deposit
 from swapgate_devnet.contracts import WETH
 from swapgate_devnet.hosted import transactions
 from swapgate_devnet.hosted.across_api import AcrossApiStandIn
@@ -27,6 +26,7 @@ from swapgate_devnet.hosted.pricing import pool_token
 from swapgate_devnet.hosted.quotes import Quotes
 from swapgate_devnet.hosted.schemas import QuoteRequest, SwapQuote
 from swapgate_devnet.hosted.service import Refused
+from swapgate_devnet.hosted.spoke_pool import Deposit
 from swapgate_devnet.hosted.terms import STRANGER, Lie, other_chain, other_token
 
 GAS_STRATEGIES = [

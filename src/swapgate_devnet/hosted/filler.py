@@ -4,8 +4,8 @@ import threading
 from contextlib import suppress
 
 from swapgate.core.addresses import NATIVE
-from swapgate.protocols import erc20, uniswapx
-from swapgate.protocols.abi import MAX_UINT256
+from swapgate.protocols import erc20
+from swapgate.protocols.abi import MAX_UINT256, Function
 from swapgate_devnet.accounts import FILLER
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
@@ -13,6 +13,7 @@ from swapgate_devnet.hosted.book import BookedOrder, OrderBook, next_block
 from swapgate_devnet.node import Receipt
 
 _POLL_SECONDS = 0.1
+_EXECUTE = Function("execute((bytes,bytes))")
 
 
 class Filler:
@@ -68,14 +69,14 @@ class Filler:
                     self._fill(posted)
                     return False
             head_time = int(devnet.rpc("eth_getBlockByNumber", "latest", False)["timestamp"], 16)
-            if head_time > posted.order.info.deadline:
+            if head_time > posted.order.deadline:
                 return False
             if head_time < next_block(devnet).time and devnet.rpc("anvil_getAutomine"):
                 devnet.mine()
         return True
 
     def _fill(self, posted: BookedOrder) -> Receipt:
-        devnet, reactor = self._devnet, posted.order.info.reactor
+        devnet, reactor = self._devnet, posted.order.reactor
         _, outputs = self._book.resolve(posted, next_block(devnet).base_fee + self.priority_fee)
         owed = {token: sum(units for each, units in outputs if each == token) for token, _ in outputs}
         for token, units in owed.items():
@@ -83,5 +84,5 @@ class Filler:
                 devnet.mint(token, FILLER, 10 * units)
             if token != NATIVE and not devnet.read(erc20.ALLOWANCE.read(token, FILLER, reactor)):
                 devnet.send(FILLER, erc20.APPROVE.call(token, reactor, MAX_UINT256))
-        call = uniswapx.execute(posted.order, posted.signature, owed.get(NATIVE, 0))
+        call = _EXECUTE.call(reactor, (posted.order.encoded, posted.signature), value=owed.get(NATIVE, 0))
         return devnet.send(FILLER, call, priority_fee=self.priority_fee)

@@ -3,20 +3,19 @@
 from dataclasses import dataclass, replace
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.protocols import across
 from swapgate.protocols.abi import Call
-from swapgate.protocols.across import Deposit
 from swapgate_devnet.contracts import SPOKE_POOL
 from swapgate_devnet.hosted.across_api import AcrossApiStandIn
 from swapgate_devnet.hosted.pricing import PoolPath, best_route, pool_token
 from swapgate_devnet.hosted.quotes import Quotes
 from swapgate_devnet.hosted.service import Refused
+from swapgate_devnet.hosted.spoke_pool import Deposit, word
 from swapgate_devnet.hosted.terms import STRANGER, Lie, StatedTerms, other_chain, other_token
 from swapgate_devnet.hosted.transactions import ROUTER
 
 BRIDGE_GAS = 120_000
 
-_INTEGRATOR_ID = "0x" + "00" * 6  # Uniswap's tag is reported to have nine bytes in all
+_TAG = bytes.fromhex("1dc0de") + bytes(6)  # Uniswap's tag is reported to have nine bytes in all
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +59,8 @@ class BridgeLeg:
         return self.deposit.output_amount
 
     def call(self) -> Call:
-        return across.deposit_call(
-            self.spoke_pool, self.deposit, native=self.native, integrator_id=_INTEGRATOR_ID
-        )
+        value = self.deposit.input_amount if self.native else 0
+        return Call(self.spoke_pool, self.deposit.calldata() + _TAG, value)
 
     def told(self, lie: Lie | None) -> "BridgeLeg":
         d = self.deposit
@@ -82,7 +80,7 @@ class BridgeLeg:
             case "minimum":
                 d = replace(d, output_amount=d.output_amount * 98 // 100)
             case "message":
-                d = replace(d, message=across.as_word(STRANGER))
+                d = replace(d, message=word(STRANGER))
         return replace(self, deposit=d)
 
 

@@ -3,18 +3,16 @@
 It cosigns Priority orders. Dutch V2 and V3 orders must arrive cosigned.
 """
 
-from swapgate.protocols import uniswapx
 from swapgate.protocols.abi import MalformedData, from_hex
-from swapgate.protocols.uniswapx_orders import PriorityOrder
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted.book import OrderBook, next_block
-from swapgate_devnet.hosted.orders import cosigned
+from swapgate_devnet.hosted.orders import SERVICE_NAMES, cosigned, decode_order
 from swapgate_devnet.hosted.schemas import PostedOrder, ServiceOrdersQuery
 from swapgate_devnet.hosted.service import HostedService, Refused, body_of, query_of
 from swapgate_devnet.hosted.terms import Lie
 from swapgate_devnet.web import Reply, WebRequest
 
-_TYPES = {name: order_type for order_type, name in uniswapx.SERVICE_NAMES.items()}
+_TYPES = {name: order_type for order_type, name in SERVICE_NAMES.items()}
 
 
 class OrderServiceStandIn(HostedService):
@@ -37,10 +35,10 @@ class OrderServiceStandIn(HostedService):
         if sent.chain_id != self._devnet.chain_id:
             raise Refused(400, '"chainId" is not supported')
         try:
-            order = uniswapx.decode_order(_TYPES[sent.order_type], from_hex(sent.encoded_order))
+            order = decode_order(_TYPES[sent.order_type], from_hex(sent.encoded_order))
         except MalformedData as error:
             raise Refused(400, str(error), "ORDER_PARSE_FAIL") from None
-        if isinstance(order, PriorityOrder):
+        if order.type == "priority":
             block = next_block(self._devnet)
             order = cosigned(order, sent.chain_id, block.time, block.number)
         return Reply(201, {"hash": self._book.accept(order, from_hex(sent.signature), sent.quote_id).id})

@@ -4,16 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
-from swapgate.protocols import erc20, permit2
+from swapgate.protocols import erc20
 from swapgate.protocols.abi import MAX_UINT256, Call
-from swapgate.protocols.permit2 import Permit
-from swapgate.protocols.universal_router import UsePermit
 from swapgate_devnet.contracts import CONTRACTS, SPOKE_POOL
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted import classic, transactions
+from swapgate_devnet.hosted import transactions
 from swapgate_devnet.hosted.book import NextBlock, next_block
 from swapgate_devnet.hosted.bridges import outline
 from swapgate_devnet.hosted.legs import BRIDGE_GAS, BridgeLeg, CrossChainLeg, SwapLeg
+from swapgate_devnet.hosted.permits import Permit, needed_permit
 from swapgate_devnet.hosted.terms import STRANGER, Lie, other_token
 
 Kind = Literal["RESET_APPROVAL_TXN", "APPROVAL_TXN", "APPROVAL_PERMIT", "CLASSIC", "BRIDGE"]
@@ -64,8 +63,7 @@ class ChainedStep:
         chain_id = self.leg.chain_in
         if self.kind == "APPROVAL_PERMIT" and self.permit:
             permit = replace(self.permit, spender=STRANGER) if lie == "router" else self.permit
-            data = permit2.typed_data(permit, chain_id, CONTRACTS.permit2)
-            return {key: data[key] for key in ("domain", "types", "values")}
+            return permit.permit_data(chain_id)
         call, gas = self._call(block, lie)
         self.shown.add(call)
         return transactions.as_json(call, self.leg.swapper, chain_id, gas, block)
@@ -81,7 +79,7 @@ class ChainedStep:
         terms = priced.terms.told(lie)
         if lie == "token":
             terms = replace(terms, token_out=other_token(terms.token_out))
-        permit = UsePermit(self.permit, self.signature) if self.permit else None
+        permit = (self.permit, self.signature) if self.permit else None
         call = transactions.swap_call(terms, priced.path, permit, block.time + transactions.DEADLINE_SECONDS)
         return call, transactions.swap_gas(priced.path)
 
@@ -99,7 +97,7 @@ def steps_of(
     steps = [ChainedStep(kind, leg, amount, priced) for kind in kinds]
     if isinstance(priced, BridgeLeg):
         return [*steps, ChainedStep("BRIDGE", leg, amount, priced)]
-    if permit := classic.needed_permit(devnet, priced.terms, exact_permit, next_block(devnet).time):
+    if permit := needed_permit(devnet, priced.terms, exact_permit, next_block(devnet).time):
         steps.append(ChainedStep("APPROVAL_PERMIT", leg, amount, priced, permit=permit))
     return [*steps, ChainedStep("CLASSIC", leg, amount, priced)]
 

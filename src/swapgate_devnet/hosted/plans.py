@@ -15,17 +15,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, checksummed
-from swapgate.protocols import multicall, permit2
+from swapgate.protocols import erc20
 from swapgate.protocols.abi import Call, from_hex
-from swapgate_devnet.contracts import CONTRACTS
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted.book import next_block
 from swapgate_devnet.hosted.bridges import GAS_STRATEGIES, Bridges, ChainedQuote
-from swapgate_devnet.hosted.orders import signer_of
+from swapgate_devnet.hosted.legs import CrossChainLeg
 from swapgate_devnet.hosted.plan_steps import ChainedStep, steps_of
-from swapgate_devnet.hosted.relayer import Relayer, relays_in
+from swapgate_devnet.hosted.relayer import Relayer
 from swapgate_devnet.hosted.schemas import Proof, StepUpdate
 from swapgate_devnet.hosted.service import Refused
+from swapgate_devnet.hosted.spoke_pool import relays_in
+from swapgate_devnet.hosted.structs import digest, signer_of
 from swapgate_devnet.hosted.terms import Lie
 from swapgate_devnet.node import Receipt
 
@@ -102,8 +103,8 @@ class ChainedPlans:
     def _accept(self, step: ChainedStep, proof: Proof) -> None:
         leg = step.leg
         if step.kind == "APPROVAL_PERMIT" and step.permit:
-            digest = permit2.signing_hash(step.permit, leg.chain_in, CONTRACTS.permit2)
-            if not proof.signature or signer_of(digest, from_hex(proof.signature)) != leg.swapper:
+            signed = digest(step.permit.permit_data(leg.chain_in))
+            if not proof.signature or signer_of(signed, from_hex(proof.signature)) != leg.swapper:
                 raise Refused(400, "The proof is not the swapper's signature of this step")
             step.proof, step.signature = {"signature": proof.signature}, from_hex(proof.signature)
         else:
@@ -184,8 +185,13 @@ def _as_json(plan: ChainedPlan, lie: Lie | None) -> dict[str, Any]:
 def _received(devnet: Devnet, step: ChainedStep, receipt: Receipt) -> int:
     """By the balance, since the native coin leaves no log."""
     leg, block = step.leg, int(receipt["blockNumber"], 16)
-    balance = multicall.balance(CONTRACTS.multicall3, leg.token_out, leg.recipient)
-    gained = devnet.read(balance, block) - devnet.read(balance, block - 1)
+    gained = _balance(devnet, leg, block) - _balance(devnet, leg, block - 1)
     if leg.token_out == NATIVE and leg.recipient == leg.swapper:
         gained += int(receipt["gasUsed"], 16) * int(receipt["effectiveGasPrice"], 16)
     return gained
+
+
+def _balance(devnet: Devnet, leg: CrossChainLeg, block: int) -> int:
+    if leg.token_out == NATIVE:
+        return int(devnet.rpc("eth_getBalance", leg.recipient, hex(block)), 16)
+    return int(devnet.read(erc20.BALANCE_OF.read(leg.token_out, leg.recipient), block))

@@ -6,7 +6,6 @@ from fractions import Fraction
 from math import prod
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.protocols import swap_math, v2_pair, v4_quoter
 from swapgate.protocols.abi import Function
 from swapgate.protocols.pools import Pool
 from swapgate_devnet.contracts import CONTRACTS, WETH
@@ -17,6 +16,10 @@ _MAX_HOPS = 3
 _V3_TERMS = "((address,address,uint256,uint24,uint160))"
 _V3_EXACT_IN = Function(f"quoteExactInputSingle{_V3_TERMS}", "uint256")
 _V3_EXACT_OUT = Function(f"quoteExactOutputSingle{_V3_TERMS}", "uint256")
+_V4_TERMS = "(((address,address,uint24,int24,address),bool,uint128,bytes))"
+_V4_EXACT_IN = Function(f"quoteExactInputSingle{_V4_TERMS}", "uint256")
+_V4_EXACT_OUT = Function(f"quoteExactOutputSingle{_V4_TERMS}", "uint256")
+_RESERVES = Function("getReserves()", "uint112,uint112")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +59,17 @@ def best_route(
     return max(routes, key=lambda route: Fraction(route.amounts[-1], route.amounts[0]), default=None)
 
 
+def reserves(devnet: Devnet, pair: Pool) -> tuple[int, int]:
+    reserve0, reserve1 = devnet.read(_RESERVES.read(Address(pair.id)))
+    return reserve0, reserve1
+
+
 def mid_price(devnet: Devnet, path: PoolPath) -> Fraction:
     """Base units out for each one in, before fees."""
     prices = []
     for pool, sold in zip(path.pools, path.tokens, strict=False):
         if pool.version == 2:
-            reserve0, reserve1 = devnet.read(v2_pair.reserves(pool))
+            reserve0, reserve1 = reserves(devnet, pool)
             price = Fraction(reserve1, reserve0)
         else:
             price = Fraction(devnet.slot0(pool)[0], 2**96) ** 2
@@ -109,13 +117,15 @@ def _other_amount(devnet: Devnet, pool: Pool, zero_for_one: bool, exact_in: bool
     if amount >= 2**127:
         return 0
     if pool.version == 4:
-        return devnet.read(v4_quoter.quote(CONTRACTS.v4_quoter, pool, zero_for_one, exact_in, amount))[0]
+        key = (pool.token0, pool.token1, pool.fee, pool.tick_spacing, pool.hooks)
+        quote = _V4_EXACT_IN if exact_in else _V4_EXACT_OUT
+        return int(devnet.read(quote.read(CONTRACTS.v4_quoter, (key, zero_for_one, amount, b""))))
     if pool.version == 3:
         terms = (*(pool.token0, pool.token1)[::direction], amount, pool.fee, 0)
         return int(
             devnet.read((_V3_EXACT_IN if exact_in else _V3_EXACT_OUT).read(CONTRACTS.v3_quoter, terms))
         )
-    reserve_in, reserve_out = devnet.read(v2_pair.reserves(pool))[::direction]
+    reserve_in, reserve_out = reserves(devnet, pool)[::direction]
     if exact_in:
-        return swap_math.v2_output_rounded_down(amount, reserve_in, reserve_out)
-    return swap_math.v2_input_rounded_up(amount, reserve_in, reserve_out) if amount < reserve_out else 0
+        return 997 * amount * reserve_out // (1000 * reserve_in + 997 * amount)
+    return 1000 * amount * reserve_in // (997 * (reserve_out - amount)) + 1 if amount < reserve_out else 0

@@ -12,12 +12,11 @@ from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.chains import OrderType
-from swapgate.protocols import permit2, uniswapx, uniswapx_json
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.pools import NO_HOOKS, Pool
-from swapgate_devnet.contracts import CONTRACTS, ETHEREUM, REACTORS, WETH
+from swapgate_devnet.contracts import ETHEREUM, REACTORS, WETH
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted import classic, orders, pricing, transactions
+from swapgate_devnet.hosted import classic, orders, permits, pricing, transactions
 from swapgate_devnet.hosted.book import NextBlock, next_block
 from swapgate_devnet.hosted.schemas import QuoteRequest
 from swapgate_devnet.hosted.service import Refused
@@ -110,7 +109,7 @@ class Quotes:
             "txFailureReasons": [] if funded else ["SIMULATION_ERROR"],
         }
         answer: dict[str, Any] = {"routing": "CLASSIC", "quote": quote, "permitData": None}
-        permit = classic.needed_permit(devnet, terms, asked.permit_amount == "EXACT", block.time)
+        permit = permits.needed_permit(devnet, terms, asked.permit_amount == "EXACT", block.time)
         self.classic[quote["quoteId"]] = ClassicQuote(
             _hop_prices(route, asked.slippage_bps), bool(permit) and not asked.generate_permit_as_transaction
         )
@@ -120,17 +119,14 @@ class Quotes:
             swap = transactions.as_json(call, terms.swapper, terms.chain_id, gas, block)
             answer |= {"swapTransaction": swap, "swapGasFee": quote["gasFee"]}
         elif asked.generate_permit_as_transaction:
-            (grant,) = permit.details
-            call = permit2.APPROVE.call(
-                CONTRACTS.permit2, grant.token, permit.spender, grant.amount, grant.expiration
-            )
+            call = permit.as_call()
             gas = transactions.APPROVAL_GAS
             answer["permitTransaction"] = transactions.as_json(
                 call, terms.swapper, terms.chain_id, gas, block
             )
             answer["permitGasFee"] = str(transactions.fee(gas, block))
         else:
-            answer["permitData"] = _permit_data(permit2.typed_data(permit, terms.chain_id, CONTRACTS.permit2))
+            answer["permitData"] = permit.permit_data(terms.chain_id)
         return answer
 
     def _order(self, asked: QuoteRequest, block: NextBlock, lie: Lie | None) -> dict[str, Any]:
@@ -150,8 +146,8 @@ class Quotes:
         order = orders.new_order(order_type, terms, deadline, block.number, block.base_fee)
         sides, gas = _sides(terms, asked), self._gas(classic_gas, terms, block)
         quote = _aggregated(terms) | {
-            "encodedOrder": to_hex(uniswapx.encode_order(order)),
-            "orderId": to_hex(uniswapx.order_hash(order)),
+            "encodedOrder": to_hex(order.encoded),
+            "orderId": to_hex(order.hash),
             "orderInfo": orders.order_info(order, terms.chain_id),
             "input": sides["input"],
             "output": sides["output"],
@@ -161,10 +157,7 @@ class Quotes:
         }
         if order_type != "dutch_v2":
             quote |= {"expectedAmountIn": str(terms.amount_in), "expectedAmountOut": str(terms.amount_out)}
-        data = _permit_data(uniswapx_json.typed_data(order, terms.chain_id, CONTRACTS.permit2))
-        values = data["values"]
-        values["spender"] = checksummed(terms.spender)
-        values["deadline"] = values["witness"]["info"]["deadline"] = deadline  # the SDK's one JSON number
+        data = order.permit_data(terms.chain_id, terms.spender)
         return {"routing": order_type.upper(), "quote": quote, "permitData": data}
 
     def _order_terms(
@@ -232,7 +225,3 @@ def _aggregated(terms: StatedTerms) -> dict[str, Any]:
     output = {"token": checksummed(terms.token_out), "recipient": checksummed(terms.recipient), "bps": 10_000}
     amounts = {"amount": str(terms.amount_out), "minAmount": str(terms.least_out)}
     return {"quoteId": str(uuid.uuid4()), "aggregatedOutputs": [output | amounts]}
-
-
-def _permit_data(typed_data: dict[str, Any]) -> dict[str, Any]:
-    return {key: typed_data[key] for key in ("domain", "types", "values")}

@@ -7,20 +7,19 @@ relays a bundle with that one refund in it.
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from eth_hash.auto import keccak
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.protocols import across, erc20, erc7683
-from swapgate.protocols.abi import MAX_UINT256, Function, Log, encode, from_hex, to_hex
-from swapgate.protocols.across import FillStatus, Relay
+from swapgate.protocols import erc20
+from swapgate.protocols.abi import MAX_UINT256, Function, encode
 from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.contracts import SPOKE_POOL, WETH
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.hosted import transactions
 from swapgate_devnet.hosted.book import next_block
+from swapgate_devnet.hosted.spoke_pool import FUNDS_DEPOSITED, Relay, relays_in
 from swapgate_devnet.node import Receipt
 
 RELAYER = Address("0x9965507d1a55bcc2695c58ba16fb37d819b0a4dc")
@@ -65,23 +64,15 @@ class Relayer:
 
     def is_filled(self, relay: Relay) -> bool:
         destination = self._chains.get(relay.deposit.destination_chain_id)
-        status = destination.read(across.fill_status(SPOKE_POOL, relay)) if destination else None
-        return status == FillStatus.FILLED
+        return destination is not None and destination.read(relay.filled())
 
     def is_expired(self, relay: Relay) -> bool:
         return next_block(self._clock(relay)).time > relay.deposit.fill_deadline and not self.is_filled(relay)
 
     def fill(self, relay: Relay) -> Receipt:
         """Fill it now, stopped or not. Raises DevnetError where the SpokePool refuses."""
-        deposit, origin = relay.deposit, relay.origin_chain_id
+        deposit, call = relay.deposit, relay.fill(RELAYER)
         destination = self._chains[deposit.destination_chain_id]
-        if relay.deposit_id >= 2**32:  # a settler's deposit, which has no number from the pool's counter
-            data = (erc7683.fill_id(relay), across.encode_relay(relay), origin.to_bytes(32))
-            call = erc7683.FILL.call(SPOKE_POOL, *data)
-        else:
-            call = across.FILL_RELAY.call(
-                SPOKE_POOL, across.relay_data(relay), origin, across.as_word(RELAYER)
-            )
         with self._lock:
             _stock_up(destination, deposit.output_token, deposit.output_amount)
             if transactions.estimate(destination, RELAYER, call) is None:
@@ -138,18 +129,9 @@ class Relayer:
         return self._chains.get(relay.deposit.destination_chain_id, self._chains[relay.origin_chain_id])
 
     def _deposits(self, origin: Devnet) -> list[Relay]:
-        query = {"address": SPOKE_POOL, "topics": [to_hex(across.FUNDS_DEPOSITED.topic)]}
+        query = {"address": SPOKE_POOL, "topics": [FUNDS_DEPOSITED]}
         entries = origin.rpc("eth_getLogs", query | {"fromBlock": hex(self._first_blocks[origin.chain_id])})
         return relays_in(entries, origin.chain_id)
-
-
-def as_log(entry: dict[str, Any]) -> Log:
-    return Log(entry["address"].lower(), tuple(map(from_hex, entry["topics"])), from_hex(entry["data"]))
-
-
-def relays_in(entries: list[dict[str, Any]], chain_id: int) -> list[Relay]:
-    """The deposits among logs as the node gives them."""
-    return [relay for entry in entries if (relay := across.read_relay(as_log(entry), SPOKE_POOL, chain_id))]
 
 
 def _stock_up(devnet: Devnet, token: Address, units: int) -> None:

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from swapgate.core.addresses import Address
 from swapgate.core.fields import OneOrMore
-from swapgate.protocols.across import NO_RELAYER
+from swapgate_devnet.hosted.spoke_pool import NO_RELAYER
 
 
 def _digits(value: object) -> int:
@@ -266,7 +266,7 @@ class FeesQuery(_Request):
     recipient: Account | None = None
     message: str = ""
     allow_unmatched_decimals: bool = False
-    integrator_id: str
+    integrator_id: str = ""
 
 
 class RoutesQuery(_Request):
@@ -276,4 +276,4 @@ class RoutesQuery(_Request):
     destination_chain_id: int | None = None
     origin_token: Account | None = None
     destination_token: Account | None = None
-    integrator_id: str
+    integrator_id: str = ""

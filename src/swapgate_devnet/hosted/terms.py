@@ -68,6 +68,10 @@ class StatedTerms:
     hop_prices: tuple[int, ...] = ()
 
     @property
+    def exact(self) -> int:
+        return self.amount_in if self.exact_in else self.amount_out
+
+    @property
     def most_in(self) -> int:
         return self.amount_in if self.exact_in else self.limit
 

@@ -6,17 +6,14 @@ It wants its key and exact JSON headers, and refuses unknown fields, nulls and r
 
 import secrets
 import uuid
-from dataclasses import replace
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.protocols import erc20, uniswapx
+from swapgate.protocols import erc20
 from swapgate.protocols.abi import MAX_UINT256, Call, from_hex, to_hex
-from swapgate.protocols.uniswapx_orders import ExclusiveDutchOrder
-from swapgate.protocols.universal_router import UsePermit
 from swapgate_devnet.contracts import CONTRACTS, SPOKE_POOL, WETH
 from swapgate_devnet.devnet import Devnet
-from swapgate_devnet.hosted import classic, orders, schemas, transactions
+from swapgate_devnet.hosted import orders, permits, schemas, transactions
 from swapgate_devnet.hosted.book import OrderBook, next_block
 from swapgate_devnet.hosted.plans import ChainedPlans
 from swapgate_devnet.hosted.pricing import PoolPath, pool_token
@@ -27,7 +24,7 @@ from swapgate_devnet.web import Reply, WebRequest
 
 _JSON = "application/json"
 _PLAN = "/plan/{planId}"
-_ROUTINGS = {order_type.upper(): order_type for order_type in uniswapx.SERVICE_NAMES}
+_ROUTINGS = {order_type.upper(): order_type for order_type in orders.SERVICE_NAMES}
 
 
 class TradingApiStandIn(HostedService):
@@ -132,9 +129,9 @@ class TradingApiStandIn(HostedService):
         if self._quotes.lifelike and given and given.has_permit_data and asked.permit_data is None:
             raise Refused(400, '"signature" and "permitData" are required for a quote that has permitData')
         if asked.permit_data is not None and asked.signature:
-            permit = UsePermit(classic.read_permit(asked.permit_data), from_hex(asked.signature))
-        if lie == "spender" and (foreign := classic.needed_permit(self._devnet, terms, False, block.time)):
-            permit = replace(permit, permit=foreign) if permit else UsePermit(foreign, bytes(65))
+            permit = (permits.read_permit(asked.permit_data), from_hex(asked.signature))
+        if lie == "spender" and (foreign := permits.needed_permit(self._devnet, terms, False, block.time)):
+            permit = (foreign, permit[1] if permit else bytes(65))
         deadline = asked.deadline or block.time + transactions.DEADLINE_SECONDS
         call = transactions.swap_call(terms, path, permit, deadline)
         gas = transactions.estimate(self._devnet, terms.swapper, call)
@@ -147,11 +144,10 @@ class TradingApiStandIn(HostedService):
     def _order(self, request: WebRequest, _: Lie | None) -> Reply:
         asked, block = body_of(request, schemas.OrderRequest), next_block(self._devnet)
         self._require_chain(asked.quote.order_info.get("chainId"))
-        order = uniswapx.decode_order(_ROUTINGS[asked.routing], from_hex(asked.quote.encoded_order))
-        assert not isinstance(order, ExclusiveDutchOrder)
-        if to_hex(uniswapx.order_hash(order)) != asked.quote.order_id:
+        order = orders.decode_order(_ROUTINGS[asked.routing], from_hex(asked.quote.encoded_order))
+        if to_hex(order.hash) != asked.quote.order_id:
             raise Refused(400, "orderId is not the hash of encodedOrder")
-        if order.info.deadline < block.time:
+        if order.deadline < block.time:
             raise Refused(400, "The quote has expired")
         order = orders.cosigned(order, self._devnet.chain_id, block.time, block.number)
         try:

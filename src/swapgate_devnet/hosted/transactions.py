@@ -5,11 +5,10 @@ from typing import Any
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.protocols import erc20
 from swapgate.protocols.abi import Call, to_hex
-from swapgate.protocols.universal_router import UsePermit, encode_execute
 from swapgate_devnet.contracts import CONTRACTS
 from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.errors import DevnetError
-from swapgate_devnet.hosted import classic
+from swapgate_devnet.hosted import calldata
 from swapgate_devnet.hosted.book import NextBlock
 from swapgate_devnet.hosted.pricing import PoolPath
 from swapgate_devnet.hosted.terms import StatedTerms
@@ -27,15 +26,15 @@ def swap_gas(path: PoolPath) -> int:
     return 150_000 + 100_000 * len(path.pools)
 
 
-def swap_call(terms: StatedTerms, path: PoolPath | None, permit: UsePermit | None, deadline: int) -> Call:
+def swap_call(
+    terms: StatedTerms, path: PoolPath | None, permit: calldata.SignedPermit | None, deadline: int
+) -> Call:
     """Without a path it wraps or unwraps."""
     value = terms.most_in if terms.token_in == NATIVE else 0
     if path is None:
         unwrap = erc20.WITHDRAW.call(terms.router, terms.amount_in)
         return erc20.DEPOSIT.call(terms.router, value=value) if value else unwrap
-    commands = classic.commands(terms, path)
-    data = encode_execute([permit, *commands] if permit else commands, deadline, "2.1.2")
-    return Call(terms.router, data + _tag(deadline), value)
+    return Call(terms.router, calldata.execute(terms, path, permit, deadline) + _tag(deadline), value)
 
 
 def _tag(deadline: int) -> bytes:

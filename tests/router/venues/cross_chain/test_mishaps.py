@@ -13,7 +13,7 @@ from swapgate.protocols.abi import from_hex, to_hex
 from swapgate.v1 import signer_admin_pb2, signer_pb2
 from swapgate_devnet.accounts import MAKER
 from swapgate_devnet.contracts import CONTRACTS, SPOKE_POOL
-from swapgate_devnet.hosted.relayer import relays_in
+from swapgate_devnet.hosted.spoke_pool import relays_in
 from swapgate_devnet.web import Reply
 from tests.harness.cross_chain import cross  # noqa: F401
 from tests.harness.hosted import later

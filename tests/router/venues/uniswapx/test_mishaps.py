@@ -19,7 +19,10 @@ from swapgate_devnet.hosted.book import next_block
 from swapgate_devnet.hosted.terms import STRANGER
 from swapgate_router.venues.trading_api.clients import OrderServiceClient
 from swapgate_router.venues.uniswapx.outcome import OrderWatch
-from tests.harness.hosted import hosted  # noqa: F401
+from tests.harness.hosted import (
+    hosted,  # noqa: F401
+    posted_order,
+)
 from tests.harness.proxy import Result
 from tests.harness.stack import refused, wait_for
 from tests.harness.trading import (
@@ -134,7 +137,7 @@ def test_an_order_is_built_here_for_a_short_deadline(stack, services):
     services.filler.start()
     reply = swap(stack, routing_preference=UNISWAPX, deadline_seconds=30)
     assert (reply.source, reply.gasless) == (OURS, True) and "deadline_seconds is 30" in reply.source_note
-    assert services.book.orders[reply.order_id].order.info.deadline <= time.time() + 30
+    assert posted_order(services, reply.order_id).info.deadline <= time.time() + 30
 
 
 def test_an_order_under_the_minimum_says_what_would_work(stack, services):
@@ -168,7 +171,7 @@ def in_one_block(devnet, services, placed, gift=0):
     devnet.rpc("anvil_setBalance", filler, hex(10**20))
     devnet.rpc("anvil_impersonateAccount", filler)
     posted = [services.book.orders[each.order_id] for each in placed]
-    calls = [uniswapx.execute(each.order, each.signature, 10**18) for each in posted]
+    calls = [uniswapx.execute(posted_order(services, each.id), each.signature, 10**18) for each in posted]
     sent = [{"to": call.to, "data": "0x" + call.data.hex(), "value": hex(call.value)} for call in calls]
     with no_mining(devnet):
         services.filler.stop()  # it may be about to mine a block
@@ -247,7 +250,7 @@ def test_the_search_for_an_order_has_one_time_out():
 
 def test_a_fill_without_its_receipt_is_no_expiry(stack, devnet, services):
     placed = submit(stack)
-    order, mined = services.book.orders[placed.order_id].order, services.filler.fill(placed.order_id)
+    order, mined = posted_order(services, placed.order_id), services.filler.fill(placed.order_id)
     end_of(stack, placed.operation_id)
     block = int(mined["blockNumber"], 16)
 
@@ -303,7 +306,7 @@ def test_an_order_planned_again_keeps_to_what_the_operator_approved(stack, devne
     stack.admin.Approve(signer_admin_pb2.ApproveRequest(id=placed.approval_id))
     record = end_of(stack, placed.operation_id)
     assert status(record) == "SUCCESS" and len(services.api.received("/check_approval")) == 3
-    assert services.book.orders[record.order_id].order.outputs[0].least >= wei(placed.end_amount)
+    assert posted_order(services, record.order_id).outputs[0].least >= wei(placed.end_amount)
 
 
 def test_an_order_needs_no_check_approval(stack, services):

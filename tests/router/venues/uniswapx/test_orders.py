@@ -9,7 +9,7 @@ import pytest
 from swapgate.protocols import erc20, uniswapx
 from swapgate.v1 import order_pb2, signer_admin_pb2, swap_pb2, trade_pb2
 from swapgate_devnet.hosted.terms import LIES
-from tests.harness.hosted import check_traffic, hosted, later  # noqa: F401
+from tests.harness.hosted import check_traffic, hosted, later, posted_order  # noqa: F401
 from tests.harness.proxy import Result, RpcError
 from tests.harness.stack import refused, wait_for
 from tests.harness.stand_ins import delegated, token_as
@@ -80,7 +80,7 @@ def test_each_type_is_signed_and_filled(stack, devnet, services, made, fields):
     assert order_status(stack, placed.order_id) == "OPEN"
     passed = {field.name for field, _ in placed.safety_checks.ListFields()}
     assert len(passed) == 6 and "simulation_passed" not in passed
-    posted = services.book.orders[placed.order_id].order
+    posted = posted_order(services, placed.order_id)
     assert wei(placed.end_amount) == posted.outputs[0].least
     if made in ("dutch", "dutch_v2"):
         times = posted if made == "dutch" else posted.cosigner_data
@@ -152,7 +152,7 @@ def test_an_order_expires_by_the_chains_time(stack, devnet, services):
 
 
 def invalidate(devnet, services, placed):
-    nonce = services.book.orders[placed.order_id].order.info.nonce
+    nonce = posted_order(services, placed.order_id).info.nonce
     return devnet.send(devnet.wallet, uniswapx.invalidate_nonce(devnet.chain.contracts.permit2, nonce))
 
 
