@@ -23,7 +23,16 @@ from eth_abi.exceptions import EncodingError
 from hiero_sdk_python.hapi.services.transaction_pb2 import TransactionBody
 
 with atheris.instrument_imports(include=["swapgate.protocols", "swapgate_signer.effects"]):
-    from swapgate.protocols import across, erc20, erc7683, permit2, positions, saucerswap, uniswapx
+    from swapgate.protocols import (
+        across,
+        erc20,
+        erc7683,
+        open_intents,
+        permit2,
+        positions,
+        saucerswap,
+        uniswapx,
+    )
     from swapgate.protocols.universal_router import decode_execute, encode_execute
     from swapgate_signer.effects.cross_chain import decode_cross_chain_order, read_cross_chain_order
     from swapgate_signer.effects.hedera_bodies import read_effects, read_shared_body
@@ -33,6 +42,7 @@ with atheris.instrument_imports(include=["swapgate.protocols", "swapgate_signer.
     from swapgate_signer.effects.saucerswap_call import EXACT_INPUT_SINGLE, EXACT_OUTPUT_SINGLE, SWEEP
 
 from swapgate.core.addresses import NATIVE
+from swapgate.core.chains import OpenIntents, registry
 from swapgate.core.errors import Code, SwapgateError
 from swapgate_devnet.contracts import ORIGIN_SETTLER, REACTORS, SPOKE_POOL
 from tests.harness import hedera_bodies as hedera
@@ -42,12 +52,15 @@ from tests.harness.signer_orders import TYPES, make_order
 CONTRACTS = CHAIN.contracts
 VERSIONS = {address: version for version, address in CONTRACTS.routers.items()}
 V3, V4 = CONTRACTS.v3_position_manager, CONTRACTS.v4_position_manager
-TARGETS = (*VERSIONS, CONTRACTS.permit2, V3, V4, WETH, LOW, WALLET, SPOKE_POOL, ORIGIN_SETTLER)
+PINNED = OpenIntents(**registry()["ethereum"]["open_intents"])
+TARGETS = (*VERSIONS, CONTRACTS.permit2, V3, V4, WETH, LOW, WALLET, SPOKE_POOL, ORIGIN_SETTLER, PINNED.escrow)
 HEAD = 1 + 12
 FINDINGS = Path("build/fuzz")
 INTENT, ORDER, SAUCERSWAP, BODY = 0x68, 0x70, 0x80, 0xC0
 WITH_REACTORS = CHAIN.model_copy(update={"reactors": REACTORS})
-WITH_ACROSS = CHAIN.model_copy(update={"spoke_pool": SPOKE_POOL, "origin_settler": ORIGIN_SETTLER})
+WITH_BRIDGES = CHAIN.model_copy(
+    update={"spoke_pool": SPOKE_POOL, "origin_settler": ORIGIN_SETTLER, "open_intents": PINNED}
+)
 PAYER = hedera.Bodies()
 
 
@@ -66,7 +79,7 @@ def check_evm(data):
     to = TARGETS[data[0] % len(TARGETS)] if data else WALLET
     tx = transaction(data[HEAD:], int.from_bytes(data[1:HEAD]), to)
     try:
-        effects = read_transaction(tx, WALLET, WITH_ACROSS)
+        effects = read_transaction(tx, WALLET, WITH_BRIDGES)
     except SwapgateError as error:
         check_refusal(error)
         return
@@ -84,12 +97,44 @@ def check_evm(data):
     if to == ORIGIN_SETTLER:
         order = decode_cross_chain_order(effects.opening.order)
         assert erc7683.open_for(order, effects.opening.signature).data == tx.data and not tx.value
+    if to == PINNED.escrow:
+        check_escrow_call(tx, effects)
+
+
+def check_escrow_call(tx, effects):
+    function = open_intents.REFUND if effects.refund else open_intents.OPEN
+    (fields,) = function.arguments(tx.data)  # by eth-abi
+    user, _, origin, expires, deadline, oracle, inputs, outputs = fields
+    assert (function.encode(fields), user, origin) == (tx.data, WALLET, CHAIN.chain_id)
+    if effects.refund:
+        assert effects.refund.call.data == tx.data and not (tx.value or effects.most_out or effects.least_in)
+        return
+    (spent,), terms = effects.most_out, effects.crossing
+    assert inputs == ((int(spent.token, 16), spent.amount),)
+    assert tx.value == (spent.amount if spent.token == NATIVE else 0)
+    ((far_oracle, settler, chain_id, token, amount, recipient, callback, context),) = outputs
+    assert (oracle, far_oracle, callback) == (PINNED.oracle, across.as_word(PINNED.oracle), b"")
+    assert context in (b"", b"\0") or (context[0], len(context)) == (0xE0, 37)
+    assert (settler, chain_id) == (across.as_word(terms.settler), terms.chain_id)
+    assert (expires, deadline, deadline) == (terms.refund_after, terms.fill_deadline, effects.expiry)
+    assert [across.as_word(each) for each in effects.recipients] == [recipient]
+    paid = [(across.as_word(flow.token), flow.amount) for flow in effects.least_in]
+    assert paid == ([(token, amount)] if amount else [])
+
+
+def escrow_calls():
+    oracle, settler, token, wallet = map(across.as_word, (PINNED.oracle, PINNED.output_settler, HIGH, WALLET))
+    for sold, context in ((0, b""), (int(LOW, 16), b"\xe0" + bytes(36))):
+        output = open_intents.Output(oracle, settler, 8453, token, 990, wallet, context=context)
+        order = open_intents.Order(WALLET, 1, CHAIN.chain_id, 3, 2, PINNED.oracle, ((sold, 1000),), (output,))
+        yield open_intents.open_call(PINNED.escrow, order)
+        yield open_intents.refund_call(PINNED.escrow, order)
 
 
 def check_intent(encoded):
     try:
         order = decode_cross_chain_order(encoded)
-        effects = read_cross_chain_order(order, WALLET, WITH_ACROSS)
+        effects = read_cross_chain_order(order, WALLET, WITH_BRIDGES)
     except SwapgateError as error:
         check_refusal(error)
         return
@@ -116,6 +161,7 @@ def cross_chain_seeds():
         erc7683.open_for(order, bytes(65)),
         across.deposit_call(SPOKE_POOL, deposit, native=True),
         across.deposit_call(SPOKE_POOL, deposit, integrator_id="0x00ab", function=across.DEPOSIT),
+        *escrow_calls(),
     ):
         yield bytes([TARGETS.index(call.to)]) + call.value.to_bytes(HEAD - 1) + call.data
 

@@ -151,6 +151,14 @@ class Chain(Section):
         """The Universal Router that our own routes use."""
         return self.contracts.routers[self.router_version]
 
+    @property
+    def bridge_contracts(self) -> dict[Address, Bridge]:
+        """The contracts that take a cross-chain trade's input here, each with its bridge."""
+        found: dict[Address, Bridge] = {self.spoke_pool: "across"} if self.spoke_pool else {}
+        if self.open_intents:
+            found[self.open_intents.escrow] = "open-intents"
+        return found
+
     def is_built_in(self, token: Address) -> bool:
         """Whether it is the native coin or a base token."""
         return token == NATIVE or any(base.address == token for base in self.base_tokens)

@@ -76,22 +76,33 @@ def _trade(
         )
     if deposit.message:
         raise not_allowed("it has a message attached")
-    if deposit.destination_chain_id == chain.chain_id:
-        raise not_allowed("its destination is its origin")
     # Older SpokePools read an output token of zero as "whichever is the input's equivalent".
     if NATIVE in (deposit.input_token, deposit.output_token):
         raise not_allowed(
             "it names the zero address as a token, where the native coin goes by its wrapped form"
         )
-    if not deposit.input_amount:
-        raise not_allowed("it deposits nothing")
+    terms = CrossChainTerms(
+        "across",
+        deposit.destination_chain_id,
+        deposit.fill_deadline,
+        deposit.exclusivity,
+        quoted_at,
+        deposit_nonce,
+    )
     paid = Inflow(deposit.recipient, deposit.output_token, deposit.output_amount)
+    return crossing_trade(Outflow(deposit.input_token, deposit.input_amount), paid, terms, chain)
+
+
+def crossing_trade(spent: Outflow, paid: Inflow, terms: CrossChainTerms, chain: Chain) -> Effects:
+    """A trade by any bridge."""
+    if terms.chain_id == chain.chain_id:
+        raise not_allowed("its destination is its origin")
+    if not spent.amount:
+        raise not_allowed("it deposits nothing")
     return Effects(
         Kind.TRADE,
-        most_out=(Outflow(deposit.input_token, deposit.input_amount),),
+        most_out=(spent,),
         least_in=(paid,) if paid.amount else (),
-        recipients=frozenset({deposit.recipient}),
-        crossing=CrossChainTerms(
-            deposit.destination_chain_id, deposit.fill_deadline, deposit.exclusivity, quoted_at, deposit_nonce
-        ),
+        recipients=frozenset({paid.recipient}),
+        crossing=terms,
     )

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from swapgate.core.addresses import Address
+from swapgate.core.chains import Bridge
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.protocols.abi import Call
 
 WHOLE_PORTION = 10**18
 
@@ -23,7 +25,7 @@ class Kind(StrEnum):
     OPENING = "opening"
     """Carries an ERC-7683 order to its settler. The order was charged, so this costs only gas."""
     RECOVERY = "recovery"
-    """An empty self-send, an allowance set to zero, or an order's cancellation. It costs only gas."""
+    """An empty self-send, an allowance of zero, or an order's cancellation or refund. It costs only gas."""
 
 
 class Layer(StrEnum):
@@ -84,6 +86,7 @@ class AllowanceGrant:
 class CrossChainTerms:
     """The terms on which a filler pays a trade's `least_in` to its `recipients` on another chain."""
 
+    bridge: Bridge
     chain_id: int
     fill_deadline: int
     exclusivity: int
@@ -92,6 +95,18 @@ class CrossChainTerms:
     """A deposit's quote time, for an hour from which the SpokePool takes it."""
     deposit_nonce: int = 0
     """An order's own choice of its deposit's id. With 0 the SpokePool's counter makes a unique one."""
+    settler: Address | None = None
+    """The contract on the destination whose log of a fill releases an escrow's input."""
+    refund_after: int = 0
+    """Until when an escrow may keep the input of an order that nobody fills."""
+
+
+@dataclass(frozen=True, slots=True)
+class OrderRefund:
+    """The order whose input a transaction takes back from the escrow, and the call that does it."""
+
+    order_id: bytes
+    call: Call
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +146,7 @@ class Effects:
     """How many of Permit2's order nonces it uses up."""
     crossing: CrossChainTerms | None = None
     opening: OrderOpening | None = None
+    refund: OrderRefund | None = None
 
 
 def not_allowed(problem: str) -> SwapgateError:

@@ -13,6 +13,7 @@ from swapgate_signer.effects.allowances import permit_grants, read_permit2_appro
 from swapgate_signer.effects.cross_chain import read_deposit, read_opening
 from swapgate_signer.effects.limits import MAX_CALLDATA_BYTES, require_at_most
 from swapgate_signer.effects.model import Effects, Inflow, Kind, Outflow, not_allowed
+from swapgate_signer.effects.open_intents import read_escrow_call
 from swapgate_signer.effects.orders import read_invalidation
 from swapgate_signer.effects.positions import read_v3_collection, read_v4_collection
 from swapgate_signer.effects.router_call import read_router_call
@@ -52,6 +53,8 @@ def _read_simple_call(tx: Transaction, wallet: Address, chain: Chain) -> Effects
         return _wrap(NATIVE, wrapped, tx.value, wallet)
     if tx.to == chain.spoke_pool:
         return read_deposit(tx, wallet, chain)
+    if chain.open_intents and tx.to == chain.open_intents.escrow:
+        return read_escrow_call(tx, wallet, chain, chain.open_intents)
     if tx.value:
         raise not_allowed("it sends value with a call that is neither a swap nor a wrap")
     if tx.to == chain.origin_settler:

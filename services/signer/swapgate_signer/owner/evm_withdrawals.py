@@ -51,6 +51,7 @@ async def prepare(
     chain, owner = node.chain, wallet.address
     contracts = {address for _, address in chain.contracts if isinstance(address, str)}
     lost = {owner, token.address, *contracts, *chain.contracts.routers.values(), *chain.reactors.values()}
+    lost |= {address for _, address in chain.open_intents or ()}
     if recipient in (*lost, chain.spoke_pool, chain.origin_settler) or int(recipient, 16) < 2**16:
         message = "recipient: that is the wallet, the token or a contract that would keep the funds."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.amounts import BPS
-from swapgate.core.chains import Chain
+from swapgate.core.chains import Bridge, Chain
 from swapgate.core.hedera_chains import HederaChain
 from swapgate_signer.effects.model import AllowanceGrant, Effects, Inflow, Kind, Layer, Outflow
 from swapgate_signer.policy import budgets
@@ -16,7 +16,7 @@ from swapgate_signer.policy.file import Limits
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
 
-Share = Literal["ordinary", "cancel", "revocation", "invalidation"]
+Share = Literal["ordinary", "cancel", "revocation", "invalidation", "refund"]
 """Each has a flood limit of its own, so that no kind of recovery can crowd out another."""
 
 
@@ -65,6 +65,7 @@ class RuleContext:
     now: int
     pause: str | None
     destination: Destination | None = None
+    bridges: frozenset[Bridge] = frozenset()
 
     @property
     def arrival(self) -> "RuleContext":
@@ -95,6 +96,8 @@ class Worth:
 def share_of(effects: Effects) -> Share:
     if effects.kind is not Kind.RECOVERY:
         return "ordinary"
+    if effects.refund:
+        return "refund"
     return "revocation" if effects.allowances else "invalidation" if effects.voided_nonces else "cancel"
 
 
@@ -110,10 +113,11 @@ def tokens_abroad(effects: Effects) -> list[Address]:
     return [flow.token for flow in effects.least_in] if effects.crossing else []
 
 
-def is_to_bridge(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
-    """The SpokePool pulls tokens only for their owner's own call, or for Across's governance."""
-    chain = policy.chain
-    return isinstance(chain, Chain) and grant.layer is Layer.TOKEN and grant.spender == chain.spoke_pool
+def bridge_of(grant: AllowanceGrant, policy: ChainPolicy) -> Bridge | None:
+    """The bridge whose contract it lets draw a deposit."""
+    if not isinstance(policy.chain, Chain) or grant.layer is not Layer.TOKEN:
+        return None
+    return policy.chain.bridge_contracts.get(grant.spender)
 
 
 def is_pinned(grant: AllowanceGrant, policy: ChainPolicy) -> bool:
@@ -213,7 +217,7 @@ def _sale(context: RuleContext, token: Address, amount: int) -> dict[str, int]:
 
 def _charged_grants(effects: Effects, policy: ChainPolicy) -> list[AllowanceGrant]:
     unpinned = (grant for grant in effects.allowances if grant.amount and not is_pinned(grant, policy))
-    return [grant for grant in unpinned if not is_to_bridge(grant, policy)]
+    return [grant for grant in unpinned if not bridge_of(grant, policy)]
 
 
 def _sum(context: RuleContext, amounts: list[tuple[Address, int]], arriving: bool = False) -> Fraction:

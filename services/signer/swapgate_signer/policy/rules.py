@@ -7,10 +7,12 @@ from fractions import Fraction
 
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.amounts import BPS, format_amount, format_fixed
+from swapgate.core.chains import Bridge
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.hedera import entity_at
 from swapgate.protocols.across import FILL_SECONDS, MAX_EXCLUSIVITY_OFFSET
 from swapgate.protocols.erc20 import UNLIMITED_FROM
+from swapgate.protocols.open_intents import MAX_EXPIRY_SECONDS
 from swapgate_signer.effects.model import AllowanceGrant, CrossChainTerms, Kind, Layer, not_allowed
 from swapgate_signer.policy import budgets
 from swapgate_signer.policy.budgets import Budget
@@ -19,9 +21,9 @@ from swapgate_signer.policy.context import (
     Worth,
     accepted_tax,
     appraise,
+    bridge_of,
     buys_unpriced,
     is_pinned,
-    is_to_bridge,
     sells_without_price,
     share_of,
     tokens_abroad,
@@ -112,6 +114,8 @@ def payload(context: RuleContext) -> Iterator[Breach]:
     effects = context.effects
     if effects.expiry is None and effects.kind in (Kind.TRADE, Kind.PERMIT):
         yield Breach(not_allowed("it has no deadline"))
+    if effects.opening:
+        yield from _bridge(context, "across")
     if effects.crossing:
         yield from _crossing(context, effects.crossing)
     elif effects.kind in (Kind.TRADE, Kind.PERMIT) or effects.valid_from is None:
@@ -135,17 +139,20 @@ def payload(context: RuleContext) -> Iterator[Breach]:
 
 def _crossing(context: RuleContext, crossing: CrossChainTerms) -> Iterator[Breach]:
     """Until its fill deadline the money is out of reach, and a filler has an option on the price."""
-    if crossing.quoted_at is None:
+    yield from _bridge(context, crossing.bridge)
+    if context.effects.is_order:
         yield from _near(context, context.effects.expiry, "its open deadline")
-    else:
-        yield from _near(context, crossing.quoted_at, "its quote time")
+    yield from _near(context, crossing.quoted_at, "its quote time")
+    if (locked := crossing.refund_after - context.now) > MAX_EXPIRY_SECONDS:
+        yield Breach(not_allowed(f"its expiry is {locked} s away, and the limit is {MAX_EXPIRY_SECONDS}"))
     wait = crossing.fill_deadline - context.now
     if wait > FILL_SECONDS + CLOCK_SLACK_SECONDS:
         yield Breach(not_allowed(f"its fill deadline is {wait} s away, and the limit is {FILL_SECONDS}"))
     if wait < -CLOCK_SLACK_SECONDS:
         yield Breach(not_allowed("its fill deadline has passed, so it could only wait for a refund"))
-    alone = crossing.exclusivity - (context.now if crossing.exclusivity > MAX_EXCLUSIVITY_OFFSET else 0)
-    if alone > MAX_EXCLUSIVITY_SECONDS:
+    is_time = crossing.exclusivity > MAX_EXCLUSIVITY_OFFSET
+    alone = crossing.exclusivity - (context.now if is_time else 0)
+    if alone > MAX_EXCLUSIVITY_SECONDS + (CLOCK_SLACK_SECONDS if is_time else 0):
         yield Breach(
             not_allowed(f"its exclusivity lasts {alone} s, and the limit is {MAX_EXCLUSIVITY_SECONDS}")
         )
@@ -157,6 +164,12 @@ def _crossing(context: RuleContext, crossing: CrossChainTerms) -> Iterator[Breac
         yield from _bridgeable(context, flow.token)
     for token in tokens_abroad(context.effects):
         yield from _bridgeable(context.arrival, token)
+
+
+def _bridge(context: RuleContext, bridge: Bridge) -> Iterator[Breach]:
+    if bridge not in context.bridges:
+        advice = f"The owner can allow it with `swapgate policy allow-bridge {bridge}`"
+        yield Breach(not_allowed(f"{bridge} is not among the policy's `bridges`. {advice}"))
 
 
 def fillable(context: RuleContext, worth: Worth) -> Iterator[Breach]:
@@ -180,7 +193,9 @@ def _allowance(context: RuleContext, grant: AllowanceGrant) -> Iterator[Breach]:
     # In Across's contracts 5.0.27 three things spend an allowance to the SpokePool: the wallet's deposits,
     # which are charged; its calls to Across's gateway, which are never signed; and the SpokePool's admin, by
     # an upgrade or `executeExternalCall`. That admin holds every deposit too, but is why the size is capped.
-    if is_to_bridge(grant, context.policy):
+    # The Open Intents escrow draws on an allowance only for its owner's own call, and has the same cap.
+    if bridge := bridge_of(grant, context.policy):
+        yield from _bridge(context, bridge)
         yield from _bridgeable(context, grant.token)
     elif not pinned and grant.spender not in context.policy.spenders:
         spender = context.policy.name(grant.spender)
@@ -296,15 +311,13 @@ def spending_limit(context: RuleContext, worth: Worth) -> Iterator[Breach]:
 
 
 def _bridge_allowances(context: RuleContext) -> Iterator[Breach]:
-    """Across's governance could take such an allowance. The bound leaves room for an approved large trade."""
+    """A bridge's admin could take such an allowance. The bound leaves room for an approved large trade."""
     most = max(context.limits.day_usd, context.limits.trade_usd)
     for grant in context.effects.allowances:
-        if (
-            is_to_bridge(grant, context.policy)
-            and (value := context.usd(grant.token, grant.amount) or 0) > most
-        ):
+        value = context.usd(grant.token, grant.amount) or 0
+        if bridge_of(grant, context.policy) and value > most:
             message = (
-                f"The allowance to Across's SpokePool is worth {_usd(Fraction(value))}, and may be at most "
+                f"The allowance to the bridge is worth {_usd(Fraction(value))}, and may be at most "
                 f"{most:f}, the larger of day_usd and trade_usd. Bridge less."
             )
             yield Breach(SwapgateError(Code.SAFETY_SPENDING_LIMIT_EXCEEDED, message, {"limit": f"{most:f}"}))
@@ -347,7 +360,7 @@ def approval(context: RuleContext, worth: Worth) -> Iterator[Breach]:
 
 
 def reserve(context: RuleContext, worth: Worth) -> Iterator[Breach]:
-    """All that bounds a cancel or a revocation: it needs no price, and ignores pause and other budgets."""
+    """All that bounds a recovery's gas: it needs no price, and ignores pause and other budgets."""
     advice = "Offer a lower fee, or ask the owner to raise the reserve."
     budget = budgets.reserve_budget(context.policy)
     yield from _within(context, worth, budget, Code.SAFETY_SPENDING_LIMIT_EXCEEDED, advice)

@@ -12,6 +12,7 @@ from swapgate_signer.policy.budgets import USD_DECIMALS
 from swapgate_signer.policy.context import RuleContext, Worth, sells_without_price
 
 _MAX_SUMMARY = 1000
+_BRIDGE_CONTRACTS = {"across": "Across's SpokePool", "open-intents": "the Open Intents escrow"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +152,8 @@ def _action(
     if kind is Kind.ASSOCIATION:
         symbols = ", ".join(context.policy.token(token).symbol for token in context.effects.associations)
         return [f"Associate {symbols} with the account."]
+    if refund := context.effects.refund:
+        return [f"Take back the input of the expired Open Intents order 0x{refund.order_id.hex()}."]
     if count := context.effects.voided_nonces:
         return [f"Cancel the UniswapX orders of {count} {'nonce' if count == 1 else 'nonces'}."]
     if kind is Kind.RECOVERY and not context.effects.allowances:
@@ -164,7 +167,9 @@ def _action(
         + (f" to {context.policy.name(line.party)}" if line.party and line.party != context.wallet else "")
         for line in back
     )
-    if context.effects.crossing:
+    if context.effects.crossing and context.effects.crossing.bridge == "open-intents":
+        verb = "By an Open Intents order, spend"
+    elif context.effects.crossing:
         verb = "By an ERC-7683 order, spend" if context.effects.is_order else "By an Across deposit, spend"
     else:
         verb = "By a UniswapX order, spend" if context.effects.is_order else "Spend"
@@ -184,8 +189,7 @@ def _grant(context: RuleContext, grant: StatementLine) -> str:
     else:
         names = dict.fromkeys(chain.contracts.routers.values(), "the Universal Router")
         names[chain.contracts.permit2] = "Permit2"
-        if chain.spoke_pool:
-            names[chain.spoke_pool] = "Across's SpokePool"
+        names |= {address: _BRIDGE_CONTRACTS[bridge] for address, bridge in chain.bridge_contracts.items()}
     assert grant.party is not None
     spender = names.get(grant.party) or context.policy.name(grant.party)
     layer = " through Permit2" if grant.through_permit2 else ""

@@ -1,7 +1,7 @@
 """Settles a charge to what happened, once its block is final. Until then a reorg could undo it.
 
 No log shows the native coin that a swap brought. It is settled only if the swap unwrapped it, the node has
-that block's balances, and the wallet has signed no order or deposit within the day.
+that block's balances, the wallet has signed no order or deposit within the day, and the block has no refund.
 """
 
 import asyncio
@@ -18,7 +18,9 @@ from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import TransactionId
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import Header, Receipt, quantity
+from swapgate.protocols.abi import to_hex
 from swapgate.protocols.erc20 import WITHDRAWN
+from swapgate.protocols.open_intents import REFUNDED
 from swapgate_signer.clock import DAY, HOUR
 from swapgate_signer.ledger.claims import Claim
 from swapgate_signer.ledger.ledger import Ledger
@@ -158,6 +160,7 @@ async def _outcome(
         return outcome
     chain = node.chain
     others = {*chain.reactors.values(), chain.spoke_pool, chain.origin_settler}
+    others |= {address for _, address in chain.open_intents or ()}
     if any(log.address in others for log in outcome.receipt.logs):
         return replace(outcome, changes={})  # an order's fill inside the swap is not the swap's output
     mined = next(claim for claim in claims if claim.attempt.reference == outcome.reference)
@@ -180,7 +183,14 @@ def _unwrapped(chain: Chain, receipt: Receipt) -> int:
 
 
 async def _coins_moved(node: EvmNode, wallet: Address, block: int) -> int | None:
-    """The change of the wallet's balance, if it sent only one transaction in that block."""
+    """The change of the wallet's balance, if it sent only one transaction in that block.
+
+    An escrow's refund is the wallet's own coin, and anyone can send it in any block, however late.
+    """
+    if pinned := node.chain.open_intents:
+        query = {"address": pinned.escrow, "topics": [to_hex(REFUNDED.topic)]}
+        if await node.logs(query | {"fromBlock": hex(block), "toBlock": hex(block)}):
+            return None
     before, after, first, last = await asyncio.gather(
         *(node.ask(quantity, "eth_getBalance", wallet, hex(each)) for each in (block - 1, block)),
         *(node.nonce(wallet, each) for each in (block - 1, block)),

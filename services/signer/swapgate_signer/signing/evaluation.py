@@ -118,6 +118,7 @@ def evaluate(
             now=int(ledger.moment.wall),
             pause=ledger.pause,
             destination=destination,
+            bridges=policy.bridges,
         )
         slot = payload.slot or f"new {number}"
         rulings.append(_rule(context, slot, list(approvals.values()), operation_id, ledger.now))

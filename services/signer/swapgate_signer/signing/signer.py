@@ -251,6 +251,7 @@ class Signer:
         if book:
             decoded = [await screen(each, book.policy, book.node) for each in decoded]
             decoded = [await cross_chain_checks.screen_opening(each, self.ledger) for each in decoded]
+            decoded = [await cross_chain_checks.screen_refund(each, book.node) for each in decoded]
         readable = [(each.payload, each.effects) for each in decoded if isinstance(each.effects, Effects)]
         if not book or not readable:
             return _RuleInputs(confirmed, decoded, {}, is_last_try)
