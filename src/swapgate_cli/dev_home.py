@@ -36,7 +36,7 @@ Table = dict[str, Any]
 
 def dev_settings(devnet: Devnet) -> Table:
     signer = {"passphrase_file": "signer/passphrase"}
-    router = {"across_api_url": CLOSED_PORT}
+    router = {"across_api_url": CLOSED_PORT, "open_intents_url": CLOSED_PORT}
     chains = {"devnet": devnet.settings_table()}
     return {"version": 1, "drain_seconds": 2, "signer": signer, "router": router, "chains": chains}
 
@@ -58,6 +58,7 @@ def dev_policy(devnet: Devnet) -> Table:
             tokens |= allowed(token, _price(devnet, symbol))
     return {
         "version": 1,
+        "bridges": ["across", "open-intents"],
         "limits": dev_limits(),
         "chains": {devnet.name: {"native_price": feed, "tokens": tokens}},
     }

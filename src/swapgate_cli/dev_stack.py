@@ -52,7 +52,7 @@ def dev_stack(
 ) -> Iterator[DevStack]:
     """Replaces what an earlier run left in `home`, and refuses a home that anything else has set up.
 
-    `stand_ins` adds `devnet-b`, the Hedera simulator, and the hosted services of Uniswap and Across. With
+    `stand_ins` adds `devnet-b`, the Hedera simulator, and the hosted services with their fillers. With
     those, `trading_api` gives the router the Trading API's key. With `free_tier` the EVM chains make blocks
     at intervals, and the services reach each through a stand-in for a provider's free tier.
     """

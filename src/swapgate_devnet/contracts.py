@@ -1,4 +1,4 @@
-"""Puts the makers' own builds at their Ethereum addresses."""
+"""Puts the makers' own builds at their Ethereum addresses, and stand-ins where npm has no build."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import re
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain, OrderType, registry
 from swapgate.protocols import across
-from swapgate.protocols.abi import Function, from_hex
+from swapgate.protocols.abi import Function, from_hex, to_hex
 from swapgate.protocols.pool_ids import V2_INIT_CODE_HASH, V3_INIT_CODE_HASH
 from swapgate_devnet import packages
 from swapgate_devnet.accounts import MAKER
@@ -27,6 +27,9 @@ REACTORS: dict[OrderType, Address] = {
 }
 SPOKE_POOL = Address(registry()["ethereum"]["spoke_pool"].lower())
 ORIGIN_SETTLER = Address("0x4afb570ac68bffc26bb02fda3d801728b0f93c9e")  # Base's; Ethereum has none
+ESCROW = Address("0x00fc00edbe7c003b006f870068c548940000223e")
+OUTPUT_SETTLER = Address("0x75220b7600c300005038432a0000f308e0000068")
+ORACLE = Address("0x008c3800f3ad9b3b662d002e90cc00000000ee17")
 OPEN_SECONDS = 1800
 CHAIN_NAMES = {31337: "devnet", 31338: "devnet-b"}
 
@@ -80,6 +83,14 @@ def deploy_contracts(node: Node) -> None:
         put(reactor, packages.UNISWAPX, f"{packages.REACTOR_NAMES[order_type]}__factory.js", c.permit2, MAKER)
     put(ORDER_QUOTER, packages.UNISWAPX, "OrderQuoter__factory.js")
     _deploy_across(node)
+    _place_open_intents(node)
+
+
+def _place_open_intents(node: Node) -> None:
+    """Our own stand-ins. They have no constructors, so they need no transaction."""
+    for at, name in ((ESCROW, "Escrow"), (OUTPUT_SETTLER, "OutputSettler"), (ORACLE, "Oracle")):
+        creation = {"from": MAKER, "data": to_hex(own_contracts()[f"{name}StandIn"])}
+        node.rpc("anvil_setCode", at, node.rpc("eth_call", creation, "latest"))
 
 
 def _deploy_across(node: Node) -> None:

@@ -16,7 +16,7 @@ from swapgate.core.settings import Settings
 from swapgate.protocols.pools import Pool, Version
 from swapgate_devnet.accounts import COSIGNER, WALLET
 from swapgate_devnet.anvil import gated_anvil
-from swapgate_devnet.contracts import CHAIN_NAMES, ORIGIN_SETTLER, REACTORS
+from swapgate_devnet.contracts import CHAIN_NAMES, ESCROW, ORACLE, ORIGIN_SETTLER, OUTPUT_SETTLER, REACTORS
 from swapgate_devnet.errors import DevnetError
 from swapgate_devnet.exchange import Exchange
 from swapgate_devnet.market import MAIN_TOKENS, DevnetMarket
@@ -69,6 +69,7 @@ class Devnet(Exchange):
             "reactors": dict(REACTORS),
             "cosigners": [COSIGNER],
             "origin_settler": ORIGIN_SETTLER,
+            "open_intents": {"escrow": ESCROW, "output_settler": OUTPUT_SETTLER, "oracle": ORACLE},
             "trading_api_url": CLOSED_PORT,
             "base_tokens": [dict(t) for t in registry()["ethereum"]["base_tokens"] if t["symbol"] in present],
         }

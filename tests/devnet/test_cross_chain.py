@@ -328,7 +328,11 @@ def test_a_stack_has_both_chains_and_no_public_url(cross):
         chains, router = stack.settings.chains, stack.settings.router
     assert {name: chain.chain_id for name, chain in chains.items()} == {"devnet": 31337, "devnet-b": 31338}
     assert {(chain.spoke_pool, chain.origin_settler) for chain in chains.values()} == {(SPOKE_POOL, None)}
-    urls = [router.across_api_url, *(chain.trading_api_url for chain in chains.values())]
+    urls = [
+        router.across_api_url,
+        router.open_intents_url,
+        *(chain.trading_api_url for chain in chains.values()),
+    ]
     assert {urlsplit(url.get_secret_value()).hostname for url in urls} == {"127.0.0.1"}
 
 

@@ -8,6 +8,7 @@ def test_it(cross):
 """
 
 import json
+from copy import copy
 from functools import cache
 
 import pytest
@@ -32,6 +33,19 @@ def cross(devnet):
     with start_devnet(31338) as devnet_b, start_cross_chain(devnet, devnet_b) as joined:
         joined.hosted.api.requests_per_second = joined.hosted_b.api.requests_per_second = None
         yield joined
+
+
+@pytest.fixture
+def open_intents(cross):
+    """`cross`, whose order server, solver and keeper get back their defaults after the test."""
+    parties = (cross.order_server, cross.solver, cross.keeper)
+    defaults = [{key: copy(value) for key, value in vars(each).items() if key[0] != "_"} for each in parties]
+    yield cross
+    cross.order_server.recover()
+    for party, values in zip(parties, defaults, strict=True):
+        vars(party).update(values)
+    cross.solver.start()
+    cross.keeper.start()
 
 
 def cross_stack(

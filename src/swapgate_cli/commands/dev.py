@@ -94,6 +94,7 @@ def _publish(stack: DevStack, pids: Mapping[str, int]) -> None:
             "trading_api_url": hosted.api_url,
             "order_service_url": hosted.order_service_url,
             "across_api_url": cross.fees_url,
+            "open_intents_url": cross.order_server.url,
         }
         for devnet, hosted in ((cross.devnet, cross.hosted), (cross.devnet_b, cross.hosted_b))
     }

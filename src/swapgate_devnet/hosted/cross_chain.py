@@ -1,4 +1,4 @@
-"""Two devnets, joined by the stand-ins for Across and for the Trading API's bridges and plans."""
+"""Two devnets, joined by the stand-ins for Across, Open Intents and the Trading API's bridges and plans."""
 
 import threading
 from collections.abc import Iterator
@@ -11,6 +11,10 @@ from swapgate_devnet.devnet import Devnet
 from swapgate_devnet.hosted.across_api import AcrossApiStandIn
 from swapgate_devnet.hosted.bridges import Bridges
 from swapgate_devnet.hosted.hosted import Hosted, start_hosted
+from swapgate_devnet.hosted.open_intents.keeper import Keeper
+from swapgate_devnet.hosted.open_intents.server import OrderServerStandIn
+from swapgate_devnet.hosted.open_intents.solver import Solver
+from swapgate_devnet.hosted.open_intents.watch import OrderWatch
 from swapgate_devnet.hosted.plans import ChainedPlans
 from swapgate_devnet.hosted.relayer import Relayer
 
@@ -29,6 +33,9 @@ class CrossChain:
         self.bridges = Bridges((hosted.quotes, hosted_b.quotes), self.fees)
         self.plans = hosted.api.plans = hosted_b.api.plans = ChainedPlans(self.bridges, self.filler)
         hosted_b.api.key = hosted.api.key
+        self.escrows = OrderWatch(self.chains)
+        self.order_server = OrderServerStandIn(self.escrows)
+        self.solver, self.keeper = Solver(self.escrows), Keeper(self.escrows)
 
     @property
     def fees_url(self) -> str:
@@ -42,11 +49,12 @@ class CrossChain:
         }
 
     def router_table(self) -> dict[str, Any]:
-        """Across's keys of `[router]`."""
+        """The bridges' keys of `[router]`."""
         return {
             "across_api_url": self.fees_url,
             "across_api_key": self.fees.key,
             "across_integrator_id": self.fees.integrator_id,
+            "open_intents_url": self.order_server.url,
         }
 
     def pass_time(self, seconds: int) -> None:
@@ -57,7 +65,7 @@ class CrossChain:
 
     def recover(self) -> None:
         """End every fault of every service."""
-        for service in (self.hosted, self.hosted_b, self.fees):
+        for service in (self.hosted, self.hosted_b, self.fees, self.order_server):
             service.recover()
 
 
@@ -70,11 +78,16 @@ def start_cross_chain(devnet: Devnet, devnet_b: Devnet) -> Iterator[CrossChain]:
     with start_hosted(devnet) as hosted, start_hosted(devnet_b) as hosted_b:
         cross, ended = CrossChain(hosted, hosted_b), threading.Event()
         filling = threading.Thread(target=cross.filler.run, args=(ended,), daemon=True)
-        with cross.fees.serving():
+        attendants = (cross.solver.attend, cross.keeper.attend)
+        solving = threading.Thread(target=cross.escrows.run, args=(ended, *attendants), daemon=True)
+        with cross.fees.serving(), cross.order_server.serving():
             filling.start()
+            solving.start()
             try:
                 yield cross
             finally:
                 ended.set()
                 cross.fees.recover()
+                cross.order_server.recover()
                 filling.join()
+                solving.join()
