@@ -24,7 +24,7 @@ from swapgate.protocols.uniswapx_orders import (
     V2DutchOrder,
     worst_case,
 )
-from swapgate.protocols.v4_actions import SettleAll, SwapSingle, Take
+from swapgate.protocols.v4_actions import Settle, SettleAll, SwapSingle, Take
 from swapgate_devnet import COSIGNER, FILLER, TRADER, WALLET, WALLET_KEY, DevnetError
 from swapgate_devnet.contracts import CONTRACTS, REACTORS
 from swapgate_devnet.exchange import pool_key
@@ -216,6 +216,34 @@ def test_the_newer_router_holds_each_hop_to_its_limit(client, hosted, sold, boug
         with pytest.raises(DevnetError):
             client.send(with_hop_limits(swap, wrong))
     client.send(swap)
+
+
+def test_the_newer_router_limits_hops_whose_amounts_earlier_commands_decide(client, devnet):
+    usdc, weth, held, everything = client.token("USDC"), client.token("WETH"), universal_router.ROUTER, 2**255
+    bought = int(client.quote("ETH", "USDC", 10**18, protocols=["V4"])["quote"]["output"]["amount"])
+    key = pool_key(devnet.pool(4, "ETH", "USDC"))
+
+    def send(first, second):
+        actions = (
+            Settle(NATIVE, everything, False),
+            SwapSingle(True, key, True, 0, 0, first),
+            Take(usdc, held, 0),
+        )
+        back = universal_router.V3Swap(True, TRADER, everything, 0, (usdc, weth), (500,), False, (second,))
+        data = universal_router.encode_execute([universal_router.V4Swap(actions), back], 2**40, "2.1.2")
+        devnet.send(WALLET, Call(ROUTER, data, 10**18))
+
+    price = bought * 10**18
+    with pytest.raises(DevnetError) as caught:
+        send(price + 1, 0)
+    assert caught.value.data == Function("V4TooLittleReceivedPerHopSingle(uint256,uint256)").encode(
+        price + 1, price
+    )
+    with pytest.raises(DevnetError) as caught:
+        send(price, 10**50)
+    *_, reported = Function("V3TooLittleReceivedPerHop(uint256,uint256,uint256)").arguments(caught.value.data)
+    send(price, reported)
+    assert reported == devnet.balance(weth, TRADER) * 10**36 // bought
 
 
 def test_classic_calldata_names_the_wallet_ends_in_a_tag_and_may_fall_short(client, hosted):

@@ -31,7 +31,8 @@ def _v2_or_v3(terms: StatedTerms, path: PoolPath) -> list[_Step]:
     exact_out, v2 = not terms.exact_in, path.pools[0].version == 2
     wraps, unwraps = terms.token_in == NATIVE, terms.token_out == NATIVE
     sweeps = v2 and exact_out  # V2 does not check an exact output
-    head = (_THE_ROUTER if unwraps or sweeps else terms.recipient, terms.exact, terms.limit)
+    limit = 0 if unwraps and terms.exact_in else terms.limit  # the unwrap checks it
+    head = (_THE_ROUTER if unwraps or sweeps else terms.recipient, terms.exact, limit)
     tail = (not wraps, terms.hop_prices)
     steps = [_step(_WRAP, "address,uint256", _THE_ROUTER, terms.most_in)] if wraps else []
     layout = "address,uint256,uint256,{},bool,uint256[]"

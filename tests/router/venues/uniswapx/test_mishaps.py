@@ -76,7 +76,14 @@ def services(stack):
 @pytest.fixture
 def change_orders(monkeypatch):
     made = orders.new_order
-    return lambda change: monkeypatch.setattr(orders, "new_order", lambda *terms: change(made(*terms)))
+
+    def changed(change, order):
+        ours = change(uniswapx.decode_order(order.type, order.encoded))
+        return orders.decode_order(order.type, uniswapx.encode_order(ours))
+
+    return lambda change: monkeypatch.setattr(
+        orders, "new_order", lambda *terms: changed(change, made(*terms))
+    )
 
 
 def test_a_retry_is_refused_although_a_later_post_succeeded(stack, services):
