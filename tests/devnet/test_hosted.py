@@ -226,7 +226,7 @@ def test_the_newer_router_limits_hops_whose_amounts_earlier_commands_decide(clie
     def send(first, second):
         actions = (
             Settle(NATIVE, everything, False),
-            SwapSingle(True, key, True, 0, 0, first),
+            SwapSingle(True, key, True, 0, 0, hop_limit=first),
             Take(usdc, held, 0),
         )
         back = universal_router.V3Swap(True, TRADER, everything, 0, (usdc, weth), (500,), False, (second,))
