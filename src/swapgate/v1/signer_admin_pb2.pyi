@@ -499,7 +499,7 @@ class RevokeRequest(_message.Message):
     """Required; a symbol in the policy, or any token's address or Hedera id."""
     spender: _builtins.str
     """An address or, on Hedera, an id. Default: Permit2, which stops every swap, permit and order of the
-    token; with `through_permit2` the Universal Router; on Hedera SaucerSwap's router.
+    token; with `through_permit2` the Universal Router; on Hedera both of SaucerSwap's routers.
     """
     through_permit2: _builtins.bool
     """Ends the spender's allowance in Permit2, rather than in the token."""
@@ -544,7 +544,7 @@ class RevokeResponse(_message.Message):
     chain: _builtins.str
     """The chain's name."""
     spender: _builtins.str
-    """Who held it."""
+    """Who held it. Several are joined by a comma and a space."""
     tx_hash: _builtins.str
     """Empty in a dry run, and on Hedera."""
     mined: _builtins.bool

@@ -68,7 +68,7 @@ def withdraw(
 def revoke(
     token: TokenName,
     spender: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Default: Permit2; on Hedera, SaucerSwap's router.")
+        str, typer.Option(metavar="ADDRESS", help="Default: Permit2; on Hedera, both SaucerSwap routers.")
     ] = "",
     through_permit2: Annotated[
         bool, typer.Option("--through-permit2", help="End its allowance in Permit2; by default the router's.")

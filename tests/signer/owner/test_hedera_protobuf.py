@@ -30,7 +30,7 @@ def test_an_amount_that_hedera_cannot_hold_is_refused():
 
 @pytest.mark.parametrize("transaction_id", [ID, TransactionId(PAYER, 1_800_000_000 * 10**9)], ids=str)
 def test_a_revocation_is_the_sdks_byte_for_byte(transaction_id):
-    ours = body(revocation(TOKEN, PAYER, OTHER), transaction_id, "0.0.200", FEE)
+    ours = body(revocation(TOKEN, PAYER, [OTHER]), transaction_id, "0.0.200", FEE)
     assert ours == by_the_sdk(Approval(TOKEN, OTHER, 0), transaction_id)
 
 

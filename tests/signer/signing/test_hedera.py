@@ -405,9 +405,18 @@ def test_the_owner_revokes_with_no_reserve_and_the_router_cannot_reuse_the_id(de
     network, account = desk.hedera, desk.accounts["ed"]
     network.mint("USDC", account, USD)
     desk.execute("ed", Approval("0.0.456858", network.chain.contracts.router, USD))
-    assert network.allowance("USDC", account) == USD
+    desk.execute("ed", Approval("0.0.456858", network.chain.contracts.v1_router, USD))
+    routers = network.chain.contracts.router, network.chain.contracts.v1_router
+
+    def left():
+        return [network.allowance("USDC", account, router) for router in routers]
+
+    assert left() == [USD, USD]
     desk.set_policy(chain={"recovery_reserve": 0})
-    reply = desk.admin.Revoke(admin_pb.RevokeRequest(chain=network.name, token="USDC", wallet="ed"))
-    assert (reply.mined, network.allowance("USDC", account)) == (True, 0)
+    request = admin_pb.RevokeRequest(chain=network.name, token="USDC", wallet="ed")
+    reply = desk.admin.Revoke(request)
+    assert (reply.mined, reply.spender, left()) == (True, ", ".join(routers), [0, 0])
+    request.spender, request.dry_run = routers[1], True
+    assert desk.admin.Revoke(request).spender == routers[1]
     start, nanos = map(int, reply.transaction_id.partition("@")[2].split("."))
     desk.refuses("SAFETY_NONCE_CONFLICT", buy(desk, start=start, nanos=nanos))

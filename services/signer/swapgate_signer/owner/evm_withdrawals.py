@@ -84,7 +84,7 @@ async def prepare_revocation(
     tx = terms.transaction(call, await estimate_gas(node, wallet.address, call))
     require_held(node.chain.native, terms.max_fee(tx), terms.coins, "the fee")
     return OwnerTransaction(
-        wallet, tx, terms.max_fee(tx), revoked(token, checksummed(spender), through_permit2)
+        wallet, tx, terms.max_fee(tx), revoked(token, [checksummed(spender)], through_permit2)
     )
 
 
@@ -101,10 +101,12 @@ def withdrawn(token: Token, units: int, recipient: str) -> dict[str, Any]:
     }
 
 
-def revoked(token: Token, spender: str, through_permit2: bool = False) -> dict[str, Any]:
+def revoked(token: Token, spenders: list[str], through_permit2: bool = False) -> dict[str, Any]:
     layer = " through Permit2" if through_permit2 else ""
     return {
         "event": "revoked",
-        "allowances": [{"token": checksummed(token.address), "amount_raw": "0", "spender": spender}],
-        "summary": f"Stop {spender} from spending {token.symbol}{layer}.",
+        "allowances": [
+            {"token": checksummed(token.address), "amount_raw": "0", "spender": s} for s in spenders
+        ],
+        "summary": f"Stop {' and '.join(spenders)} from spending {token.symbol}{layer}.",
     }

@@ -3,6 +3,7 @@
 The field numbers are those of Hedera's API.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -36,9 +37,11 @@ def transfer(token: EntityId | None, payer: EntityId, recipient: EntityId, amoun
     return {"cryptoTransfer": moved}
 
 
-def revocation(token: EntityId, payer: EntityId, spender: EntityId) -> Message:
-    allowance = {"tokenId": _id(token), "owner": _id(payer), "spender": _id(spender), "amount": 0}
-    return {"cryptoApproveAllowance": {"tokenAllowances": [allowance]}}
+def revocation(token: EntityId, payer: EntityId, spenders: Sequence[EntityId]) -> Message:
+    allowances = [
+        {"tokenId": _id(token), "owner": _id(payer), "spender": _id(s), "amount": 0} for s in spenders
+    ]
+    return {"cryptoApproveAllowance": {"tokenAllowances": allowances}}
 
 
 def body(action: Message, transaction_id: TransactionId, node: EntityId, fee_cap: int) -> bytes:

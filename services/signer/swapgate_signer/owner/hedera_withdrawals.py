@@ -99,14 +99,17 @@ async def revoke(
     if request.through_permit2:
         raise _invalid(f"{chain.name} has no Permit2.", "through_permit2")
     token = await _find_token(mirror, listed, request.token)
-    spender = await _find_account(mirror, request.spender.strip() or chain.router, "spender")
-    prepared = await _prepare_revocation(mirror, wallet, token, spender)
+    # Both routers, since a mirror node that lags could hide an allowance to either.
+    spenders = [*filter(None, (chain.contracts.router, chain.contracts.v1_router))]
+    if named := request.spender.strip():
+        spenders = [await _find_account(mirror, named, "spender")]
+    prepared = await _prepare_revocation(mirror, wallet, token, spenders)
     sent, final = ("", False) if request.dry_run else await _carry_out(chain, ledger, prepared, pay)
     return pb.RevokeResponse(
         wallet=prepared.payer,
         chain=chain.name,
         token=token_message(token),
-        spender=spender,
+        spender=", ".join(spenders),
         max_fee=amount_message(chain.native, prepared.max_fee),
         transaction_id=sent,
         mined=final,
@@ -180,14 +183,15 @@ async def _prepare(
 
 
 async def _prepare_revocation(
-    mirror: MirrorNode, wallet: Wallet, token: Token, spender: EntityId
+    mirror: MirrorNode, wallet: Wallet, token: Token, spenders: list[EntityId]
 ) -> HederaOwnerTransaction:
     require_not_native(token)
     payer, token_id = wallet.accounts[mirror.chain.name].id, entity_at(token.address)
     assert token_id
-    cap, nodes = await asyncio.gather(_tinybars(mirror, _TOKEN_FEE_CAP_USD), choose_nodes(mirror))
-    revocation = hedera_protobuf.revocation(token_id, payer, spender)
-    return HederaOwnerTransaction(wallet, payer, revocation, 0, nodes, cap, revoked(token, spender))
+    usd = _TOKEN_FEE_CAP_USD * len(spenders)
+    cap, nodes = await asyncio.gather(_tinybars(mirror, usd), choose_nodes(mirror))
+    revocation = hedera_protobuf.revocation(token_id, payer, spenders)
+    return HederaOwnerTransaction(wallet, payer, revocation, 0, nodes, cap, revoked(token, spenders))
 
 
 async def _send(
