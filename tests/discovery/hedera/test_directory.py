@@ -104,6 +104,18 @@ async def test_v1_takes_no_name_from_v2_or_the_policy_and_its_dust_has_none(disc
     assert "RETIRED" not in symbols((await discovery.ListPools(token="HBAR")).counterparts)
 
 
+async def test_a_v1_token_does_not_take_what_is_short_for_a_v2_token(discovery, hosts):
+    hosts.pools.append(pool(3, WHBAR, token(3, "WBTC[hts]", 1, "Wrapped Bitcoin")))
+    names = {11: "WBTC", 12: "BTC", 13: "Bitcoin"}
+    hosts.pairs += [v1_pair(n, WHBAR, token(n, symbol)) for n, symbol in names.items()]
+    for name in names.values():
+        assert (await discovery.ResolveToken(query=name)).token.hedera_id == "0.0.3"
+        with failing("TOKEN_NOT_FOUND") as caught:
+            await discovery.ResolveToken(query=name, no_substring=True)
+        assert symbols(caught.value.suggestions) == ["WBTC[hts]"]
+    assert (await discovery.ResolveToken(query="0.0.11")).token.lookalike
+
+
 async def test_a_name_is_not_guessed_while_a_pooled_token_is_unknown(launch, hosts):
     hosts.pools += [pool(3, WHBAR, token(3, "TWIN")), pool(4, WHBAR, token(4, "TWIN"))]
     hosts.broken.append("/tokens/0.0.4")

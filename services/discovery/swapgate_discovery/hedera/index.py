@@ -1,10 +1,12 @@
 """The tokens that have names on a Hedera network: V2's first, and then V1's deep ones."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.hedera_chains import HederaChain
+from swapgate.core.names import fold
 from swapgate.core.tokens import Token
 from swapgate_discovery.hedera.market import unwrapped
 from swapgate_discovery.hedera.pool_list import PoolList
@@ -29,7 +31,8 @@ class HederaIndex(TokenIndex):
         built_in = [chain.native, replace(whbar, address=NATIVE), *others]
         self.v2 = first = TokenIndex(built_in, aliases, v2_tokens)
         deep = _deep_tokens(chain, v1, first.tokens) if v1 else []
-        marked = [replace(token, lookalike=first.imitates(token)) for token in deep]
+        symbols = [token.symbol for token in first.tokens.values()]
+        marked = [replace(t, lookalike=first.imitates(t) or _is_short_for(t.symbol, symbols)) for t in deep]
         super().__init__(built_in, aliases, [*v2_tokens, *marked])
         self.tokens.update(first.tokens)
 
@@ -37,7 +40,15 @@ class HederaIndex(TokenIndex):
         return self.v2.match(query)
 
     def match_with_v1(self, query: str) -> TokenMatch:
-        return super().match(query)
+        """What is short for a V2 token stays that token's, though a V1 token has just that name."""
+        names = (text for token in self.v2.tokens.values() for text in (token.symbol, token.name))
+        return self.v2.match(query) if _is_short_for(query, names) else super().match(query)
+
+
+def _is_short_for(text: str, names: Iterable[str]) -> bool:
+    """As WBTC and BTC are for WBTC[hts]: whole words of a name, with or without the W of a wrapped token."""
+    words = re.compile(rf"\bw?{re.escape(fold(text))}\b")
+    return any(words.search(fold(name)) for name in names)
 
 
 def _deep_tokens(chain: HederaChain, v1: PoolList, v2_tokens: Iterable[Address]) -> list[Token]:
