@@ -109,7 +109,7 @@ class PoolTracker:
         for each in logs or ():
             self._apply(each.log)
             self._place, self._proven_block = each.place, each.log.block_number
-            if self._proven_block > self.head.number:
+            if (self._proven_block, each.consensus_ns) > (self.head.number, self.head.consensus_ns):
                 self.head = Head(self._proven_block, each.consensus_ns)
         self._place = max(self._place, (self.head.consensus_ns - _LONGEST_LAG_NS, -1))
         self.advanced_at = began
