@@ -1,5 +1,6 @@
 """A Hedera mirror node, in the project's own types. It runs a few seconds behind consensus."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from typing import Any, Self, TypeVar
@@ -22,6 +23,7 @@ T = TypeVar("T")
 _DAY_NS = 86_400 * 10**9
 _SLOTS_A_REQUEST = 50  # the URL stays under 4 KB
 _HEAD = "/blocks?limit=1&order=desc"
+_LAG_PAUSES_SECONDS = (0, 0, 0.1, 0.2, 0.4, 0.8, 1.5, 2)
 
 
 class MirrorNode:
@@ -158,9 +160,10 @@ class MirrorNode:
 
         return await self._get(f"/contracts/results/logs?{query}", parse)
 
-    async def storage(self, contract: Address, slots: Sequence[int], at_ns: int) -> dict[int, int]:
-        """These slots of a contract at that time. A mirror node that has not got so far gives older ones."""
-        path = f"/contracts/{contract}/state?limit=100&timestamp={records.timestamp(at_ns)}"
+    async def storage(self, contract: Address, slots: Sequence[int], at_ns: int | None) -> dict[int, int]:
+        """These slots at that time, or the latest. A mirror node that has not got so far gives older ones."""
+        path = f"/contracts/{contract}/state?limit=100"
+        path += "" if at_ns is None else f"&timestamp={records.timestamp(at_ns)}"
 
         async def some(start: int) -> list[tuple[int, int]]:
             wanted = "".join(f"&slot=0x{slot:064x}" for slot in slots[start : start + _SLOTS_A_REQUEST])
@@ -197,9 +200,21 @@ class MirrorNode:
     async def call(
         self, call: Call, sender: Address | None = None, block: int | str = "latest", gas: int | None = None
     ) -> bytes:
-        """Simulate a call, whose value is in tinybars. This does not notice a missing allowance."""
-        tag = hex(block) if isinstance(block, int) else block
-        return await self._simulate(call, sender, {"block": tag} | ({"gas": gas} if gas else {}), from_hex)
+        """Simulate a call, whose value is in tinybars. This does not notice a missing allowance.
+
+        Behind one URL some backends lack the newest blocks. STALE_MARKET_DATA means that all tries met one.
+        """
+        options = {"block": hex(block) if isinstance(block, int) else block} | ({"gas": gas} if gas else {})
+        for pause in _LAG_PAUSES_SECONDS:
+            await asyncio.sleep(pause)
+            try:
+                return await self._simulate(call, sender, options, from_hex)
+            except MirrorRefusal as refusal:
+                if isinstance(block, str) or "unknown block" not in refusal.reason.lower():
+                    raise
+        name = self.chain.name
+        message = f"The {name} mirror node runs no call at its own block {block}. Try again shortly."
+        raise SwapgateError(Code.STALE_MARKET_DATA, message)
 
     async def estimate_gas(self, sender: Address, call: Call) -> int:
         return await self._simulate(call, sender, {"estimate": True}, lambda result: int(result, 16))

@@ -1,8 +1,8 @@
 """The signer's prices on Hedera under the policy that `init` writes, and when the mirror node fails."""
 
 import asyncio
+import math
 import tomllib
-from math import isqrt
 
 import pytest
 
@@ -142,7 +142,7 @@ def test_a_move_is_confirmed_only_by_money_that_has_been_on_offer():
         text = first_policy(network).replace("day_usd = 25000", "day_usd = 250000")  # a trial of $3 million
         for fee in (1500, 3000, 500):
             push(network, pool := network.pool("USDC", "HBAR", fee), 1 / 0.9)
-        edge, liquidity = network.slot0(pool)[1] // 10 * 10, isqrt(10**9 * USD * 10**10 * HBAR)
+        edge, liquidity = network.slot0(pool)[1] // 10 * 10, math.isqrt(10**9 * USD * 10**10 * HBAR)
 
         def passes():
             load(desk, text)
@@ -179,8 +179,21 @@ def test_a_filtered_source_fails_only_its_own_token(desk):
     assert "no price for SAUCE" in refusal and "Invalid request" in refusal
 
 
-def test_while_no_call_runs_a_trade_is_refused_with_the_reason_and_an_allowance_is_signed(desk):
-    desk.hedera.mirror.outage(600)
+def test_while_no_call_runs_the_pools_storage_checks_the_rate(desk):
+    network = desk.hedera
+    network.mirror.outage(600)
+    load(desk)
+    assert allowed(desk, sale(desk, 98.8), purchase(desk, 988)) == [True, True]
+    network.cents_per_hbar = 9.5
+    load(desk)
+    desk.refuses(LOSS, sale(desk, 94.5))  # by the rate alone, this is fair
+
+
+@pytest.mark.parametrize("lacks", ["/state", "/logs"])
+def test_with_no_way_to_the_pools_a_trade_is_refused_with_the_reason_and_an_allowance_is_signed(desk, lacks):
+    mirror = desk.hedera.mirror
+    mirror.outage(600)
+    mirror.reply_with(lambda: mirror.error(404, "Not found"), math.inf, lacks)
     load(desk)
     refusal = desk.refuses(NO_PRICE, sale(desk, 98.8))
     assert "against the market" in refusal and "Service Unavailable" in refusal
@@ -226,6 +239,19 @@ def test_a_v1_pairs_average_prices_a_token_and_a_spike_cannot_move_it(desk):
     tokens = tomllib.loads((desk.home / "policy.toml").read_text())["chains"][network.name]["tokens"]
     assert (tokens[token.id]["price"]["source"], float(price())) == ("v1_twap", pytest.approx(2, rel=0.001))
     assert allowed(desk, buy(49), buy(47)) == [True, False]
+
+    seen = set()
+
+    def lags_once(request):
+        """As where the backend that runs a call lacks the block that another has just named."""
+        if b'"latest"' not in request.body and request.body and request.body not in seen:
+            seen.add(request.body)
+            return network.mirror.error(400, "Unknown block number")
+        return None
+
+    network.mirror.hooks.append(lags_once)
+    assert (float(price() or 0), len(seen)) == (pytest.approx(2, rel=0.001), 6)
+    network.mirror.hooks.remove(lags_once)
 
     for _ in range(2):  # a move of 10%, which counts for half after half the time
         pass_time(network, 900)

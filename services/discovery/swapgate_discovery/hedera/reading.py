@@ -12,11 +12,11 @@ from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.mirror_http import MirrorRefusal
 from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.nodes.mirror_records import Head
+from swapgate.nodes.pool_storage import PoolStorage, Tick
 from swapgate.protocols import v2_pair, v3_pool
 from swapgate.protocols.abi import Function
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 from swapgate_discovery.hedera.calls import read_call
-from swapgate_discovery.hedera.storage import Tick, stored_spot, stored_ticks
 from swapgate_discovery.pools import windows
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class StateReader:
         by_calls = f"calls {pool.version}"
         ways: dict[str, Callable[[], Awaitable[PoolState]]] = {
             by_calls: partial(self._called_spot, pool, head.number),
-            f"storage {pool.version}": partial(stored_spot, self._node, pool, head),
+            f"storage {pool.version}": partial(self._stored_spot, pool, head),
         }
         state, way = await self._first(ways)
         return state, way == by_calls
@@ -51,7 +51,7 @@ class StateReader:
         lens, pool = self._node.chain.tick_lens, spot.pool
         ways: dict[str, Callable[[], Awaitable[list[Tick]]]] = {
             "lens": partial(_each_word, partial(self._lens_word, pool, head.number), words),
-            "stored ticks": partial(stored_ticks, self._node, spot, words, head),
+            "stored ticks": partial(self._stored_ticks, spot, words, head),
             "bitmap": partial(_each_word, partial(self._called_word, pool, head.number), words),
         }
         order = ["lens", "stored ticks", "bitmap"] if lens else ["bitmap", "stored ticks"]
@@ -98,6 +98,22 @@ class StateReader:
         reads = v3_pool.slot0(pool), v3_pool.liquidity(pool)
         (price, tick), liquidity = await all_of(*(read_call(self._node, read, block) for read in reads))
         return Concentrated(pool, block, price, tick, liquidity, pool.fee, 0, (), 0, -1)
+
+    async def _stored_spot(self, pool: Pool, head: Head) -> PoolState:
+        storage = PoolStorage(self._node, pool, head.consensus_ns)
+        if pool.version == 2:
+            return Reserves(pool, head.number, *await storage.reserves())
+        price, tick, liquidity = await storage.spot()
+        return Concentrated(pool, head.number, price, tick, liquidity, pool.fee, 0, (), 0, -1)
+
+    async def _stored_ticks(self, spot: Concentrated, words: range, head: Head) -> list[Tick]:
+        storage = PoolStorage(self._node, spot.pool, head.consensus_ns)
+        bitmaps = await storage.bitmaps(words, spot.sqrt_price_x96, spot.liquidity)
+        found = (tick for word, bits in bitmaps.items() for tick in windows.ticks_in(spot.pool, word, bits))
+        ticks = await storage.ticks(found)
+        if not all(gross for _, _, gross in ticks):
+            raise storage.misfit()
+        return ticks
 
     async def _lens_word(self, pool: Pool, block: int, word: int) -> list[Tick]:
         assert self._node.chain.tick_lens

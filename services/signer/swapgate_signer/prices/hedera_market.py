@@ -4,28 +4,26 @@ A mirror node may refuse to run the quoter, so each trial is worked out from the
 """
 
 import secrets
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.concurrency import all_of
-from swapgate.protocols import saucerswap, v3_pool
-from swapgate.protocols.abi import Read
+from swapgate.protocols import saucerswap
 from swapgate.protocols.pools import Concentrated, Pool
 from swapgate.protocols.swap_math import OutsideWindow, swap
 from swapgate_signer.policy.model import ChainPolicy
+from swapgate_signer.prices.hedera_pools import PoolReader
 from swapgate_signer.prices.probes import PAST_TRIALS, PERIOD_SECONDS, PERIODS, PoolTrial
 from swapgate_signer.prices.rates import Link
 from swapgate_signer.prices.search import CHECK_USD, SEARCH_SECONDS, confirming_usd
 
 if TYPE_CHECKING:
     from swapgate.nodes.mirror_node import MirrorNode
-
-READ_GAS = 500_000  # a mirror node throttles by the gas that calls ask for
+    from swapgate.nodes.mirror_records import Head
 
 _TICKS_AT_ONCE = (1, 2, 3, 6, 12, 0)  # anyone can make a pool, so the reads that one can cause are bounded
 
@@ -38,6 +36,7 @@ class HbarMarket:
 
     def __init__(self, mirror: "MirrorNode", policy: ChainPolicy) -> None:
         self._mirror = mirror
+        self._reader = PoolReader(mirror)
         self._confirming_usd = confirming_usd(policy)
         priced = {address for address in policy.listings if not policy.is_unpriced(address)}
         self.stables = [b.token for b in mirror.chain.base_tokens if b.stable and b.address in priced]
@@ -67,7 +66,7 @@ class HbarMarket:
 
         async def held(pool: Pool) -> Link | None:
             trial, link = await self._try(pool, self._confirming_usd) or (None, None)
-            return trial.held(link, *await self._read([trial.history()])) if trial and link else None
+            return trial.held(link, *await self._reader.calls([trial.history()])) if trial and link else None
 
         links = await all_of(*map(held, self._deep))
         return {pool: link for pool, link in zip(self._deep, links, strict=True) if link}
@@ -77,7 +76,7 @@ class HbarMarket:
 
         async def at(moment: int) -> bool:
             block = await self._mirror.block_at(moment)
-            tried = await self._try(pool, self._confirming_usd, block.number) if block else None
+            tried = await self._try(pool, self._confirming_usd, block) if block else None
             return bool(tried and tried[1])
 
         ages = (1 + secrets.randbelow(PERIODS * PERIOD_SECONDS) for _ in range(PAST_TRIALS))
@@ -85,23 +84,21 @@ class HbarMarket:
 
     async def _search(self) -> None:
         chain = self._mirror.chain
-        whbar, spacings = chain.wrapped_native.address, saucerswap.TICK_SPACINGS
-        keys = [(stable, fee) for stable in self.stables for fee in chain.fee_tiers if fee in spacings]
-        found = await self._read([saucerswap.find_pool(chain.factory, whbar, s.address, f) for s, f in keys])
-        for (stable, fee), address in zip(keys, found, strict=True):
-            if address:
-                token0, token1 = sorted((whbar, stable.address))
-                self._pools[Pool(address, 3, token0, token1, fee, spacings[fee])] = stable
+        whbar = chain.wrapped_native.address
+        stables = {(min(whbar, s.address), max(whbar, s.address)): s for s in self.stables}
+        fees = [fee for fee in chain.fee_tiers if fee in saucerswap.TICK_SPACINGS]
+        for pool in await self._reader.find([(*pair, fee) for pair in stables for fee in fees]):
+            self._pools[pool] = stables[pool.token0, pool.token1]
 
     async def _try(
-        self, pool: Pool, usd: Fraction, block: int | str = "latest"
+        self, pool: Pool, usd: Fraction, block: "Head | None" = None
     ) -> tuple[PoolTrial, Link | None] | None:
         """A trial at the pool's own price, with its result if the pool is deep. None if it has no price."""
-        slot0, liquidity = await self._read([v3_pool.slot0(pool), v3_pool.liquidity(pool)], block)
-        if slot0 is None or liquidity is None or not slot0[0]:
+        sqrt_price, tick, liquidity = await self._reader.spot(pool, block)
+        if not sqrt_price:
             return None
         stable, hbar = self._pools[pool], self._mirror.chain.native
-        price, units = Fraction(slot0[0] ** 2, 2**192), usd * 10**stable.decimals
+        price, units = Fraction(sqrt_price**2, 2**192), usd * 10**stable.decimals
         if stable.address == pool.token0:
             trial = PoolTrial(pool, (stable, hbar), (int(units), int(units * price)))
         else:
@@ -110,13 +107,13 @@ class HbarMarket:
             return None
         if not trial.is_filled_by(liquidity):
             return trial, None
-        below = slot0[1] // pool.tick_spacing * pool.tick_spacing
+        below = tick // pool.tick_spacing * pool.tick_spacing
         above = below + pool.tick_spacing
-        state = Concentrated(pool, 0, slot0[0], slot0[1], liquidity, pool.fee, 0, (), below, above)
+        state = Concentrated(pool, 0, sqrt_price, tick, liquidity, pool.fee, 0, (), below, above)
         sales = zip((True, False), trial.amounts, strict=True)
         return trial, trial.filled(*await all_of(*(self._output(state, *sale, block) for sale in sales)))
 
-    async def _output(self, state: Concentrated, down: bool, amount: int, block: int | str) -> int:
+    async def _output(self, state: Concentrated, down: bool, amount: int, block: "Head | None") -> int:
         """What a sale would bring, or 0 if it goes too far. The ticks at the window's edges are unread."""
         step = -state.pool.tick_spacing if down else state.pool.tick_spacing
         for count in _TICKS_AT_ONCE:
@@ -125,10 +122,9 @@ class HbarMarket:
             except OutsideWindow:
                 edge = state.window_lower if down else state.window_upper
             places = range(edge, edge + count * step, step)
-            found = await self._read([v3_pool.tick(state.pool, place) for place in places], block)
-            if None in found:
+            if (found := await self._reader.ticks(state.pool, places, block)) is None:
                 break
-            new = [(place, net, gross) for place, (gross, net) in zip(places, found, strict=True) if gross]
+            new = [(place, net, gross) for place, net, gross in found if gross]
             state = replace(
                 state,
                 ticks=tuple(sorted([*state.ticks, *new])),
@@ -136,6 +132,3 @@ class HbarMarket:
                 window_upper=max(state.window_upper, places.stop),
             )
         return 0
-
-    async def _read(self, reads: Sequence[Read[Any]], block: int | str = "latest") -> list[Any]:
-        return await self._mirror.read_many(reads, block, READ_GAS)

@@ -16,7 +16,8 @@ from swapgate_signer.clock import HOUR
 from swapgate_signer.policy.file import ExchangeRateSource, Twap
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
-from swapgate_signer.prices.hedera_market import READ_GAS, HbarMarket
+from swapgate_signer.prices.hedera_market import HbarMarket
+from swapgate_signer.prices.hedera_pools import READ_GAS
 from swapgate_signer.prices.rates import Link
 from swapgate_signer.prices.sources import NoPrice, SourceReadings, reads_of
 from swapgate_signer.prices.v1_average import v1_average

@@ -9,7 +9,7 @@ from swapgate.nodes.concurrency import all_of
 from swapgate.protocols.abi import Function
 from swapgate.protocols.saucerswap_v1 import find_pair
 from swapgate_signer.policy.file import Twap
-from swapgate_signer.prices.hedera_market import READ_GAS
+from swapgate_signer.prices.hedera_pools import READ_GAS
 from swapgate_signer.prices.sources import NoPrice
 
 if TYPE_CHECKING:
