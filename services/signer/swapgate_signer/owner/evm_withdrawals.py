@@ -1,6 +1,6 @@
 """The owner's ways out on an EVM chain: a plain transfer, and a revocation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -102,7 +102,7 @@ def withdrawn(token: Token, units: int, recipient: str) -> dict[str, Any]:
     }
 
 
-def revoked(token: Token, spenders: list[str], through_permit2: bool = False) -> dict[str, Any]:
+def revoked(token: Token, spenders: Sequence[str], through_permit2: bool = False) -> dict[str, Any]:
     layer = " through Permit2" if through_permit2 else ""
     return {
         "event": "revoked",
