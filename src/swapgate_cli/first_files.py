@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from swapgate.core.chains import Chain
+from swapgate.core.chains import Bridge, Chain
 from swapgate.core.hedera_chains import HederaChain, hedera_registry
 from swapgate.core.text import printable
 from swapgate.core.tokens import Token
@@ -31,6 +31,10 @@ _POLICY = """\
 # To add a token: `swapgate policy allow TOKEN`.
 # Pools check the prices. With follow_market, a move that deep pools confirm replaces it.
 version = 1
+
+# The bridges that cross-chain swaps may use; docs/security.md says whom each trusts.
+# To add one: `swapgate policy allow-bridge open-intents`, or `across`.
+bridges = {bridges}
 
 # A "day" is a rolling 24 hours, and 100 bps are 1%.
 [limits]
@@ -86,9 +90,9 @@ def settings_text(chains: Mapping[str, Mapping[str, Sequence[str]]]) -> str:
     return text
 
 
-def policy_text(chains: Iterable[tuple[AnyChain, ChainProposal | None]]) -> str:
+def policy_text(chains: Iterable[tuple[AnyChain, ChainProposal | None]], bridges: Sequence[Bridge]) -> str:
     """A chain with no proposal is left in comments, so that nothing is signed there."""
-    text = _POLICY
+    text = _POLICY.format(bridges=tomlkit.item(list(bridges)).as_string())
     for key, meaning in _LIMITS.items():
         text += f"{f'{key} = {str(getattr(Limits(), key)).lower()}':<33}# {meaning}\n"
     text += f"{'# approval_above_usd = 1000':<33}# larger trades wait for `swapgate approvals`\n"

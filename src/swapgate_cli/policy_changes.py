@@ -1,4 +1,4 @@
-"""`swapgate policy allow`, `upgrade` and `reload`: the commands that put a policy in force."""
+"""`swapgate policy allow`, `allow-bridge`, `upgrade` and `reload`, which put a policy in force."""
 
 import asyncio
 import sys
@@ -18,6 +18,7 @@ from swapgate.runtime.files import config_error, read_text
 from swapgate.v1.signer_admin_pb2 import ReviewResponse
 from swapgate_cli import policy_edits
 from swapgate_cli.allowing import Plan, plan_listing
+from swapgate_cli.bridges import TRUST, lack_of, read_bridge
 from swapgate_cli.confirming import Confirmer, agreed, confirmer
 from swapgate_cli.in_force import ADVICE
 from swapgate_cli.options import AsJson, ChainName, Home, PassphraseFile, chain_name
@@ -29,6 +30,7 @@ from swapgate_cli.upgrading import plan_upgrade
 from swapgate_router.evm.round_trip import require_sellable
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.confirmed import ConfirmedFiles, changes, read_files
+from swapgate_signer.policy.file import parse_policy
 from swapgate_signer.policy.model import policy_path
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the proposal, and change nothing.")]
@@ -140,6 +142,31 @@ def _list_in_settings(settings: Settings, chain: Chain, hook: Address) -> None:
         say(f"Listed the hook in {path}. Restart Swapgate, so that routes use its pools.")
     else:
         say(f"Add {checksummed(hook)} to chains.{chain.name}.hooks in the settings, and restart Swapgate.")
+
+
+def allow_bridge(
+    name: Annotated[str, typer.Argument(metavar="BRIDGE", help="open-intents or across.")],
+    dry_run: DryRun = False,
+    passphrase_file: PassphraseFile = None,
+    home: Home = None,
+) -> None:
+    """Say whom a bridge trusts, and add it to the policy's `bridges`."""
+    bridge, settings = read_bridge(name), load_settings(home)
+    before = _files(settings)
+    listed = parse_policy(before.policy, policy_path(settings)).bridges
+    say(f"{bridge} {TRUST[bridge]}.")
+    if lack := lack_of(bridge, settings):
+        say(lack)
+    if bridge in listed:
+        say("The policy file lists it already. If it is refused, run `swapgate policy reload`.")
+        return
+    text = policy_edits.with_bridges(before.policy, [*listed, bridge])
+    for line in changes(before, before.model_copy(update={"policy": text})):
+        say(line)
+    if not dry_run:
+        if sys.stdin.isatty():
+            typer.confirm(f"Allow {bridge}?", abort=True, err=True)
+        _put_in_force(settings, before, text, Passphrase(settings, passphrase_file))
 
 
 def upgrade(

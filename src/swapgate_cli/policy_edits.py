@@ -1,7 +1,7 @@
-"""Changes the policy file's tokens and prices, keeping its comments, its order and its mode."""
+"""Changes the policy file's tokens, prices and bridges, keeping its comments, its order and its mode."""
 
 import tempfile
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from swapgate.core.addresses import NATIVE, Address, checksummed, parse_address
-from swapgate.core.chains import Chain
+from swapgate.core.chains import Bridge, Chain
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import is_entity_id, long_zero, read_entity_id
 from swapgate.core.hedera_chains import HederaChain
@@ -69,6 +69,12 @@ def with_hook(text: str, settings: Settings, chain: Chain | HederaChain, hook: A
         listed.append(checksummed(hook))
     else:
         table[key] = [*listed.replace(",", " ").split(), checksummed(hook)]
+    return tomlkit.dumps(document)
+
+
+def with_bridges(text: str, bridges: Sequence[Bridge]) -> str:
+    document = tomlkit.parse(text)
+    document[next((key for key in document if key.lower() == "bridges"), "bridges")] = list(bridges)
     return tomlkit.dumps(document)
 
 

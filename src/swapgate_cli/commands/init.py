@@ -23,6 +23,7 @@ from swapgate.nodes.mirror_node import MirrorNode
 from swapgate.runtime.config import SETTINGS_FILE, build_settings, find_home, load_settings
 from swapgate.runtime.files import config_error
 from swapgate.runtime.logs import configure_logs
+from swapgate_cli.bridges import choose_bridges
 from swapgate_cli.checkup.hedera_endpoints import identified
 from swapgate_cli.commands.keys import AccountAddress, PasswordFile
 from swapgate_cli.confirming import confirm_with_first_key, read_new_passphrase
@@ -52,6 +53,12 @@ MirrorUrls = Annotated[
 TokenLists = Annotated[
     list[str] | None,
     typer.Option("--token-list", metavar="FILE|URL", help="In place of Uniswap's. Repeatable."),
+]
+Bridges = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--bridge", metavar="NAME", help="open-intents, across or none. Repeatable. Default: a prompt."
+    ),
 ]
 PassphraseFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Its first line is the passphrase. Default: a prompt.")
@@ -83,6 +90,7 @@ def init(
     rpc_url: RpcUrls = None,
     mirror_url: MirrorUrls = None,
     token_list: TokenLists = None,
+    bridge: Bridges = None,
     passphrase_file: PassphraseFile = None,
     backup: Backup = None,
     no_key: NoKey = False,
@@ -116,7 +124,10 @@ def init(
         settings = build_settings(folder, tomllib.loads(text))
         drafts[folder / SETTINGS_FILE] = text
     if not policy_path(settings).exists():
-        drafts[policy_path(settings)] = policy_text(asyncio.run(_proposals(settings)))
+        bridges = choose_bridges(settings, bridge or ())
+        drafts[policy_path(settings)] = policy_text(asyncio.run(_proposals(settings)), bridges)
+    elif bridge:
+        raise config_error("--bridge", "the policy exists. Use `swapgate policy allow-bridge`.")
 
     makes_key = not no_key and not KeyEditor(folder).addresses()
     if account and not makes_key:

@@ -16,7 +16,7 @@ from swapgate_cli.in_force import ADVICE, difference
 from swapgate_cli.lookalikes import Lookalikes
 from swapgate_cli.options import AsJson, Home
 from swapgate_cli.output import note, print_fields, print_json, print_table, say
-from swapgate_cli.policy_changes import allow, reload, upgrade, words
+from swapgate_cli.policy_changes import allow, allow_bridge, reload, upgrade, words
 from swapgate_cli.price_proposals import check_recipients, check_sources, price_table
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.policy.file import Limits
@@ -34,14 +34,15 @@ def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
     wallets = {checksummed(wallet): _limits(limits) for wallet, limits in policy.wallet_limits.items()}
     lookalikes = Lookalikes(settings)
     chains = {each.chain.name: _chain(each, lookalikes) for each in policy.chains.values()}
-    general = _limits(policy.default_limits)
+    general, bridges = _limits(policy.default_limits), sorted(policy.bridges)
     if as_json:
-        print_json(
-            {"limits": general, "wallets": wallets, "chains": chains, "sha256": policy.sha256} | in_force
-        )
+        shown = {"limits": general, "wallets": wallets, "bridges": bridges, "chains": chains}
+        print_json(shown | {"sha256": policy.sha256} | in_force)
         return
     rows = ([key, value, *(own[key] for own in wallets.values())] for key, value in general.items())
     print_table(("Limit", "Wallets", *wallets), ([_cell(cell) for cell in row] for row in rows))
+    say()
+    print_fields([("bridges", ", ".join(bridges) or "none")])
     for name, chain in chains.items():
         say()
         lists = [(key, ", ".join(chain[key]) or "none") for key in _LISTS]
@@ -156,6 +157,6 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(
         help="Show, check and change the policy.", no_args_is_help=True, rich_markup_mode=None
     )
-    for command in (show, check, allow, upgrade, reload):
+    for command in (show, check, allow, allow_bridge, upgrade, reload):
         group.command()(command)
     app.add_typer(group, name="policy")

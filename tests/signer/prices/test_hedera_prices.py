@@ -49,7 +49,7 @@ def first_policy(network):
         async with MirrorNode(network.chain) as mirror:
             return await propose_chain(mirror)
 
-    return policy_text([(network.chain, asyncio.run(propose()))])
+    return policy_text([(network.chain, asyncio.run(propose()))], [])
 
 
 def load(desk, text=None):

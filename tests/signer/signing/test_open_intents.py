@@ -1,6 +1,6 @@
 """Open Intents orders and their refunds before a running signer: each refusal beside an accepted twin.
 
-The escrow here is a few bytes of code that accept or turn down every call, as the test says.
+But for the last test, the escrow is a few bytes of code that accept or turn down every call.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ from swapgate.protocols.universal_router import ROUTER, SENDER, Unwrap
 from swapgate.v1 import signer_admin_pb2 as admin_pb
 from swapgate.v1 import signer_pb2 as pb
 from swapgate_cli import dev_home
-from swapgate_devnet import start_devnet
+from swapgate_devnet import contracts, start_devnet
 from swapgate_devnet.contracts import SPOKE_POOL
 from tests.harness.signer_desk import GWEI, HOUR, STRANGER, Desk, listed
 from tests.harness.stack import refused
@@ -306,3 +306,22 @@ def test_the_owner_withdraws_to_none_of_the_contracts(desk):
                 admin_pb.WithdrawRequest(chain="devnet", token="USDC", amount="1", recipient=recipient)
             )
         assert "would keep the funds" in caught.message
+
+
+def test_the_stand_in_escrow_takes_what_was_judged_and_its_refund_is_signed_only_when_due(desk, devnet):
+    desk.set_escrow(devnet.rpc("eth_getCode", contracts.ESCROW, "latest"))
+    expires, usdc = desk.now() + HOUR, desk.token("USDC")
+    orders = (desk.order(expires=expires), desk.order("0.1", 299, "ETH", expires=expires))
+    before = devnet.balance(usdc, desk.wallet)
+    desk.refuses(PAYLOAD, desk.refund(orders[0]))
+    desk.send(desk.approve("USDC", ESCROW, 10**8))
+    for order in orders:
+        assert desk.send(desk.transaction(oi.open_call(ESCROW, order)))["status"] == "0x1"
+    assert (devnet.balance(usdc, ESCROW), devnet.balance(NATIVE, ESCROW)) == (10**8, 10**17)
+    devnet.rpc("evm_mine", expires)
+    desk.refuses(PAYLOAD, desk.refund(orders[0]))
+    devnet.rpc("evm_mine", expires + 1)
+    for order in orders:
+        assert desk.send(desk.refund(order))["status"] == "0x1"
+        desk.refuses(PAYLOAD, desk.refund(order))
+    assert (devnet.balance(usdc, desk.wallet), devnet.balance(NATIVE, ESCROW)) == (before, 0)
