@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from pydantic import SecretStr
 
 from swapgate.core.chains import Chain
-from swapgate.nodes.evm_records import Header
 from swapgate.nodes.view import ChainView
 from swapgate_cli.checkup.findings import Finding, ok, warning
 
@@ -29,6 +28,8 @@ async def check_socket(chain: Chain, key: str, url: SecretStr) -> Finding:
 
 
 async def _fault(chain: Chain, socket: "Socket") -> str | None:
+    from swapgate_discovery.mirror.silence import PushedHead
+
     if (found := await socket.chain_id()) != chain.chain_id:
         return f"It serves chain id {found}, not {chain.chain_id}"
     await socket.follow_heads()
@@ -39,7 +40,7 @@ async def _fault(chain: Chain, socket: "Socket") -> str | None:
     try:
         async with asyncio.timeout(view.stale_seconds):
             async for message in socket.messages():
-                if isinstance(message, Header):
+                if isinstance(message, PushedHead):
                     return None
     except TimeoutError:
         return f"It pushed no block in {view.stale_seconds:g} s"

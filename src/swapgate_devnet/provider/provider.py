@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
@@ -80,12 +80,17 @@ def start_provider(node_url: str, conditions: Conditions = _NO_FAULTS, seed: int
         thread.join()
 
 
-def put_behind(table: dict[str, Any], devnet: Devnet, providers: Iterable[Provider]) -> None:
+def put_behind(table: dict[str, Any], devnet: Devnet, providers: Sequence[Provider]) -> None:
     """Edit the devnet's table of swapgate.toml, so that the services reach it only through these providers.
 
     A chain with a block time loses the settings that suit mining on demand, and so gets a real chain's.
+    One that mines on demand counts as a chain of one-second blocks, so its providers lag by such blocks.
     """
     table["rpc_urls"] = [provider.url for provider in providers]
     if devnet.block_time:
         for key in ("poll_seconds", "max_block_age_seconds"):
             table.pop(key, None)
+        return
+    for provider in providers:
+        if provider.conditions.lag_seconds == _NO_FAULTS.lag_seconds:
+            provider.set(lag_seconds=1)
