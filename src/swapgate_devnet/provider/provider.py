@@ -84,7 +84,7 @@ def put_behind(table: dict[str, Any], devnet: Devnet, providers: Sequence[Provid
     """Edit the devnet's table of swapgate.toml, so that the services reach it only through these providers.
 
     A chain with a block time loses the settings that suit mining on demand, and so gets a real chain's.
-    One that mines on demand counts as a chain of one-second blocks, so its providers lag by such blocks.
+    On one that mines on demand the services allow for 3 s of lag, so its providers lag by a second a block.
     """
     table["rpc_urls"] = [provider.url for provider in providers]
     if devnet.block_time:
