@@ -12,6 +12,8 @@ demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 	@$(BIN)/swapgate demo
 
 test: $(READY) ## The test suite. What needs PostgreSQL, root or a missing program skips, and says so
+	@# Tests start many processes, which under PYTHONDONTWRITEBYTECODE would each compile the source.
+	@$(BIN)/python -m compileall -q src services
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(READY) ## Under two minutes: the tests that start no process, and a few files for each service
