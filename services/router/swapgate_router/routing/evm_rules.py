@@ -7,13 +7,14 @@ from dataclasses import replace
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import SwapgateError
+from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.view import BlockTime
 from swapgate.protocols import v4_quoter
 from swapgate_router.routing.discovery_link import DiscoveryLink
 from swapgate_router.routing.ends import DeclaredTaxes, Ends, Traders
 from swapgate_router.routing.gas_scale import gas_scale
-from swapgate_router.routing.messages import HookAnswers, HookQuestion, RouteQuery, SearchResult
+from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
 from swapgate_router.routing.mirror import HeldPair, PoolMirror
 from swapgate_router.routing.refusals import TaxRefusal, doubted_middle, impeded_middle
 from swapgate_router.routing.route import ALL_VERSIONS, Quote, Trade
@@ -100,6 +101,11 @@ class EvmRules(QuoteRules[Chain]):
             fitted_gas=0 if taxed else quote.gas,  # a tax's own gas says nothing of the chain
             taxed=taxed,
         )
+
+    async def look_ahead(self, plan: PricedRoute) -> None:
+        if not self.urgent:  # a swap measures afresh in any case
+            ends = self.trade.token_in.address, self.trade.token_out.address
+            await all_of(*(self._transfers.of_end(self._node, plan, end, None, afresh=False) for end in ends))
 
     async def ask_hooks(
         self, questions: Sequence[HookQuestion], exact_in: bool, block: BlockTime

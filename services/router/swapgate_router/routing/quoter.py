@@ -254,7 +254,10 @@ class Quoter:
         chain, query = mirror.chain.name, query._replace(hook_answers=answers)
         for _ in range(MAX_ROUNDS):
             found, head = await self._ask(mirror, query, rules.urgent)
-            for reply in [mirror.widen(swap) for swap in found.widen]:
+            widening = [mirror.widen(swap) for swap in found.widen]
+            if widening and found.plan:
+                await rules.look_ahead(found.plan)
+            for reply in widening:
                 await outcome(reply)
             if found.ask:
                 asked_at = asked_at or head.block

@@ -8,7 +8,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.view import BlockTime
-from swapgate_router.routing.messages import HookAnswers, HookQuestion, RouteQuery, SearchResult
+from swapgate_router.routing.messages import HookAnswers, HookQuestion, PricedRoute, RouteQuery, SearchResult
 from swapgate_router.routing.mirror import HeldPair, PoolMirror
 from swapgate_router.routing.refusals import held_counterparts
 from swapgate_router.routing.route import ChainT, Quote, Trade
@@ -66,6 +66,10 @@ class QuoteRules(ABC, Generic[ChainT]):
     @abstractmethod
     def finish(self, quote: Quote[ChainT], block: BlockTime) -> Quote[ChainT]:
         """The search's quote, with its block's age and whatever else the chain adds."""
+
+    async def look_ahead(self, plan: PricedRoute) -> None:
+        """While more ticks are read, learn what `route` will want to know if it ends on this plan's pools."""
+        return
 
     async def ask_hooks(
         self, questions: Sequence[HookQuestion], exact_in: bool, block: BlockTime
