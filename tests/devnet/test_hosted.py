@@ -256,13 +256,11 @@ def test_classic_calldata_names_the_wallet_ends_in_a_tag_and_may_fall_short(clie
 
 
 def test_a_quote_with_a_permit_gets_no_calldata_without_it(client, hosted):
-    hosted.quotes.lifelike = True
     assert client.ask("/swap", {"quote": client.quote()["quote"]})[0] == 400
     assert client.ask("/swap", {"quote": client.quote(generatePermitAsTransaction=True)["quote"]})[0] == 200
 
 
 def test_an_order_starts_above_the_pools_and_ends_below_them_by_gas_and_slippage(client, hosted):
-    hosted.quotes.lifelike = True
     pools, order = client.quote()["quote"], client.quote(**ORDERS_ONLY)["quote"]
     bought, (output,) = int(pools["output"]["amount"]), order["orderInfo"]["outputs"]
     assert int(output["startAmount"]) == bought * 10_005 // 10_000

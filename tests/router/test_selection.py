@@ -1,26 +1,35 @@
-"""Swaps with a Trading API key: the better route wins, and no altered answer is signed."""
+"""Swaps with a Trading API key: the better offer wins, and our own route steps in for one that fails."""
 
 import time
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
 
 import pytest
 
-from swapgate.protocols import permit2
+from swapgate.protocols import erc20, permit2
+from swapgate.protocols.abi import from_hex, to_hex
+from swapgate.protocols.universal_router import UsePermit, V4Swap, decode_execute, encode_execute
 from swapgate.v1 import signer_admin_pb2, swap_pb2, trade_pb2
 from swapgate_devnet.hosted.terms import LIES
-from tests.harness.hosted import check_traffic, hosted  # noqa: F401
-from tests.harness.stack import refused
+from tests.harness.hosted import check_traffic, hosted, later  # noqa: F401
+from tests.harness.metrics import metric
+from tests.harness.processes import free_addresses
+from tests.harness.stack import refused, wait_for
 from tests.harness.trading import (
     EXACT_OUT,
     balances,
     ended,
     forget_allowances,
     new_id,
+    no_mining,
     operation,
     quote,
     settled_quote,
     status,
     steps,
     swap,
+    swap_request,
 )
 from tests.router.venues.trading_api.trades import (
     API,
@@ -35,7 +44,8 @@ from tests.router.venues.trading_api.trades import (
 
 @pytest.fixture(scope="module")
 def stack(devnet, hosted):  # noqa: F811
-    with hosted_stack(devnet, hosted, limits={"approval_above_usd": 550}) as services:
+    limits = {"approval_above_usd": 550, "allow_skip_simulation": True}
+    with hosted_stack(devnet, hosted, limits=limits, metrics_listen=free_addresses(1)[0]) as services:
         services.hosted = hosted
         yield services
 
@@ -43,7 +53,10 @@ def stack(devnet, hosted):  # noqa: F811
 @pytest.fixture(autouse=True)
 def api(stack):
     stack.hosted.recover()
-    stack.hosted.quotes.prefer_orders, stack.hosted.quotes.order_bonus_bps = False, 0
+    stack.hosted.filler.start()
+    quotes = stack.hosted.quotes
+    quotes.prefer_orders, quotes.order_gas, quotes.order_seconds = False, None, 300
+    quotes.pools, quotes.hop_limits, quotes.floor_shortfall = list(stack.devnet.pools), False, 0
     stack.hosted.api.log.clear()
     stack.reset()
     return stack.hosted.api
@@ -68,8 +81,11 @@ def test_a_classic_swap_goes_through_the_api_with_our_own_allowances(stack, devn
 
     (asked,), (built,) = api.received("/quote"), api.received("/swap")
     assert (asked.json["slippageTolerance"], asked.json["hooksOptions"]) == (0.5, "V4_NO_HOOKS")
-    assert not {"signature", "permitData"} & built.json.keys()
+    assert int(built.json["permitData"]["values"]["details"]["expiration"]) == allowance.expiration
+    assert built.json["signature"][2:] in tx["input"] == built.reply.body["swap"]["data"]
     assert api.received("/check_approval")
+    assert swap(stack).source == API
+    assert not {"signature", "permitData"} & api.received("/swap")[-1].json.keys()
 
 
 @pytest.mark.parametrize(
@@ -136,47 +152,318 @@ def test_the_apis_route_waits_for_the_operator_and_keeps_to_what_was_approved(st
     assert api.received("/quote")[-1].json["slippageTolerance"] < 0.5
 
 
-def test_auto_takes_an_order_that_gives_more(stack, devnet):
-    stack.hosted.quotes.prefer_orders, stack.hosted.quotes.order_bonus_bps = True, 10
-    (before,) = balances(devnet, "WETH")
-    reply = swap(stack)
-    assert (reply.routing, reply.gasless) == (trade_pb2.ROUTING_DUTCH_V2, True)
-    assert balances(devnet, "WETH") == [before + raw(reply.token_out)]
+@pytest.mark.parametrize("trade", [("500",), ("0.15",)], ids=["in", "out"])
+def test_auto_takes_an_honest_order_that_is_5_bps_better(stack, devnet, api, trade):
+    exact_in = trade == ("500",)
+    fields = {} if exact_in else {"trade_type": EXACT_OUT}
+    ours = settled_quote(stack, *trade, **fields)
+    offer_orders(stack)
+    quoted, before = quote(stack, *trade, **fields), balances(devnet, "USDC", "WETH")
+    reply = swap(stack, *trade, **fields)
+
+    assert (quoted.source, quoted.slippage_bps) == (API, 50)
+    assert (reply.routing, reply.gasless, reply.source_note) == (trade_pb2.ROUTING_DUTCH_V2, True, "")
+    assert balances(devnet, "USDC", "WETH") == [
+        before[0] - raw(reply.token_in),
+        before[1] + raw(reply.token_out),
+    ]
+    order, gas_usd = stack.hosted.book.orders[reply.order_id].order, Fraction(ours.estimated_gas_usd)
+    if exact_in:
+        floor, gas = order.outputs[0].least, raw(ours.token_out) * gas_usd / 500
+        assert wei(ours.minimum_received) - gas * 1.05 <= floor < raw(quoted.token_out) * 0.995
+    else:
+        most = Fraction(order.input.end_amount, 10**6)
+        assert Fraction(quoted.token_in.amount) * 1.005 < most <= Fraction(ours.maximum_sold) + gas_usd * 1.05
 
 
 @pytest.mark.parametrize("fields", [{}, {"trade_type": EXACT_OUT}], ids=["in", "out"])
-@pytest.mark.parametrize("lie", LIES)
-def test_altered_calldata_gets_no_signature(stack, devnet, api, lie, fields):
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_hop_limits_the_tag_and_a_floor_2_wei_low_are_signed_as_they_came(
+    stack, devnet, api, version, fields
+):
+    quotes = stack.hosted.quotes
+    quotes.pools = [pool for pool in devnet.pools if pool.version == version]
+    quotes.hop_limits, quotes.floor_shortfall = True, 2
     let_api_win(stack.hosted)
-    api.alter(lie, path="/swap")
-    forget_allowances(devnet, "DAI")
-    settled_quote(stack, "500", "DAI", "USDC")
-    with refused("SAFETY_PAYLOAD_NOT_ALLOWED") as caught:
-        swap(stack, "500", "DAI", "USDC", **fields)
-    assert "differs from the request" in caught.message
-    assert stack.tap.signing_calls() == []
+    forget_permit(devnet, "USDC")
+    with gas_price(devnet, 40):  # so that less gas outweighs a dearer pool
+        reply = swap(stack, "0.003" if fields else "10", **fields)
+    data = devnet.rpc("eth_getTransactionByHash", reply.tx_hash)["input"]
+    assert (reply.source, data) == (API, api.received("/swap")[-1].reply.body["swap"]["data"])
+    permit, command, *_ = decode_execute(from_hex(data), "2.1.2", 22)[0]
+    assert isinstance(permit, UsePermit) and from_hex(data)[-22:].startswith(b"unix")
+    assert (command.actions[0] if version == 4 else command).hop_limits
 
 
-@pytest.mark.parametrize(
-    ("lie", "path"),
-    [(lie, "/quote") for lie in ("spender", "recipient", "chain", "amount", "router")]
-    + [(lie, "/check_approval") for lie in ("spender", "chain", "router")],
-)
-def test_an_altered_quote_or_approval_gets_no_signature(stack, devnet, api, lie, path):
-    api.alter(lie, path=path)
-    let_api_win(stack.hosted)
-    forget_allowances(devnet, "DAI")
-    with refused("SAFETY_PAYLOAD_NOT_ALLOWED"):
-        swap(stack, "500", "DAI", "USDC")
-    assert stack.tap.signing_calls() == []
+def offer_orders(stack):
+    stack.hosted.quotes.prefer_orders, stack.hosted.quotes.order_bonus_bps = True, 5
 
 
-@pytest.mark.parametrize("data", ["", "0x", "0x12345678"])
-def test_empty_or_foreign_calldata_is_refused(stack, api, data):
-    let_api_win(stack.hosted)
-    api.rewrite(lambda body: body | {"swap": body["swap"] | {"data": data}}, path="/swap")
-    with refused("SAFETY_PAYLOAD_NOT_ALLOWED"):
-        swap(stack)
+def forget_permit(devnet, symbol):
+    contracts, token = devnet.chain.contracts, devnet.tokens[symbol].address
+    devnet.send(
+        devnet.wallet, permit2.APPROVE.call(contracts.permit2, token, contracts.routers["2.1.2"], 0, 1)
+    )
+
+
+@contextmanager
+def gas_price(devnet, gwei):
+    def set_to(wei):
+        devnet.rpc("anvil_setNextBlockBaseFeePerGas", hex(wei))
+        devnet.mine()
+
+    set_to(gwei * 10**9)
+    try:
+        yield
+    finally:
+        set_to(10**8)
+
+
+def worse_order(stack):
+    stack.hosted.quotes.order_bonus_bps = -40
+
+
+def low_floor(stack):
+    stack.hosted.quotes.order_gas = 10**7
+
+
+def low_calldata(stack):
+    stack.hosted.quotes.floor_shortfall = 10**12
+
+
+def with_calldata(change):
+    def edit(body):
+        return body | {"swap": body["swap"] | {"data": change(body["swap"]["data"])}}
+
+    return lambda stack: stack.hosted.api.rewrite(edit, path="/swap")
+
+
+def impossible_hop(data):
+    commands, deadline = decode_execute(from_hex(data), "2.1.2", 22)
+
+    def limited(step):
+        if isinstance(step, V4Swap):
+            return V4Swap((limited(step.actions[0]), *step.actions[1:]))
+        return (
+            replace(step, hop_limits=(10**60,) * len(step.hop_limits))
+            if hasattr(step, "hop_limits")
+            else step
+        )
+
+    return to_hex(encode_execute([limited(command) for command in commands], deadline, "2.1.2"))
+
+
+def reverting(stack):
+    stack.hosted.quotes.hop_limits = True
+    with_calldata(impossible_hop)(stack)
+
+
+def boastful(stack):
+    def double(body):
+        for side in (body["quote"]["output"], *body["quote"]["aggregatedOutputs"]):
+            side.update({key: str(int(side[key]) * 2) for key in ("amount", "minimumAmount") if key in side})
+
+    let_api_win(stack.hosted, double)
+
+
+def lying(lie, path):
+    return lambda stack: stack.hosted.api.alter(lie, path=path)
+
+
+def failing(path, status=400):
+    return lambda stack: stack.hosted.api.fail(status, path=path)
+
+
+def garbled(path):
+    return lambda stack: stack.hosted.api.rewrite(lambda _: b"<html>", path=path)
+
+
+def gone_after_the_approval(stack):
+    def hook(name, _):
+        if name == "SignTransaction":
+            stack.hosted.api.recover()
+            stack.hosted.api.fail(400)
+
+    stack.tap.hook = hook
+
+
+ALTERED = "differs from the request"
+# What the API offers, what goes wrong, and the words of the note. "permit" is a route that needs one signed.
+MISHAPS = {
+    "a worse order": ("order", worse_order, ""),
+    "an order whose floor is too low": ("order", low_floor, "bps) below the"),
+    "an order whose floor is lowered": ("order", lying("minimum", "/quote"), "bps) below the"),
+    "a malformed order": ("order", garbled("/quote"), "malformed"),
+    "no order after the approval": ("approval", gone_after_the_approval, "HTTP 400"),
+    **{f"an order with another {lie}": ("order", lying(lie, "/quote"), ALTERED) for lie in LIES[:-1]},
+    **{f"a quote with another {lie}": ("permit", lying(lie, "/quote"), ALTERED) for lie in LIES[:-1]},
+    **{f"calldata with another {lie}": ("permit", lying(lie, "/swap"), ALTERED) for lie in LIES},
+    "an approval to another spender": ("approval", lying("spender", "/check_approval"), ALTERED),
+    "calldata a little too loose": ("route", low_calldata, ALTERED),
+    "no calldata after the permit": ("permit", failing("/swap", 503), "HTTP 503"),
+    "empty calldata": ("route", with_calldata(lambda _: "0x"), ALTERED),
+    "foreign calldata": ("route", with_calldata(lambda _: "0x12345678"), ALTERED),
+    "malformed calldata": ("route", garbled("/swap"), "malformed"),
+    "malformed calldata after the permit": ("permit", garbled("/swap"), "malformed"),
+    "calldata that reverts": ("route", reverting, "offer was dropped"),
+    "calldata that reverts after the permit": ("permit", reverting, "offer was dropped"),
+    "a quote that the pools do not honour": ("route", boastful, "offer was dropped"),
+}
+
+
+def arrange(stack, offer):
+    devnet, contracts = stack.devnet, stack.devnet.chain.contracts
+    usdc = devnet.tokens["USDC"].address
+    allowed = 0 if offer == "approval" else 2**255
+    devnet.send(devnet.wallet, erc20.APPROVE.call(usdc, contracts.permit2, allowed))
+    permitted, until = (10**10, int(time.time()) + 1000) if offer == "route" else (0, 1)
+    grant = permit2.APPROVE.call(contracts.permit2, usdc, contracts.routers["2.1.2"], permitted, until)
+    devnet.send(devnet.wallet, grant)
+    if offer in ("order", "approval"):
+        offer_orders(stack)
+    else:
+        let_api_win(stack.hosted)
+    settled_quote(stack, routing_preference=trade_pb2.ROUTING_PREFERENCE_V3)
+
+
+def assert_ours_alone(stack, reply, before, note):
+    assert (status(reply), reply.source, reply.gasless) == ("SUCCESS", OURS, False)
+    assert note in reply.source_note and reply.safety_checks.simulation_passed
+    paid = before[0] - 500 * 10**6, before[1] + raw(reply.token_out)
+    assert tuple(balances(stack.devnet, "USDC", "WETH")) == paid
+    assert stack.hosted.live_orders() == []
+
+
+def test_an_altered_answer_is_counted_and_a_quote_warns_of_it(stack, api):
+    api.alter("recipient")
+    (warning,) = quote(stack).warnings
+    assert ALTERED in warning
+    wait_for(lambda: metric(stack, "router", "swapgate_altered_answers_total", chain="devnet"), "the count")
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_auto_falls_back_to_our_route(stack, devnet, api, mishap):
+    offer, befall, note = MISHAPS[mishap]
+    arrange(stack, offer)
+    api.recover()
+    befall(stack)
+    let_api_win(stack.hosted)  # a request meets only the first fault
+    before, request_id = balances(devnet, "USDC", "WETH"), new_id()
+    logged = stack.log("router").count("altered answer")
+    reply = swap(stack, request_id=request_id)
+
+    assert_ours_alone(stack, reply, before, note)
+    assert api.received("/quote") and not api.received("/order")
+    trades = [step for step in steps(operation(stack, request_id)) if step[0] in ("swap", "order")]
+    assert trades == [("swap", "DONE")]
+    assert len(reply.warnings) == stack.log("router").count("altered answer") - logged == (note == ALTERED)
+
+
+def test_calldata_that_reverts_on_the_chain_is_followed_by_our_route(stack, devnet, api):
+    arrange(stack, "route")
+    reverting(stack)
+    before, request_id = balances(devnet, "USDC", "WETH"), new_id()
+    reply = swap(stack, request_id=request_id, skip_simulation=True)
+    assert (status(reply), reply.source) == ("SUCCESS", OURS) and "reverted" in reply.source_note
+    assert balances(devnet, "USDC") == [before[0] - 500 * 10**6]
+    assert steps(operation(stack, request_id))[0] == ("swap", "REVERTED")
+    assert "keeps failing" in quote(stack).source_note
+    stack.restart("router")
+
+
+def test_an_order_that_may_be_live_is_invalidated_before_our_route_is_signed(stack, devnet, api):
+    arrange(stack, "order")
+    stack.hosted.filler.stop()
+    api.fail(400, path="/order", served=True)
+    api.fail(404, path="/orders")
+    before, request_id = balances(devnet, "USDC", "WETH"), new_id()
+    with no_mining(devnet):
+        future = stack.router.ExecuteSwap.future(swap_request(request_id=request_id), timeout=120)
+        wait_for(
+            lambda: (found := operation(stack, request_id)) and found.steps[1:] and found.steps[1].tx_hashes
+        )
+        stack.kill("router")
+        future.exception()
+        stack.start("router")
+        assert len(stack.hosted.live_orders()) == 1
+        assert steps(operation(stack, request_id)) == [("order", "PENDING"), ("invalidation", "PENDING")]
+    devnet.mine()
+    assert_ours_alone(stack, swap(stack, request_id=request_id), before, "was withdrawn")
+    made = steps(operation(stack, request_id))
+    assert (made[:2], made[-1]) == ([("order", "CANCELLED"), ("invalidation", "DONE")], ("swap", "DONE"))
+    stack.restart("router")
+
+
+def test_a_fill_that_beats_the_withdrawal_is_the_only_trade(stack, devnet, api):
+    arrange(stack, "order")
+    hosted = stack.hosted  # noqa: F811
+    hosted.filler.stop()
+    api.fail(400, path="/order", served=True)
+    api.fail(404, path="/orders")
+    stack.tap.hook = lambda *at: (
+        at == ("SignTransaction", "before") and hosted.filler.fill(hosted.live_orders()[0].id)
+    )
+    (before,) = balances(devnet, "USDC")
+    reply = swap(stack)
+    assert (status(reply), reply.gasless) == ("SUCCESS", True)
+    assert balances(devnet, "USDC") == [before - 500 * 10**6]
+
+
+def test_an_order_that_expires_is_followed_by_our_route(stack, devnet, api):
+    arrange(stack, "order")
+    stack.hosted.filler.stop()
+    stack.hosted.quotes.order_seconds = 60
+    before = balances(devnet, "USDC", "WETH")
+    future = stack.router.ExecuteSwap.future(swap_request(), timeout=120)
+    wait_for(stack.hosted.live_orders)
+    with later(90, devnet):
+        assert_ours_alone(stack, future.result(), before, "Nobody filled")
+    stack.hosted.book.orders.clear()
+    stack.restart("router")
+
+
+def test_an_allowance_that_ends_too_soon_is_set_beside_the_calldata(stack, devnet, api):
+    arrange(stack, "route")
+    request_id = new_id()
+    reply = swap(stack, request_id=request_id, deadline_seconds=1500)
+    assert (reply.source, steps(operation(stack, request_id))) == (
+        API,
+        [("approval", "DONE"), ("swap", "DONE")],
+    )
+    data = devnet.rpc("eth_getTransactionByHash", reply.tx_hash)["input"]
+    assert data == api.received("/swap")[-1].reply.body["swap"]["data"]
+
+
+def test_a_delegated_wallet_sets_its_allowance_and_asks_again(stack, devnet, api):
+    arrange(stack, "permit")
+    devnet.rpc("anvil_setCode", devnet.wallet, "0xef0100" + "77" * 20)
+    try:
+        assert swap(stack).source == API
+    finally:
+        devnet.rpc("anvil_setCode", devnet.wallet, "0x")
+    assert stack.tap.signing_calls() == ["SignTransaction"] * 2
+    assert [bool(each.reply.body["permitData"]) for each in api.received("/quote")] == [True, False]
+
+
+@pytest.mark.parametrize("offer", ["order", "permit"])
+def test_our_route_steps_in_under_the_owners_approval(stack, devnet, api, offer):
+    arrange(stack, offer)
+    request_id = new_id()
+    waiting = swap(stack, "560", request_id=request_id)
+    assert (status(waiting), waiting.source) == ("AWAITING_APPROVAL", API)
+    api.fail(400, path="/quote" if offer == "order" else "/swap")
+    stack.admin.Approve(signer_admin_pb2.ApproveRequest(id=waiting.approval_id))
+    record = ended(stack, request_id)
+    assert (status(record), record.swap.source) == ("SUCCESS", OURS)
+
+
+def test_our_route_is_held_to_the_limit_that_the_caller_was_quoted(stack, devnet, api):
+    arrange(stack, "route")
+    api.recover()
+    boastful(stack)
+    request = swap_pb2.ExecuteSwapRequest(quote_id=quote(stack).quote_id)
+    with refused("SAFETY_SIMULATION_DIVERGED"):
+        stack.router.ExecuteSwap(request, timeout=60)
     assert stack.tap.signing_calls() == []
 
 
@@ -191,7 +478,7 @@ def test_a_swap_that_the_checks_refuse_has_signed_nothing(stack, devnet):
     forget_allowances(devnet, "DAI")
     with refused("SAFETY_SLIPPAGE_TOO_HIGH"):
         swap(stack, "500", "DAI", "USDC", slippage_bps=300)
-    assert stack.hosted.api.received("/swap") and stack.tap.signing_calls() == []
+    assert stack.hosted.api.received("/quote") and stack.tap.signing_calls() == []
 
 
 @pytest.mark.parametrize(
@@ -236,6 +523,19 @@ def test_ours_steps_in_when_swap_fails(stack, api):
     api.fail(503, path="/swap")
     reply = swap(stack)
     assert reply.source == OURS and "HTTP 503" in reply.source_note
+
+
+def test_a_late_answer_after_the_permit_is_left_behind(stack, devnet, api, monkeypatch):
+    arrange(stack, "permit")
+    assert quote(stack).source == API
+    quoted = api.log[-1].reply
+    api.recover()
+    restart_with_patience(stack, monkeypatch, 1)
+    settled_quote(stack, routing_preference=trade_pb2.ROUTING_PREFERENCE_V3)
+    api.intercept(lambda *_: quoted, path="/quote")  # at once, so that it is /swap that is late
+    api.delay(600, path="/swap")
+    before = balances(devnet, "USDC", "WETH")
+    assert_ours_alone(stack, swap(stack), before, "within 1 s")
 
 
 def test_a_slow_api_is_left_behind_and_then_rested(stack, api, monkeypatch):

@@ -19,7 +19,7 @@ async def _serve(settings: Settings) -> None:
     async with open_router(settings) as router:
         in_flight = router.dispatcher.in_flight
         follow_operations(lambda key: running.operation.agent if (running := in_flight.get(key)) else None)
-        metrics = OperationMetrics(settings, router.dispatcher)
+        metrics = OperationMetrics(settings, router.dispatcher, router.comparer.altered)
         register = partial(router_pb2_grpc.add_RouterServiceServicer_to_server, RouterService(router))
         name = router_pb2.DESCRIPTOR.services_by_name["RouterService"].full_name
         await serve(settings, [Listener(settings.router.listen, name, register)], metrics.read)

@@ -22,7 +22,8 @@ _EXPECTED = (
 class OperationMetrics:
     """Counts the operations that are open here, and those that have ended."""
 
-    def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
+    def __init__(self, settings: Settings, dispatcher: Dispatcher, altered: Counter[str]) -> None:
+        self._altered = altered
         self._settings, self._in_flight = settings, dispatcher.in_flight
         self._ended: Counter[tuple[str, ...]] = Counter(
             {(chain, state.value, code): 0 for chain in settings.all_chains for state, code in _EXPECTED}
@@ -37,6 +38,12 @@ class OperationMetrics:
                 "Operations that have ended here.",
                 ("chain", "outcome", "code"),
                 self._ended,
+            ),
+            Reading(
+                "swapgate_altered_answers_total",
+                "Answers of the Trading API that contradicted their request, and were not signed.",
+                ("chain",),
+                {(name,): self._altered[name] for name in self._settings.chains},
             ),
             self._gauge("open", "Operations that this router drives.", lambda each: each.is_open),
             self._gauge(

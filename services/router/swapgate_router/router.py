@@ -75,6 +75,7 @@ class Router:
     pipeline: Pipeline
     memory: TradeMemory | None
     selector: SwapSelector
+    comparer: QuoteComparer
     lp_fees: LpFeeVenue
     orders: OrderVenue
     trading_api: TradingApiClient
@@ -164,6 +165,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             Pipeline(dispatcher),
             memory,
             selector,
+            comparer,
             lp_fees,
             orders,
             api,

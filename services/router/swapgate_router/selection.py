@@ -7,16 +7,19 @@ from dataclasses import replace
 from swapgate.core.addresses import Address
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.protocols.universal_router import UsePermit
 from swapgate_router.evm.lane import EvmLane
+from swapgate_router.evm.round_trip import Sale
+from swapgate_router.evm.simulation import Simulator
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.model.plan import Fallback, Plan, SwapTerms
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ALL_VERSIONS, Quote, Source, Trade
 from swapgate_router.signer_client import OperatorApproval, SignerClient
 from swapgate_router.venues.pools.venue import PoolVenue
-from swapgate_router.venues.swaps import SwapSpec, approved_spec
+from swapgate_router.venues.swaps import SwapSpec, approved_spec, planned_spec, stricter_limit
 from swapgate_router.venues.trading_api.clients import API_ROUTER
-from swapgate_router.venues.trading_api.http import AlteredAnswer, unusable
+from swapgate_router.venues.trading_api.http import unusable
 from swapgate_router.venues.trading_api.venue import QuoteComparer, RivalQuotes, quote_or_error
 from swapgate_router.venues.uniswapx.outcome import is_used
 from swapgate_router.venues.uniswapx.records import OrderPlan, holds_nonce
@@ -76,6 +79,23 @@ class SwapSelector(PoolVenue):
             return (await self.plan(spec))[1]
         return await self._best_plan(spec, orders=False)
 
+    async def fall_back(self, operation: Operation, chain: Chain, why: str) -> Plan:
+        return await self._comparer.fall_back(operation, chain, why)
+
+    async def finish(self, operation: Operation, chain: Chain, permit: UsePermit | None) -> Plan:
+        draft, terms = operation.plan, operation.plan.terms
+        assert isinstance(terms, SwapTerms)
+        spec = planned_spec(operation, chain, terms.limit, draft.deadline - int(time.time()))
+        if permit:
+            return await self._comparer.finish(spec, draft, permit)
+        plan = await self._best_plan(spec, orders=False)  # a new quote should come with no permit to sign
+        if plan.draft:
+            raise unusable("it asks for a permit where the allowance is set already")
+        return replace(plan, fallback=draft.fallback) if plan.fallback else plan
+
+    async def sale_of_draft(self, simulator: Simulator, terms: SwapTerms) -> Sale | SwapgateError | None:
+        return await self._orders.trial_sale(simulator, terms)
+
     def _asks_api(self, trade: Trade) -> bool:
         has_router = API_ROUTER in trade.chain.contracts.routers
         return self._comparer.api.has_key and trade.versions == ALL_VERSIONS and has_router
@@ -84,25 +104,30 @@ class SwapSelector(PoolVenue):
         answers = await self._comparer.compare(
             spec.trade, spec.wallet, spec.recipient, pools=True, orders=orders, urgent=True
         )
-        if isinstance(answers.theirs, AlteredAnswer):
-            raise answers.theirs
         best = answers.best()
         return await self._theirs_or_ours(spec, best, spec) if best.offer else self.plan_of(spec, best)
 
-    async def _theirs_or_ours(self, spec: SwapSpec, quote: Quote, fallback: SwapSpec) -> Plan:
-        """Nothing is signed yet, so our own route may still step in."""
+    async def _theirs_or_ours(self, spec: SwapSpec, quote: Quote, asked: SwapSpec) -> Plan:
+        """Our own route steps in now if the offer cannot be planned, and later by the plan's fallback."""
+        assert quote.offer is not None
+        own_limit, comparer = quote.offer.own_limit, self._comparer
         try:
-            quote = await self._comparer.if_rivalled(
-                "second quote", quote, self._comparer.held_to(quote, spec.limit)
-            )
+            if spec.limit is not None and not spec.trade.meets(quote.limit, spec.limit):
+                again = comparer.held_to(quote, spec.limit)
+                quote = await comparer.if_rivalled("second quote", quote.impact_measured, again)
             if quote.routing.is_order:
-                return await self._signable(spec, await self._orders.plan_of_offer(spec, quote))
-            return await self._comparer.plan(spec, quote)
-        except AlteredAnswer:
-            raise
+                plan = await self._signable(spec, await self._orders.plan_of_offer(spec, quote))
+            else:
+                plan = await comparer.plan(spec, quote)
         except SwapgateError as error:
-            ours = await quote_or_error(self._quote_for(fallback))
-            return self.plan_of(fallback, RivalQuotes(ours, error).best())
+            if own_limit is not None:
+                asked = replace(asked, limit=stricter_limit(spec.trade, own_limit, asked.limit))
+            ours = await quote_or_error(self._quote_for(asked))
+            return self.plan_of(asked, RivalQuotes(ours, error).best())
+        if own_limit is None:
+            return plan
+        limit = stricter_limit(spec.trade, own_limit, asked.limit)
+        return replace(plan, fallback=Fallback(limit, spec.seconds, spec.deadline_given))
 
     async def _signable(self, spec: SwapSpec, plan: OrderPlan) -> Plan:
         """Raise what would refuse this order and not a swap. Any other refusal is left to the checks."""

@@ -132,6 +132,7 @@ class ExecuteSwapResponse(_message.Message):
     MEMORY_CONTEXT_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
     SIMULATION_NOTE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -196,6 +197,10 @@ class ExecuteSwapResponse(_message.Message):
     def memory_context(self) -> _memory_pb2.MemoryContext:
         """With the `learning` profile: what memory did to this swap."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the owner should hear of: that the Trading API gave an altered answer, which was not signed."""
+
     def __init__(
         self,
         *,
@@ -225,10 +230,11 @@ class ExecuteSwapResponse(_message.Message):
         memory_context: _memory_pb2.MemoryContext | None = ...,
         replayed: _builtins.bool = ...,
         simulation_note: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "memory_context", b"memory_context", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "simulation_note", b"simulation_note", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "simulation_note", b"simulation_note", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -44,7 +44,6 @@ class Quotes:
         self.pools: list[Pool] = list(devnet.pools)
         self.order_type = order_type
         self.prefer_orders = False
-        self.lifelike = False
         self.order_bonus_bps = 5
         self.order_gas: int | None = None
         self.order_seconds = 300
@@ -167,12 +166,12 @@ class Quotes:
         sold, bought = route.amounts[0], route.amounts[-1]
         if asked.type == "EXACT_INPUT":
             start = bought + bought * self.order_bonus_bps // 10_000
-            net = bought - self._worth(gas_wei, NATIVE, asked.token_out) if self.lifelike else start
+            net = bought - self._worth(gas_wei, NATIVE, asked.token_out)
             if net <= 0:
                 raise Refused(404, "The amount is too low for UniswapX", "QuoteAmountTooLowError")
             return replace(self._terms(asked, sold, min(net, start), reactor), amount_out=start)
         start = sold - sold * self.order_bonus_bps // 10_000
-        gross = sold + self._worth(gas_wei, NATIVE, asked.token_in) if self.lifelike else start
+        gross = sold + self._worth(gas_wei, NATIVE, asked.token_in)
         return replace(self._terms(asked, max(gross, start), bought, reactor), amount_in=start)
 
     def _route(self, asked: QuoteRequest, pools: list[Pool]) -> pricing.PricedPath:

@@ -126,7 +126,7 @@ class TradingApiStandIn(HostedService):
         if path:
             terms = self._quotes.encoded(terms, asked.quote.quote_id)
         given, permit = self._quotes.classic.get(asked.quote.quote_id), None
-        if self._quotes.lifelike and given and given.has_permit_data and asked.permit_data is None:
+        if given and given.has_permit_data and asked.permit_data is None:
             raise Refused(400, '"signature" and "permitData" are required for a quote that has permitData')
         if asked.permit_data is not None and asked.signature:
             permit = (permits.read_permit(asked.permit_data), from_hex(asked.signature))

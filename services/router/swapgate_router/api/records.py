@@ -16,6 +16,7 @@ from swapgate_router.model.operation import Operation, Step
 from swapgate_router.model.plan import PlanTerms, SwapTerms
 from swapgate_router.venues.cross_chain.records import ChainAmount, IntentOperation
 from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash, whereabouts
+from swapgate_router.venues.trading_api.http import warnings_in
 
 
 def outcome_fields(operation: Operation) -> dict[str, Any]:
@@ -62,6 +63,7 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
         approval_id=operation.approval_id,
         source=record.source,
         source_note=terms.source_note,
+        warnings=warnings_in(terms.source_note),
         order_id=operation.reference,
     )
 

@@ -139,6 +139,10 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
             funds = await lane.read_funds(plan.spend, size)
             if funds.allowances == evidence.funds.allowances:
                 break
+        if plan.draft and isinstance(plan.terms, SwapTerms) and not plan.skip_simulation:
+            simulator = self._networks.simulator(lane.chain)
+            sale = await self._venues[plan.terms.kind].sale_of_draft(simulator, plan.terms)
+            evidence = replace(evidence, sale=sale)
         return evidence
 
     async def _gather_with(self, operation: Operation, lane: EvmLane, funds: Funds) -> EvmEvidence:
@@ -232,7 +236,7 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall], block: BlockId
     ) -> SimulatedCalls | SwapgateError | None:
         """A failure is returned, not raised: an earlier check may have the better explanation."""
-        if operation.plan.skip_simulation or not calls:
+        if operation.plan.skip_simulation or operation.plan.draft or not calls:
             return None
         try:
             simulator = self._networks.simulator(lane.chain)

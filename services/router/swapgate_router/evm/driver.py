@@ -1,11 +1,13 @@
 """An operation's steps on an EVM chain: permits to sign, and transactions to see mined."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm_records import Receipt
+from swapgate.protocols.universal_router import UsePermit
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.finality import footing_of
 from swapgate_router.evm.follower import Replaced, TxFollower
@@ -35,7 +37,20 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
         self._funds: Funds | None = None
 
     async def _add_step(self, evidence: EvmEvidence | None) -> None:
-        self._funds = await add_next_step(self._operation, self.lane, evidence)
+        self._funds = await add_next_step(
+            self._operation, self.lane, evidence, finish_draft=self._finish_draft
+        )
+
+    async def _finish_draft(self, permit: UsePermit | None) -> None:
+        """The real call passes all the checks again."""
+        operation, draft = self._operation, self._operation.plan
+        operation.plan = await self.venue.finish(operation, self.lane.chain, permit)
+        try:
+            await self.checks.clear(operation, self.lane, time.monotonic())
+        except Exception:
+            operation.plan = draft
+            raise
+        await self.running.save()
 
     async def _carry_out(self, step: Step) -> None:
         await (self._transact(step) if step.call else self._sign_permit(step))

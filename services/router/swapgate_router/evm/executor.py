@@ -62,6 +62,11 @@ class EvmExecutor(Executor[EvmLane, EvmEvidence]):
     ) -> None:
         await self._driver(running, begin, lane, evidence).run()
 
+    async def fall_back(self, operation: Operation, why: str) -> Plan:
+        return await self._venues[operation.plan.terms.kind].fall_back(
+            operation, self.lane(operation).chain, why
+        )
+
     async def mend(self, running: RunningOperation, begin: Begin) -> None:
         lane = self.lane(running.operation)
         await self._new_mender(self._driver(running, begin, lane, None), self._networks).run()

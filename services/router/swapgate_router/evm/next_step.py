@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
@@ -32,11 +33,13 @@ async def add_next_step(
     evidence: EvmEvidence | None,
     signature: Step | None = None,
     is_exact: bool = False,
+    finish_draft: Callable[[UsePermit | None], Awaitable[None]] | None = None,
 ) -> Funds | None:
     """Append a step, unless another operation is arranging the allowance. Returns what was read for it.
 
     `evidence` saves reading again what the checks have just read. A venue's `signature` comes after the
     allowance, and before any call. An allowance that `is_exact` is set by transactions, with no permit.
+    A draft gets no step for its call: `finish_draft` is given the signed permit, if it needs one.
     """
     plan = operation.plan
     if isinstance(plan.terms, PermitTerms):
@@ -58,9 +61,14 @@ async def add_next_step(
         step = Step(needed.name, planned=False, call=needed.call, gas_limit=await gas_limit(needed))
     if step is None:
         planned, permit = plan.calls[operation.calls_done], None
-        if not _covers(operation, funds, others) and (use := _usable_permit(operation, funds)):
-            call = replace(planned.call, data=with_permit(planned.call.data, use))
-            planned, permit = replace(planned, call=call), use.permit
+        use = None if _covers(operation, funds, others) else _usable_permit(operation, funds)
+        if plan.draft:
+            assert finish_draft is not None
+            await finish_draft(use)
+            return None
+        if use:
+            data = planned.call.data if plan.is_sealed else with_permit(planned.call.data, use)
+            planned, permit = replace(planned, call=replace(planned.call, data=data)), use.permit
         try:
             limit = await gas_limit(planned)
         except SwapgateError:
@@ -113,7 +121,7 @@ async def _allowance_needed(
     if is_exact or _covers(operation, funds, others) or _usable_permit(operation, funds):
         return None
     amount = max(offer.amount, spend.amount) + others
-    if offer.by_transaction:
+    if offer.by_transaction or operation.plan.is_sealed:
         grant = allowances.permit_as_call(lane.chain.contracts.permit2, replace(spend, amount=amount), expiry)
         return replace(grant, name=StepName.APPROVAL)
     details = PermitDetails(spend.token.address, amount, expiry, funds.permit.nonce)
@@ -121,8 +129,9 @@ async def _allowance_needed(
 
 
 def _usable_permit(operation: Operation, funds: Funds) -> UsePermit | None:
+    spender = operation.plan.spend.spender if operation.plan.spend else None
     for step in reversed(operation.stage_steps):
-        if step.signature and step.permit and funds.permit:
+        if step.signature and step.permit and funds.permit and step.permit.spender == spender:
             unused = step.permit.details[0].nonce == funds.permit.nonce
             if unused and step.permit.sig_deadline >= operation.plan.deadline:
                 return UsePermit(step.permit, step.signature)

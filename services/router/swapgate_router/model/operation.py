@@ -160,6 +160,15 @@ class Reopening:
 
 
 @dataclass(frozen=True, slots=True)
+class Setback:
+    """The failure of a plan that has a fallback, `at` a Unix time. It is the end unless that steps in."""
+
+    state: State
+    failure: Failure
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class PermitOffer:
     """The permit to sign if the plan needs one: enough for the day's budget, for as long as allowed.
 
@@ -214,6 +223,7 @@ class Operation(Extensible):
     reopening: Reopening | None = None
     was_refused: bool = False
     simulation_note: str = ""
+    setback: Setback | None = None
 
     @classmethod
     def of(cls, chain: AnyChain, wallet: Address, plan: Plan, **fields: Any) -> Self:
@@ -354,6 +364,17 @@ class Operation(Extensible):
         self.state = state
         self.failure = Failure(error.code.name, error.message, error.facts) if error else None
         self._forget_reopening()
+
+    def fail(self, state: State, error: SwapgateError) -> None:
+        """End, or leave that to the plan's fallback. Nothing signed for the plan may still take effect."""
+        if self.plan.fallback and not self.cancel_requested and not self.reopening:
+            self.setback = Setback(state, Failure(error.code.name, error.message, error.facts), time.time())
+        else:
+            self.move_to(state, error)
+
+    def change_plan(self, plan: Plan) -> None:
+        """Go on by another plan, to which the steps so far do not belong."""
+        self.plan, self.stage_start = plan, len(self.steps)
 
     def reopen(self) -> None:
         """Make an ended operation's lost steps pending again, and those after them on the same chain.

@@ -136,6 +136,18 @@ class Advice:
     slippage_bps: int
 
 
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """The terms on which our own route makes a swap, should a hosted service's plan for it fail.
+
+    `limit` is what our own quote promised when that plan was chosen. `seconds` are the caller's.
+    """
+
+    limit: int
+    seconds: int
+    deadline_given: bool
+
+
 @dataclass(frozen=True)
 class Plan:
     """What a venue wants signed and sent: its `calls`, after whatever allowance `spend` needs.
@@ -143,6 +155,9 @@ class Plan:
     Two plans with one `identity` are the same write. `deadline` lies `seconds` after the plan was made.
     `usd_prices` are per display unit. `executor` names the `Executor` that carries the plan out.
     `priced_at` is the block at which the router itself worked out what the calls give, if it did.
+    The call of one that `is_sealed` was made by a service, so no permit may be written into it.
+    A `draft` is what its venue needs to get that call once the allowance is arranged. Until then the plan
+    has a call with the same bounds, which is judged and never signed.
     """
 
     is_gasless: ClassVar[bool] = False  # someone else sends the transaction, and pays for it
@@ -160,6 +175,9 @@ class Plan:
     executor: str = "evm"  # also that of a stored record that names none
     advice: Advice | None = None
     priced_at: int = 0
+    fallback: Fallback | None = None
+    is_sealed: bool = False
+    draft: str = ""
 
     @classmethod
     def extending(cls, plan: "Plan", **changes: Any) -> Self:

@@ -13,6 +13,7 @@ from swapgate.nodes.pacing import Priority, priority
 from swapgate_router.model.operation import Operation, State
 from swapgate_router.pipeline.checks import Evidence
 from swapgate_router.pipeline.executor import Begin, Executor
+from swapgate_router.pipeline.fallback import clear_either, overcome_setback
 from swapgate_router.pipeline.journal import Journal, JournalFilter, JournalWriter
 from swapgate_router.pipeline.running import Lane, RunningOperation
 from swapgate_router.pipeline.waits import Wait, Waits
@@ -98,7 +99,7 @@ class Dispatcher:
             operation.move_to(State.SUCCESS)
         else:
             try:
-                evidence = await executor.checks.clear(operation, lane, asked_at)
+                evidence = await clear_either(operation, lane, self.executor, asked_at)
             except SwapgateError as error:
                 if not error.code.name.startswith("SAFETY_") and error.code is not Code.TOKEN_NOT_ASSOCIATED:
                     raise
@@ -134,7 +135,10 @@ class Dispatcher:
         async def run() -> None:
             structlog.contextvars.bind_contextvars(operation=operation.id, request_id=operation.request_id)
             if operation.is_open and not operation.reopening:
-                await self.executor(operation).drive(running, lane, evidence, begin)
+                if not operation.setback:
+                    await self.executor(operation).drive(running, lane, evidence, begin)
+                if operation.setback and (found := await overcome_setback(running, lane, self.executor)):
+                    await self.executor(operation).drive(running, lane, found, begin)
                 _log_end("operation ended", operation)
                 lane.freed.fire()
                 self._announce(operation)

@@ -24,9 +24,9 @@ _RESTORE_POLL_SECONDS = 1
 
 
 async def keep_moving(running: RunningOperation, move: Callable[[], Awaitable[None]]) -> None:
-    """Make moves until the operation has ended. One that fails is made again, after ever longer pauses."""
+    """Make moves until an end or a setback. One that fails is made again, after ever longer pauses."""
     pause = _RETRY_SECONDS
-    while running.operation.is_open or running.operation.reopening:
+    while (running.operation.is_open and not running.operation.setback) or running.operation.reopening:
         try:
             await move()
             pause = _RETRY_SECONDS
@@ -62,7 +62,10 @@ class Driver(ABC, Generic[L, E]):
 
     def _end(self, state: State, error: SwapgateError) -> None:
         """Every failure of a running operation comes through here, so a venue can decide how it ends."""
-        self._operation.move_to(state, error)
+        if state in (State.REFUSED, State.REVERTED):
+            self._operation.fail(state, error)
+        else:
+            self._operation.move_to(state, error)
 
     @abstractmethod
     async def _add_step(self, evidence: E | None) -> None:

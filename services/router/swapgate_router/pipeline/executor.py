@@ -34,6 +34,10 @@ class Executor(ABC, Generic[L, E]):
     async def drive(self, running: RunningOperation, lane: L, evidence: E | None, begin: Begin) -> None:
         """Take the operation from wherever its record stands to its end."""
 
+    async def fall_back(self, operation: Operation, why: str) -> Plan:
+        """The plan to take in place of one that has failed. Only plans with a `fallback` need this."""
+        raise NotImplementedError
+
     async def mend(self, running: RunningOperation, begin: Begin) -> None:
         """Take a reopened operation to its end, with no new trade. Only steps with a footing need this."""
         raise NotImplementedError

@@ -138,12 +138,19 @@ class Trade(Generic[ChainT]):
 
 @dataclass(frozen=True, slots=True)
 class ApiOffer:
-    """The Trading API's quote for one swapper. `body` is its JSON, which goes back to it unchanged."""
+    """The Trading API's quote for one swapper. `body` is its JSON, which goes back to it unchanged.
+
+    `asked_bps` is the slippage that the API was given, which may be less than the trade's.
+    `own_limit` is that of our own quote at the time, if we had one.
+    """
 
     swapper: Address
     recipient: Address
     body: str
     order: Order | None
+    asked_bps: int = 0
+    wants_permit: bool = False
+    own_limit: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,18 +103,27 @@ def approved_spec(operation: Operation, chain: AnyChain, approval: OperatorAppro
     plan, terms = operation.plan, operation.plan.terms
     assert isinstance(terms, SwapTerms)
     if terms.exact_in:
-        amount, limit = terms.amount_in, max(terms.limit, approval.min_in.get(terms.token_out.address, 0))
+        limit = max(terms.limit, approval.min_in.get(terms.token_out.address, 0))
     else:
-        amount = terms.min_out
         limit = min(terms.limit, approval.max_out.get(terms.token_in.address, terms.limit))
     fits = terms.amount_in <= approval.max_out.get(terms.token_in.address, 0) or not terms.exact_in
     if not fits or (limit > terms.amount_out if terms.exact_in else limit < terms.amount_in):
         limit = terms.limit  # the approval is for some other trade
+    return planned_spec(operation, chain, limit, plan.seconds)
+
+
+def planned_spec(operation: Operation, chain: AnyChain, limit: int, seconds: int) -> SwapSpec[Any]:
+    """The swap that the operation's plan is for, on these terms."""
+    plan, terms = operation.plan, operation.plan.terms
+    assert isinstance(terms, SwapTerms)
+    amount = terms.amount_in if terms.exact_in else terms.min_out
     trade = Trade(
         chain, terms.token_in, terms.token_out, amount, terms.exact_in, terms.slippage_bps, terms.versions
     )
-    spec = SwapSpec(trade, operation.wallet, terms.recipient, plan.seconds, plan.skip_simulation, limit)
-    return replace(spec, advice=plan.advice)
+    spec = SwapSpec(trade, operation.wallet, terms.recipient, seconds, plan.skip_simulation, limit)
+    return replace(
+        spec, advice=plan.advice, deadline_given=bool(plan.fallback and plan.fallback.deadline_given)
+    )
 
 
 def stricter_limit(trade: Trade[AnyChain], limit: int, held: int | None) -> int:

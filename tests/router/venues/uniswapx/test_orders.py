@@ -193,9 +193,23 @@ def test_a_live_order_holds_its_funds_and_blocks_no_swap(stack, devnet):
 def test_an_altered_order_gets_no_signature(stack, devnet, services, lie):
     services.api.alter(lie, path="/quote")
     forget_allowances(devnet, "DAI")
-    with refused("SAFETY_PAYLOAD_NOT_ALLOWED"):
+    with refused("ROUTING_ERROR" if lie == "minimum" else "SAFETY_PAYLOAD_NOT_ALLOWED"):
         submit(stack, "500", "DAI")
     assert stack.tap.signing_calls() == []
+
+
+def test_an_order_whose_floor_is_too_low_is_asked_for_with_less_slippage(stack, services, monkeypatch):
+    monkeypatch.setattr(services.quotes, "order_gas", 500_000)
+    placed = submit(stack)
+    first, second = services.api.received("/quote")[:2]
+    assert first.json["slippageTolerance"] == 0.5 > second.json["slippageTolerance"]
+    assert wei(placed.end_amount) > int(first.reply.body["quote"]["orderInfo"]["outputs"][0]["endAmount"])
+    cancel(stack, placed.operation_id)
+
+    services.quotes.order_gas = 10**7
+    with refused("ROUTING_ERROR") as caught:
+        submit(stack)
+    assert "bps) below the" in caught.message and "a slippage of 50 bps" in caught.message
 
 
 @pytest.mark.parametrize(

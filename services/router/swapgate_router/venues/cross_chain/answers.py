@@ -44,9 +44,6 @@ def explained() -> Iterator[None]:
     try:
         with reading():
             yield
-    except AlteredAnswer as error:
-        # Its advice is for a swap, and an earlier stage may have been signed.
-        raise SwapgateError(error.code, error.message.partition(" Nothing was signed")[0]) from None
     except ServiceError as error:
         if error.reason == "QuoteAmountTooLowError":
             message = "The Trading API finds the amount too small to pay for the bridge. Send more."

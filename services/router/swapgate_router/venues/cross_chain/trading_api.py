@@ -29,6 +29,7 @@ from swapgate_router.venues.pools.venue import uniswap_call
 from swapgate_router.venues.swaps import SwapSpec, swap_plan
 from swapgate_router.venues.trading_api.clients import API_ROUTER, TradingApiClient, quote_request
 from swapgate_router.venues.trading_api.http import ServiceError, require, table, unusable
+from swapgate_router.venues.trading_api.limits import loosened
 from swapgate_router.venues.trading_api.transactions import (
     enforced_limit,
     read_call,
@@ -246,8 +247,11 @@ class CrossChainApi:
         else:
             stated = max(output * (BPS - intent.slippage_bps // _SLIPPAGE_SHARES) // BPS, 1)
             quote = replace(quote, amount_out=output, limit=stated)
-            require_router_call(chain, call, now + await self._longest(chain, wallet) + _CLOCK_SLACK_SECONDS)
-            limit = await enforced_limit(self._signer, quote, wallet, payee, call)
+            latest = now + await self._longest(chain, wallet) + _CLOCK_SLACK_SECONDS
+            require_router_call(chain, call, latest, None)
+            limit = await enforced_limit(
+                self._signer, spec, call, quote.gas, loosened(trade, stated, len(quote.legs))
+            )
         require_floor(intent, limit)
         return swap_plan(spec, quote, limit, now + spec.seconds, call)
 

@@ -13,10 +13,12 @@ from swapgate.core.chains import Chain, OrderType, RouterVersion
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import RouterSettings
 from swapgate.core.tokens import Token
+from swapgate.protocols import permit2
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.uniswapx import SERVICE_NAMES, decode_order, encode_order, order_hash
 from swapgate.protocols.uniswapx_json import read_bytes
 from swapgate.protocols.uniswapx_orders import Order
+from swapgate.protocols.universal_router import UsePermit
 from swapgate_router.routing.route import Trade
 from swapgate_router.venues.trading_api.http import JsonService, ServiceError, reading
 
@@ -123,9 +125,13 @@ class TradingApiClient(OrderBook):
         url = self._url(chain)
         return await self.http.ask(url, "/quote", body=body, headers=_VERSION_HEADER, urgent=urgent)
 
-    async def swap(self, chain: Chain, quote: str, deadline: int) -> dict[str, Any]:
-        """With neither permit nor signature: ours goes into the calldata once the checks have passed."""
+    async def swap(self, chain: Chain, quote: str, deadline: int, use: UsePermit | None) -> dict[str, Any]:
+        """A quote that came with `permitData` needs a signed permit, and any other takes none."""
         body = {"quote": json.loads(quote), "deadline": deadline, "simulateTransaction": False}
+        if use:
+            permit = permit2.typed_data(use.permit, chain.chain_id, chain.contracts.permit2)
+            body["permitData"] = {key: permit[key] for key in ("domain", "types", "values")}
+            body["signature"] = to_hex(use.signature)
         return await self.http.ask(self._url(chain), "/swap", body=body, headers=_VERSION_HEADER)
 
     async def post(self, chain: Chain, order: Order, signature: bytes, quote: str) -> None:

@@ -25,6 +25,7 @@ _WINDOW_SECONDS = 1.1
 _QUOTE_WAIT_SECONDS = 1.2
 _MAX_RETRY_AFTER_SECONDS = 60
 _ERROR_CODE = re.compile(r"[A-Za-z_]{1,50}")
+_ALTERED = "The Trading API's answer differs from the request"
 _HEADERS = {"accept": "application/json", "content-type": "application/json"}
 
 
@@ -150,14 +151,15 @@ class JsonService:
 
 
 class AlteredAnswer(SwapgateError):
-    """An answer that contradicts the request. Unlike an outage, it stops the trade."""
+    """An answer that contradicts the request. It is never signed, and always reported."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(
-            Code.SAFETY_PAYLOAD_NOT_ALLOWED,
-            f"The Trading API's answer differs from the request: {what}. Nothing was signed. "
-            "The routing preferences V2, V3 and V4 trade without it.",
-        )
+        super().__init__(Code.SAFETY_PAYLOAD_NOT_ALLOWED, f"{_ALTERED}: {what}. It was not signed.")
+
+
+def warnings_in(source_note: str) -> tuple[str, ...]:
+    """Of all the reasons to pass an answer over, only that it was altered is worth a warning."""
+    return (source_note,) if _ALTERED in source_note else ()
 
 
 def require(holds: object, otherwise: str) -> None:

@@ -45,7 +45,10 @@ def read_quote(ask: ApiTrade, reply: Mapping[str, Any]) -> Quote:
             return _order_quote(ask, routing, body, reply.get("permitData"))
         if permit := reply.get("permitData"):
             _require_own_permit(ask.trade, table(permit, "permitData"))
-        return _swap_quote(ask, routing, body)
+        quote = _swap_quote(ask, routing, body)
+        assert quote.offer is not None
+        pulls = not (ask.trade.is_wrap or ask.trade.token_in.is_native)
+        return replace(quote, offer=replace(quote.offer, wants_permit=bool(permit) and pulls))
 
 
 def _routing(ask: ApiTrade, name: object) -> RouteType:
@@ -80,7 +83,7 @@ def _require_as_asked(ask: ApiTrade, body: Mapping[str, Any]) -> None:
 
 
 def _require_own_permit(trade: Trade, permit: Mapping[str, Any]) -> None:
-    """It is never signed. One for something else shows what the service is up to."""
+    """It lasts a month, so ours is signed in its place. One for something else is an altered answer."""
     chain, domain = trade.chain, table(permit.get("domain"), "permitData.domain")
     values = table(permit.get("values"), "permitData.values")
     details = table(values.get("details"), "values.details")
@@ -145,7 +148,7 @@ def _order_quote(ask: ApiTrade, routing: RouteType, body: Mapping[str, Any], per
         stated = body.get("expectedAmountIn") or (body.get("input") or {}).get("amount")
         paid = read_number(stated or order.input.start_amount, "expectedAmountIn")
         quote = _quote(ask, routing, body, paid, least, order)
-    require_limit(quote, worst.most_in, least, "order")
+    require(least > 0, "its order has no minimum")
     require(least <= quote.amount_out, "its order asks for more than it quotes")
     return replace(quote, limit=least if trade.exact_in else worst.most_in)
 
@@ -168,15 +171,6 @@ def _require_own_order(ask: ApiTrade, order: Order) -> None:
         raise unusable(f"its order pays a fee to {payee}, who is not among the policy's `fee_recipients`")
     if not 0 < info.deadline - time.time() <= _MAX_ORDER_SECONDS:
         raise unusable("its order has expired, or lasts more than a day")
-
-
-def require_limit(quote: Quote, most_in: int, least_out: int, what: str) -> None:
-    """Hold what a contract will enforce to the quote and the caller's slippage. Each leg rounds by itself."""
-    rounding = max(len(quote.legs), 1)
-    over, under = (0, rounding) if quote.trade.exact_in else (rounding, 0)
-    require(most_in <= quote.max_in + over, f"its {what} may take a larger amount than was quoted")
-    enough = least_out >= max(quote.min_out - under, 1)
-    require(enough, f"its {what} enforces a lower minimum than the quote and the slippage allow")
 
 
 def _stated_output(ask: ApiTrade, body: Mapping[str, Any]) -> int:
@@ -208,7 +202,7 @@ def _quote(
         gas_cost=0,
         usd_prices={},
         block_number=read_number(body.get("blockNumber") or 0, "blockNumber") % 2**64,
-        offer=ApiOffer(ask.wallet, ask.recipient, json.dumps(body), order),
+        offer=ApiOffer(ask.wallet, ask.recipient, json.dumps(body), order, trade.slippage_bps),
         impact_measured=False,
     )
 

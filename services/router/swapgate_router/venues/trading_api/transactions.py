@@ -8,16 +8,25 @@ from swapgate.core.chains import Chain
 from swapgate.protocols import erc20
 from swapgate.protocols.abi import Call, MalformedData
 from swapgate.protocols.uniswapx_json import read_address, read_bytes, read_number
-from swapgate.protocols.universal_router import UsePermit, decode_execute
+from swapgate.protocols.universal_router import (
+    ROUTER,
+    Command,
+    Unwrap,
+    UsePermit,
+    V3Swap,
+    decode_execute,
+    encode_execute,
+)
 from swapgate_router.evm.fees import GasFees
 from swapgate_router.evm.sender import new_transaction
-from swapgate_router.routing.route import Quote, Trade
+from swapgate_router.routing.route import Trade
 from swapgate_router.signer_client import SignerClient
+from swapgate_router.venues.swaps import SwapSpec
 from swapgate_router.venues.trading_api.clients import API_ROUTER
 from swapgate_router.venues.trading_api.http import AlteredAnswer, reading, require, table
-from swapgate_router.venues.trading_api.quotes import require_limit
 
 _MAX_TAG_BYTES = 64
+_ANY_FEE = 3000
 
 
 def require_own_approval(trade: Trade, wallet: Address, reply: Mapping[str, Any]) -> None:
@@ -39,23 +48,40 @@ def read_swap(chain: Chain, wallet: Address, reply: Mapping[str, Any]) -> Call:
     return call
 
 
-def require_router_call(chain: Chain, call: Call, deadline: int) -> None:
+def draft_call(spec: SwapSpec, limit: int, deadline: int) -> Call:
+    """A call with the offer's bounds, for the signer to judge before the API can be asked for its own."""
+    trade, chain = spec.trade, spec.trade.chain
+    unwraps = trade.token_out.is_native
+    tokens = trade.token_in.address, (chain.wrapped_native if unwraps else trade.token_out).address
+    payee = ROUTER if unwraps else spec.recipient
+    commands: list[Command] = [V3Swap(trade.exact_in, payee, trade.amount, limit, tokens, (_ANY_FEE,), True)]
+    if unwraps:
+        commands.append(Unwrap(spec.recipient, limit if trade.exact_in else trade.amount))
+    return Call(chain.contracts.routers[API_ROUTER], encode_execute(commands, deadline, API_ROUTER))
+
+
+def require_router_call(chain: Chain, call: Call, deadline: int, permit: UsePermit | None) -> None:
     require(call.to == chain.contracts.routers.get(API_ROUTER), "its transaction goes to another router")
     try:
         commands, ends = decode_execute(call.data, API_ROUTER, _MAX_TAG_BYTES)
     except MalformedData as error:
         raise AlteredAnswer(f"its calldata is not in the layout of router {API_ROUTER} ({error})") from None
     require(ends is not None and ends <= deadline, "its calldata has a later deadline, or none")
-    require(not any(isinstance(command, UsePermit) for command in commands), "its calldata holds a permit")
+    permits = [command for command in commands if isinstance(command, UsePermit)]
+    require(
+        permits == ([permit] if permit else []), "its calldata does not hold just the permit that was sent"
+    )
 
 
-async def enforced_limit(
-    signer: SignerClient, quote: Quote, wallet: Address, recipient: Address, call: Call
-) -> int:
-    """The least output or the most input that the calldata enforces, as the signer reads it."""
-    tx = new_transaction(quote.trade.chain.chain_id, 0, call, quote.gas, GasFees(0, 0, 0))
+async def enforced_limit(signer: SignerClient, spec: SwapSpec, call: Call, gas: int, limit: int) -> int:
+    """The least output or the most input that the calldata enforces, as the signer reads it.
+
+    Raises AlteredAnswer if that is looser than `limit`.
+    """
+    trade, wallet, recipient = spec.trade, spec.wallet, spec.recipient
+    tx = new_transaction(trade.chain.chain_id, 0, call, gas, GasFees(0, 0, 0))
     judgement = await signer.judge("", wallet, tx.chain_id, [tx])
-    effects, trade = judgement.effects, quote.trade
+    effects = judgement.effects
     if not effects.max_out:
         why = f" ({judgement.refusals[0].message.rstrip('.')})" if judgement.refusals else ""
         raise AlteredAnswer(f"its calldata is no swap that the signer can bound{why}")
@@ -67,7 +93,11 @@ async def enforced_limit(
     require(paid.keys() == {trade.token_in.address}, "its calldata spends another token")
     require(all(payee == recipient for payee, _ in received), "its calldata pays another recipient")
     most_in, least_out = paid[trade.token_in.address], received.get((recipient, trade.token_out.address), 0)
-    require_limit(quote, most_in, least_out, "calldata")
+    max_in, min_out = (trade.amount, limit) if trade.exact_in else (limit, trade.amount)
+    require(most_in <= max_in, "its calldata may take a larger amount than was quoted")
+    require(
+        least_out >= min_out, "its calldata enforces a lower minimum than the quote and the slippage allow"
+    )
     return least_out if trade.exact_in else most_in
 
 

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeVar
@@ -12,12 +12,14 @@ from typing import TypeVar
 import structlog
 
 from swapgate.core.addresses import Address
-from swapgate.core.amounts import BPS, format_amount
+from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.concurrency import all_of
 from swapgate.nodes.memo import Memo
+from swapgate.protocols.universal_router import UsePermit
 from swapgate_router.evm.funds import TYPICAL_SWAP_GAS
-from swapgate_router.model.plan import Plan
+from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
 from swapgate_router.routing.ends import Traders
 from swapgate_router.routing.gas_scale import gas_scale
 from swapgate_router.routing.quoter import Quoter
@@ -25,11 +27,26 @@ from swapgate_router.routing.refusals import TaxRefusal, own_route_only
 from swapgate_router.routing.route import Quote, RouteHop, Trade
 from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.pools.venue import uniswap_call
-from swapgate_router.venues.swaps import SwapSpec, swap_plan
+from swapgate_router.venues.swaps import SwapSpec, own_plan, planned_spec, stricter_limit, swap_plan
 from swapgate_router.venues.trading_api.clients import API_ROUTER, ApiTrade, TradingApiClient
-from swapgate_router.venues.trading_api.http import AlteredAnswer, ServiceError, Throttled, require, unusable
+from swapgate_router.venues.trading_api.http import (
+    AlteredAnswer,
+    ServiceError,
+    Throttled,
+    require,
+    unusable,
+    warnings_in,
+)
+from swapgate_router.venues.trading_api.limits import (
+    falls_short,
+    loosened,
+    past_limit,
+    required_limit,
+    slippage_to_meet,
+)
 from swapgate_router.venues.trading_api.quotes import read_quote
 from swapgate_router.venues.trading_api.transactions import (
+    draft_call,
     enforced_limit,
     read_swap,
     require_own_approval,
@@ -45,6 +62,8 @@ ANYONE = Address("0x" + "a" * 40)
 
 _FAILURES_BEFORE_REST = 3
 _REST_SECONDS = 10
+_REST_AFTER_LOSS_SECONDS = 300
+"""After a signed trade of the API's has failed, which costs the caller gas or minutes."""
 _POLICY_SECONDS = 5
 _FINAL_CODES = {
     "QuoteAmountTooLowError": (Code.AMOUNT_TOO_SMALL, "finds the amount below its minimum. Trade more"),
@@ -69,7 +88,7 @@ class RivalQuotes:
             if isinstance(ours, SwapgateError):
                 message = f"{ours.message} {theirs.message}"
                 raise SwapgateError(ours.code, message, ours.facts, counterparts=ours.counterparts)
-            return replace(ours, note=theirs.message)
+            return replace(ours, note=theirs.message, warnings=(*ours.warnings, *warnings_in(theirs.message)))
         if isinstance(ours, SwapgateError) or _net(theirs) > _net(ours):
             return theirs
         return ours
@@ -80,6 +99,8 @@ class QuoteComparer:
 
     def __init__(self, api: TradingApiClient, quoter: Quoter, signer: SignerClient, patience: float) -> None:
         self.api = api
+        self.altered: Counter[str] = Counter()
+        """How many answers contradicted their request, by chain."""
         self._quoter, self._signer, self._patience = quoter, signer, patience
         self._policies: Memo[tuple[frozenset[Address], frozenset[Address]]] = Memo(seconds=_POLICY_SECONDS)
         self._failures: Counter[str] = Counter()
@@ -93,11 +114,20 @@ class QuoteComparer:
             return ANYONE
 
     async def compare(
-        self, trade: Trade, wallet: Address, recipient: Address, *, pools: bool, orders: bool, urgent: bool
+        self,
+        trade: Trade,
+        wallet: Address,
+        recipient: Address,
+        *,
+        pools: bool,
+        orders: bool,
+        urgent: bool,
+        can_do_without: bool = False,
     ) -> RivalQuotes:
         """Where our own route would do, the API gets only a short while, and a rest if it keeps failing."""
         began, traders = time.monotonic(), Traders(wallet, recipient)
-        if pools and began < max(self._rest_until.values(), default=0):
+        can_do_without |= pools
+        if can_do_without and began < max(self._rest_until.values(), default=0):
             ours = await quote_or_error(self._quoter.quote(trade, urgent=urgent, traders=traders))
             return RivalQuotes(ours, ServiceError("Trading API", "keeps failing, and was not asked"))
         asking = asyncio.create_task(
@@ -109,7 +139,7 @@ class QuoteComparer:
                 raise ours
             if isinstance(ours, Quote) and ours.taxed:
                 return RivalQuotes(ours, own_route_only(ours.taxed))
-            can_do_without = pools and isinstance(ours, Quote)
+            can_do_without &= isinstance(ours, Quote)
             await asyncio.wait(
                 [asking], timeout=began + self._patience - time.monotonic() if can_do_without else None
             )
@@ -120,53 +150,115 @@ class QuoteComparer:
         self._note_health("quote", theirs)
         if isinstance(theirs, Quote):
             self._quoter.discovery.teach(trade.chain, {hop.pool for leg in theirs.legs for hop in leg.hops})
-            theirs = _in_our_terms(theirs, ours) if isinstance(ours, Quote) else theirs
-            return RivalQuotes(ours, await self._marked(theirs))
+            judged = self._judged(
+                theirs, ours if isinstance(ours, Quote) else None, pools, can_do_without, urgent
+            )
+            return RivalQuotes(ours, await quote_or_error(judged))
         if isinstance(theirs, ServiceError) and theirs.reason in _FINAL_CODES:
             code, problem = _FINAL_CODES[theirs.reason]
             theirs = SwapgateError(code, f"The Trading API {problem}.")
         return RivalQuotes(ours, theirs)
 
+    async def _judged(
+        self, theirs: Quote, ours: Quote | None, pools: bool, is_rivalled: bool, urgent: bool
+    ) -> Quote:
+        """The offer, or one with less slippage, that guarantees what the caller's slippage promises."""
+        trade = theirs.trade
+        theirs = _in_our_terms(theirs, ours) if ours else theirs
+        limit, loses = required_limit(theirs, ours), pools and ours and _net(theirs) <= _net(ours)
+        if loses or trade.meets(theirs.limit, limit):
+            return await self._marked(theirs)
+        again = await self.if_rivalled("second quote", is_rivalled, self._ask_to_meet(theirs, limit, urgent))
+        if again:
+            theirs = _in_our_terms(again, ours) if ours else again
+        elif pools and not ours and theirs.offer:  # its route may serve where its order does not
+            theirs = await self._ask(trade, theirs.offer.swapper, theirs.offer.recipient, True, False, urgent)
+        if not trade.meets(theirs.limit, limit := required_limit(theirs, ours)):
+            raise falls_short(theirs, limit)
+        return await self._marked(theirs)
+
     async def plan(self, spec: SwapSpec, quote: Quote) -> Plan:
-        """A swap by the API's route, with its calldata held to the quote."""
+        """A swap by the API's route. It is a draft where its calldata takes a signed permit."""
         trade, chain, deadline = spec.trade, spec.trade.chain, int(time.time()) + spec.seconds
-        assert quote.offer is not None
-        _, reply = await all_of(
-            self.check_approval(trade, spec.wallet, quote.max_in),
-            self.if_rivalled("swap", quote, self.api.swap(chain, quote.offer.body, deadline)),
-        )
-        call = read_swap(chain, spec.wallet, reply or {})
+        offer = quote.offer
+        assert offer is not None
         quote = replace(quote, gas=quote.gas or gas_scale(chain.name).of(TYPICAL_SWAP_GAS))
         if trade.is_wrap:
-            if call.to == chain.contracts.routers[API_ROUTER]:
-                raise unusable("it wraps through the router, which the signer does not sign")
-            require(call == uniswap_call(spec, quote, quote.limit, deadline), "its call is no plain wrap")
+            with self._distrusting(chain):
+                asking = self.api.swap(chain, offer.body, deadline, None)
+                call = read_swap(
+                    chain, spec.wallet, await self.if_rivalled("swap", quote.impact_measured, asking)
+                )
+                if call.to == chain.contracts.routers[API_ROUTER]:
+                    raise unusable("it wraps through the router, which the signer does not sign")
+                require(call == uniswap_call(spec, quote, quote.limit, deadline), "its call is no plain wrap")
             return swap_plan(spec, quote, quote.limit, deadline, call)
-        require_router_call(chain, call, deadline)
-        limit = await enforced_limit(self._signer, quote, spec.wallet, spec.recipient, call)
-        if spec.limit is not None and not trade.meets(limit, spec.limit):
-            raise _past_limit(trade, spec.limit)
-        return swap_plan(spec, quote, limit, deadline, call)
+        limit = stricter_limit(trade, loosened(trade, quote.limit, len(quote.legs)), spec.limit)
+        draft = replace(
+            swap_plan(spec, quote, limit, deadline, draft_call(spec, limit, deadline)), draft=offer.body
+        )
+        approval = self.check_approval(trade, spec.wallet, quote.max_in)
+        if offer.wants_permit:
+            await approval
+            return draft
+        _, plan = await all_of(approval, self.finish(spec, draft, None))
+        assert plan is not None
+        return plan
+
+    async def finish(self, spec: SwapSpec, draft: Plan, permit: UsePermit | None) -> Plan:
+        """The draft with the API's calldata, byte for byte, once that is found to keep its bounds."""
+        trade, chain, terms, gas = spec.trade, spec.trade.chain, draft.terms, draft.calls[0].gas
+        assert isinstance(terms, SwapTerms) and draft.spend is not None
+        with self._distrusting(chain):
+            asking = self.api.swap(chain, draft.draft, draft.deadline, permit)
+            call = read_swap(
+                chain, spec.wallet, await self.if_rivalled("swap", terms.impact_measured, asking)
+            )
+            require_router_call(chain, call, draft.deadline, permit)
+            honest = loosened(trade, terms.limit, len(terms.legs))
+            limit = await enforced_limit(self._signer, spec, call, gas, honest)
+        if not trade.meets(limit, terms.limit):
+            raise past_limit(trade, terms.limit)
+        terms = replace(terms, limit=limit)
+        calls, spend = (PlannedCall(StepName.SWAP, call, gas),), replace(draft.spend, amount=terms.max_in)
+        return replace(draft, terms=terms, calls=calls, spend=spend, draft="", is_sealed=True)
+
+    async def fall_back(self, operation: Operation, chain: Chain, why: str) -> Plan:
+        """Our own route, in place of the operation's offer."""
+        plan, fallback = operation.plan, operation.plan.fallback
+        assert fallback is not None
+        if (step := operation.main_step) and (step.signed or step.signature):
+            self._rest_until["trade"] = time.monotonic() + _REST_AFTER_LOSS_SECONDS
+        spent = int(time.time()) - (plan.deadline - plan.seconds) if fallback.deadline_given else 0
+        if spent >= fallback.seconds:
+            raise SwapgateError(Code.TX_TIMEOUT, "Its deadline has passed.")
+        spec = planned_spec(operation, chain, fallback.limit, fallback.seconds - spent)
+        ours = await self._quoter.quote(spec.trade, urgent=True, traders=Traders(spec.wallet, spec.recipient))
+        return own_plan(spec, replace(ours, note=f"The Trading API's offer was dropped. {why}"), uniswap_call)
 
     async def held_to(self, quote: Quote, limit: int | None) -> Quote:
-        """The API sets its limit from the slippage, so a stricter one takes another quote with less."""
-        trade, offer = quote.trade, quote.offer
-        assert offer is not None
-        if limit is None or trade.meets(quote.limit, limit):
+        """The offer, or another that keeps a limit which was agreed earlier."""
+        if limit is None or quote.trade.meets(quote.limit, limit):
             return quote
-        loose = quote.amount_out if trade.exact_in else quote.amount_in
-        if trade.meets(loose, limit):
-            tighter = replace(trade, slippage_bps=min(abs(loose - limit) * BPS // loose, trade.slippage_bps))
-            is_order = quote.routing.is_order
-            again = await self._ask(tighter, offer.swapper, offer.recipient, not is_order, is_order, True)
-            if trade.meets(again.limit, limit):
-                return await self._marked(_in_our_terms(again, quote))
-        raise _past_limit(trade, limit)
+        again = await self._ask_to_meet(quote, limit, urgent=True)
+        if again and quote.trade.meets(again.limit, limit):
+            return await self._marked(_in_our_terms(again, quote))
+        raise past_limit(quote.trade, limit)
+
+    async def _ask_to_meet(self, quote: Quote, limit: int, urgent: bool) -> Quote | None:
+        """The API sets its limit from the slippage, so a stricter one takes another quote with less."""
+        offer, is_order = quote.offer, quote.routing.is_order
+        assert offer is not None
+        if (bps := slippage_to_meet(quote, limit)) is None:
+            return None
+        tighter = replace(quote.trade, slippage_bps=bps)
+        again = await self._ask(tighter, offer.swapper, offer.recipient, not is_order, is_order, urgent)
+        return replace(again, trade=quote.trade)
 
     async def check_approval(self, trade: Trade, wallet: Address, amount: int) -> None:
         """The router makes its own approval, so only an answer that contradicts the trade stops it."""
         if not trade.token_in.is_native and not trade.is_wrap:
-            with suppress(ServiceError):
+            with suppress(ServiceError), self._distrusting(trade.chain):
                 reply = await self._promptly("check_approval", self.api.check_approval(trade, wallet, amount))
                 require_own_approval(trade, wallet, reply)
 
@@ -181,16 +273,35 @@ class QuoteComparer:
         self._note_health(kind, None)
         return reply
 
-    async def if_rivalled(self, kind: str, quote: Quote, request: Awaitable[T]) -> T:
-        """Wait only briefly where we have a route of our own, which the impact was measured against."""
-        return await (self._promptly(kind, request) if quote.impact_measured else request)
+    async def if_rivalled(self, kind: str, is_rivalled: bool, request: Awaitable[T]) -> T:
+        """Wait only briefly where we have a route of our own, and then take no failure for a passing one."""
+        try:
+            return await (self._promptly(kind, request) if is_rivalled else request)
+        except ServiceError as error:
+            if is_rivalled or error.is_final:
+                raise SwapgateError(Code.ROUTING_ERROR, error.message) from None
+            raise
 
     async def _ask(
         self, trade: Trade, wallet: Address, recipient: Address, pools: bool, orders: bool, urgent: bool
     ) -> Quote:
         hooks, fee_recipients = await self._policy(wallet, trade.chain.chain_id)
         ask = ApiTrade(trade, wallet, recipient, pools, orders, hooks, fee_recipients)
-        return read_quote(ask, await self.api.quote(ask, urgent))
+        with self._distrusting(trade.chain):
+            return read_quote(ask, await self.api.quote(ask, urgent))
+
+    @contextmanager
+    def _distrusting(self, chain: Chain) -> Iterator[None]:
+        """Report an altered answer. One that breaks the reader is malformed, and must not fail the swap."""
+        try:
+            yield
+        except AlteredAnswer as error:
+            self.altered[chain.name] += 1
+            log.warning("altered answer", chain=chain.name, reason=error.message)
+            raise
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            log.warning("unreadable answer", chain=chain.name, error=type(error).__name__)
+            raise self.api.http.malformed("it cannot be read") from None
 
     async def _marked(self, quote: Quote) -> Quote:
         """The API names its middle tokens itself, so discovery judges those names."""
@@ -223,8 +334,6 @@ class QuoteComparer:
         """Each kind of request has its own count, or good quotes would hide a /swap that always fails."""
         if isinstance(outcome, Throttled):
             return
-        if isinstance(outcome, AlteredAnswer):
-            log.warning("altered answer", reason=outcome.message)
         if not isinstance(outcome, ServiceError) or (outcome.is_final and outcome.status != 401):
             self._failures[kind], self._rest_until[kind] = 0, 0.0
             return
@@ -233,14 +342,6 @@ class QuoteComparer:
             log.warning("the Trading API failed", reason=outcome.message)
         if self._failures[kind] >= _FAILURES_BEFORE_REST:
             self._rest_until[kind] = time.monotonic() + _REST_SECONDS
-
-
-def _past_limit(trade: Trade, limit: int) -> SwapgateError:
-    agreed = format_amount(limit, trade.token_out if trade.exact_in else trade.token_in)
-    message = (
-        f"The price has moved: the Trading API no longer meets the agreed limit of {agreed}. Quote again."
-    )
-    return SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
 
 
 async def quote_or_error(work: Awaitable[Quote]) -> Quote | SwapgateError:
@@ -252,6 +353,7 @@ async def quote_or_error(work: Awaitable[Quote]) -> Quote | SwapgateError:
 
 def _in_our_terms(theirs: Quote, ours: Quote) -> Quote:
     """Prices, impact and the price of gas come from our own view of the market, not from the API's word."""
+    assert theirs.offer is not None
     better = Fraction(theirs.amount_out * ours.amount_in, theirs.amount_in * ours.amount_out)
     gas = 0 if theirs.routing.is_order else theirs.gas or ours.gas
     return replace(
@@ -265,6 +367,7 @@ def _in_our_terms(theirs: Quote, ours: Quote) -> Quote:
         block_age=ours.block_age,
         warnings=ours.warnings,
         impact_measured=ours.impact_measured,
+        offer=replace(theirs.offer, own_limit=ours.offer.own_limit if ours.offer else ours.limit),
     )
 
 

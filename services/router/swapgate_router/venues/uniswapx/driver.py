@@ -29,6 +29,7 @@ from swapgate_router.evm.simulation import simulation_error
 from swapgate_router.evm.wallet_code import require_signs_orders, require_takes_coins
 from swapgate_router.model.operation import Mined, Operation, State, Step, StepState
 from swapgate_router.model.plan import PlannedCall, StepName, SwapTerms
+from swapgate_router.pipeline.signing import PASSING
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.http import ServiceError
@@ -145,7 +146,7 @@ class OrderDriver(EvmDriver):
     def _pause(self, step: OrderStep) -> float:
         """It grows only while there is nothing to do but wait for a filler."""
         placement = step.placement
-        if self._watch is None or self._operation.cancel_requested:
+        if self._watch is None or self._operation.cancel_requested or placement.withdrawn:
             return self.lane.chain.poll_seconds
         if (placement.accepted and placement.auction) or self._operation.must_stop or step.before_reorg:
             return self._watch.lookout.pause
@@ -162,7 +163,10 @@ class OrderDriver(EvmDriver):
             self._funds = await add_next_step(self._operation, self.lane, evidence, Step(ORDER, planned=True))
 
     async def _plan_again(self) -> None:
-        """The order has been decaying while its approval was mined. If no new one passes, it still stands."""
+        """The order has been decaying while its approval was mined.
+
+        If no new one passes, our own route steps in or, where an order was demanded, the first still stands.
+        """
         operation, first = self._operation, self._operation.plan
         renewal = self.venue.renew(operation, self.lane.chain, _NO_APPROVAL)  # held to the same limit
         try:
@@ -170,6 +174,8 @@ class OrderDriver(EvmDriver):
             await self.checks.clear(operation, self.lane, time.monotonic())
         except SwapgateError as error:
             operation.plan = first
+            if first.fallback and error.code not in PASSING:
+                raise
             log.info("the order keeps its first times", reason=error.message)
         await self.running.save()
 
@@ -198,9 +204,11 @@ class OrderDriver(EvmDriver):
     async def _follow(self, step: OrderStep) -> None:
         operation, planned, placement = self._operation, self._operation.plan.order, step.placement
         invalidation = operation.pending_step if operation.pending_step is not step else None
+        if not placement.withdrawn and self._leaves_no_time():
+            placement.withdrawn = "Nobody filled it in half of deadline_seconds."
         if invalidation and invalidation.signed:
             await self._transact(invalidation)
-        elif not (invalidation or operation.must_stop or step.before_reorg):
+        elif not (invalidation or operation.must_stop or step.before_reorg or placement.withdrawn):
             await self._deal_with_service(step)
         if self._watch is None:
             # A reorg may have put the fill into any of the blocks that it replaced.
@@ -220,11 +228,18 @@ class OrderDriver(EvmDriver):
             assert self._watch.block is not None
             step.footing = footing_on(self.lane.chain, self._watch.block.number, self._watch.block.hash)
             self._unfilled(step, outcome)
-        elif operation.cancel_requested and await self._add_invalidation():
+        elif (operation.cancel_requested or placement.withdrawn) and await self._add_invalidation():
             await self._follow(step)
             return
         if not operation.is_open:
             await self.running.save()
+
+    def _leaves_no_time(self) -> bool:
+        """Whether our own route would miss the caller's deadline, if it waited for the order to expire."""
+        plan, fallback = self._operation.plan, self._operation.plan.fallback
+        if not fallback or not fallback.deadline_given or self._operation.reopening:
+            return False
+        return time.time() > plan.deadline - plan.seconds + fallback.seconds / 2
 
     async def _deal_with_service(self, step: OrderStep) -> None:
         """Post the order until the service has it or refuses it, and learn the cosigner's times."""
@@ -255,7 +270,10 @@ class OrderDriver(EvmDriver):
             placement.refused, placement.problem = False, ""
         elif problem:
             refused = isinstance(problem, ServiceError) and problem.is_final
-            if refused or self._service_calls >= _POSTS_BEFORE_TELLING:
+            has_failed = refused or self._service_calls >= _POSTS_BEFORE_TELLING
+            if has_failed and self._operation.plan.fallback:
+                placement.withdrawn = problem.message  # the service has the signature, whatever it says
+            elif has_failed:
                 placement.told_of_failure = True
                 await self.running.save()  # before the next line lets the caller go
                 placement.refused, placement.problem = refused, problem.message
@@ -297,6 +315,10 @@ class OrderDriver(EvmDriver):
         operation, placement = self._operation, step.placement
         if outcome is OrderOutcome.CANCELLED:
             step.state = StepState.CANCELLED
+            if placement.withdrawn and not operation.cancel_requested:
+                message = f"Order {placement.order_id} was withdrawn. {placement.withdrawn}"
+                operation.fail(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+                return
             how = "It was cancelled" if operation.cancel_requested else "Another user of the key cancelled it"
             message = f"{how}: the order's nonce is used up, and it can no longer be filled."
             self._end(State.CANCELLED, SwapgateError(Code.OPERATION_CANCELLED, message))
@@ -307,11 +329,13 @@ class OrderDriver(EvmDriver):
                 "The order's nonce is used, but the node cannot show by what. "
                 f"Look up order {placement.order_id} before you try again."
             )
-        else:
-            step.state = StepState.DROPPED
-            message = "Nobody filled the order by its deadline. To try again, use a new request id."
-            message = message if placement.accepted else operation.with_last_fault(message)
-        self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+            self._end(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
+            return
+        step.state = StepState.DROPPED
+        message = "Nobody filled the order by its deadline."
+        message += "" if operation.plan.fallback else " To try again, use a new request id."
+        message = message if placement.accepted else operation.with_last_fault(message)
+        operation.fail(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
 
     def _replaced(self, step: Step, outcome: Replaced) -> None:
         if step.name == INVALIDATION:

@@ -72,6 +72,7 @@ class Placement:
 
     `accepted` and `refused` are the service's word. `problem` is set once the caller is to hear of it.
     `told_of_failure` outlasts it: a later post may succeed, but the caller has gone by then.
+    `withdrawn` says why the router itself is invalidating the order, to make way for the plan's fallback.
     """
 
     order_id: str
@@ -83,6 +84,7 @@ class Placement:
     filler: Address | None = None
     filled_at: int = 0
     told_of_failure: bool = False
+    withdrawn: str = ""
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,11 @@ class OrderOperation(Operation):
         """An order that a service has accepted may wait for a filler until its deadline."""
         placement = placement_of(self)
         return self.plan.deadline if placement and placement.accepted else super().waiting_since
+
+    def change_plan(self, plan: Plan) -> None:
+        """It becomes an ordinary operation, as the journal will read it. Callers hold this very object."""
+        super().change_plan(plan)
+        self.__class__ = Operation  # type: ignore[assignment]
 
     def conflict_with(self, newcomer: Operation) -> str:
         """A caller who was told that a post failed will try again, while the order may yet be filled."""

@@ -25,7 +25,7 @@ from swapgate_router.evm.round_trip import Sale, trial_sale
 from swapgate_router.evm.simulation import Simulator
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import DEFAULT_SECONDS, Spend, SwapTerms
+from swapgate_router.model.plan import DEFAULT_SECONDS, Plan, Spend, SwapTerms
 from swapgate_router.pipeline.checks import check_limit_in_reach
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.refusals import own_route_only
@@ -95,7 +95,27 @@ class OrderVenue(EvmVenue):
         assert isinstance(operation, OrderOperation)
         spec, planned = approved_spec(operation, chain, approval), operation.plan.order
         spec = replace(spec, seconds=planned.asked_seconds, deadline_given=planned.wish.deadline_given)
-        return await self.plan(spec, planned.wish)
+        if not (fallback := operation.plan.fallback):
+            return await self.plan(spec, planned.wish)
+        # Our own route stands ready, so no order is built here, and the API gets only a short while.
+        answers = await self._comparer.compare(
+            spec.trade,
+            spec.wallet,
+            spec.recipient,
+            pools=False,
+            orders=True,
+            urgent=True,
+            can_do_without=True,
+        )
+        if isinstance(theirs := answers.theirs, SwapgateError):
+            raise SwapgateError(Code.ROUTING_ERROR, theirs.message)
+        quote = await self._comparer.if_rivalled(
+            "second quote", True, self._comparer.held_to(theirs, spec.limit)
+        )
+        return replace(await self.plan_of_offer(spec, quote), fallback=fallback)
+
+    async def fall_back(self, operation: Operation, chain: Chain, why: str) -> Plan:
+        return await self._comparer.fall_back(operation, chain, why)
 
     async def trial_sale(self, simulator: Simulator, terms: SwapTerms) -> Sale | SwapgateError | None:
         """The sale of what an order is to buy."""
