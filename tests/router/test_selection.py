@@ -12,7 +12,7 @@ from swapgate.protocols.abi import from_hex, to_hex
 from swapgate.protocols.universal_router import UsePermit, V4Swap, decode_execute, encode_execute
 from swapgate.v1 import signer_admin_pb2, swap_pb2, trade_pb2
 from swapgate_devnet.hosted.terms import LIES
-from tests.harness.hosted import check_traffic, hosted, later  # noqa: F401
+from tests.harness.hosted import check_traffic, hosted, later, posted_order  # noqa: F401
 from tests.harness.metrics import metric
 from tests.harness.processes import free_addresses
 from tests.harness.stack import refused, wait_for
@@ -167,7 +167,7 @@ def test_auto_takes_an_honest_order_that_is_5_bps_better(stack, devnet, api, tra
         before[0] - raw(reply.token_in),
         before[1] + raw(reply.token_out),
     ]
-    order, gas_usd = stack.hosted.book.orders[reply.order_id].order, Fraction(ours.estimated_gas_usd)
+    order, gas_usd = posted_order(stack.hosted, reply.order_id), Fraction(ours.estimated_gas_usd)
     if exact_in:
         floor, gas = order.outputs[0].least, raw(ours.token_out) * gas_usd / 500
         assert wei(ours.minimum_received) - gas * 1.05 <= floor < raw(quoted.token_out) * 0.995

@@ -337,9 +337,8 @@ def test_the_slippage_guard_is_not_reported_without_a_quote_of_our_own(stack, se
     services.quotes.order_bonus_bps = 30
     placed = submit(stack, "0.000000000000000001", "WETH", "USDC")
     assert placed.safety_checks.balance_check_passed and not placed.safety_checks.slippage_guard_passed
-    assert raw(placed.token_out) == 1003 and wei(placed.end_amount) >= wei(
-        "0.000997"
-    )  # held to its own start
+    # Its floor is held to its own start.
+    assert raw(placed.token_out) == 1003 and wei(placed.end_amount) >= wei("0.000997")
     cancel(stack, placed.operation_id)
 
 
