@@ -160,7 +160,7 @@ class Reader:
     def leave_to_ci(self, step):
         """`make test` is what runs this file, and .ci/run runs both."""
         assert re.search(rf"(?m)^(\S+\.sh )?{step.text}$", (ROOT / ".ci/run").read_text())
-        assert re.search(r"(?m)^test:.*\n\t\$\(BIN\)/pytest -", (ROOT / "Makefile").read_text())
+        assert re.search(r"(?m)^test:.*\n(\t@.*\n)*\t\$\(BIN\)/pytest -", (ROOT / "Makefile").read_text())
 
     def init(self, step):
         """The public chain is a local one with Ethereum's id, and no default URL is left in force."""
