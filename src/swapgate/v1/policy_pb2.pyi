@@ -286,6 +286,44 @@ class Budget(_message.Message):
 Global___Budget: _TypeAlias = Budget  # noqa: Y015
 
 @_typing.final
+class Payee(_message.Message):
+    """An account that the policy lets a payment reach on one chain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    DAY_USD_FIELD_NUMBER: _builtins.int
+    REMAINING_USD_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The policy's name for it, in lower case. Empty for one of the owner's own wallets."""
+    address: _builtins.str
+    """Its address. On Hedera, its EVM alias if the policy gives one, and otherwise its number as an address."""
+    account_id: _builtins.str
+    """Its Hedera account, such as 0.0.1234, where the policy gives one."""
+    day_usd: _builtins.str
+    """The most that it may be paid in 24 hours, by all wallets on all chains. Empty for the owner's own wallets."""
+    remaining_usd: _builtins.str
+    """What is left of that."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        address: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        day_usd: _builtins.str = ...,
+        remaining_usd: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "address", b"address", "day_usd", b"day_usd", "name", b"name", "remaining_usd", b"remaining_usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Payee: _TypeAlias = Payee  # noqa: Y015
+
+@_typing.final
 class Approval(_message.Message):
     """A trade that waits for the owner, or that a limit refused and the owner may let through."""
 

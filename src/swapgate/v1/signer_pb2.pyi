@@ -756,6 +756,8 @@ class GetBudgetResponse(_message.Message):
     PAUSE_REASON_FIELD_NUMBER: _builtins.int
     HOOKS_FIELD_NUMBER: _builtins.int
     FEE_RECIPIENTS_FIELD_NUMBER: _builtins.int
+    PAYEES_FIELD_NUMBER: _builtins.int
+    RECIPIENTS_FIELD_NUMBER: _builtins.int
     wallet: _builtins.str
     """The wallet's address on that chain."""
     paused: _builtins.bool
@@ -782,6 +784,14 @@ class GetBudgetResponse(_message.Message):
     def fee_recipients(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Who the policy lets take an integrator's fee on the chain."""
 
+    @_builtins.property
+    def payees(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """Whom the policy lets the wallet pay on the chain, by name."""
+
+    @_builtins.property
+    def recipients(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """The policy's `recipients` on the chain: the owner's own wallets, which have no name and no limit."""
+
     def __init__(
         self,
         *,
@@ -793,10 +803,12 @@ class GetBudgetResponse(_message.Message):
         pause_reason: _builtins.str = ...,
         hooks: _abc.Iterable[_builtins.str] | None = ...,
         fee_recipients: _abc.Iterable[_builtins.str] | None = ...,
+        payees: _abc.Iterable[_policy_pb2.Payee] | None = ...,
+        recipients: _abc.Iterable[_policy_pb2.Payee] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "fee_recipients", b"fee_recipients", "hooks", b"hooks", "limits", b"limits", "pause_reason", b"pause_reason", "paused", b"paused", "tokens", b"tokens", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "fee_recipients", b"fee_recipients", "hooks", b"hooks", "limits", b"limits", "pause_reason", b"pause_reason", "paused", b"paused", "payees", b"payees", "recipients", b"recipients", "tokens", b"tokens", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
