@@ -26,49 +26,51 @@ from swapgate.v1 import common_pb2 as swapgate_dot_v1_dot_common__pb2
 from swapgate.v1 import trade_pb2 as swapgate_dot_v1_dot_trade__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bswapgate/v1/operation.proto\x12\x0bswapgate.v1\x1a\x18swapgate/v1/common.proto\x1a\x17swapgate/v1/trade.proto\"\x89\x05\n\tOperation\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12(\n\x04kind\x18\x03 \x01(\x0e\x32\x1a.swapgate.v1.OperationKind\x12,\n\x06status\x18\x04 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\x12\r\n\x05\x63hain\x18\x07 \x01(\t\x12\x12\n\ncreated_at\x18\x08 \x01(\x04\x12\x12\n\nupdated_at\x18\t \x01(\x04\x12\x10\n\x08\x64\x65\x61\x64line\x18\n \x01(\x04\x12\x0f\n\x07summary\x18\x0b \x01(\t\x12 \n\x05steps\x18\x0c \x03(\x0b\x32\x11.swapgate.v1.Step\x12\x12\n\nerror_code\x18\r \x01(\t\x12\x15\n\rerror_message\x18\x0e \x01(\t\x12\x0f\n\x07tx_hash\x18\x0f \x01(\t\x12*\n\x08gas_cost\x18\x10 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x14\n\x0cgas_cost_usd\x18\x11 \x01(\t\x12%\n\x04swap\x18\x12 \x01(\x0b\x32\x17.swapgate.v1.SwapRecord\x12\x13\n\x0b\x61pproval_id\x18\x13 \x01(\t\x12\x18\n\x10\x63\x61ncel_requested\x18\x14 \x01(\x08\x12\x16\n\x0etransaction_id\x18\x15 \x01(\t\x12\x10\n\x08order_id\x18\x16 \x01(\t\x12)\n\x06intent\x18\x17 \x01(\x0b\x32\x19.swapgate.v1.IntentRecord\x12\r\n\x05\x66inal\x18\x18 \x01(\x08\x12\x0e\n\x06reorgs\x18\x19 \x01(\r\x12\x17\n\x0fsimulation_note\x18\x1a \x01(\t\"R\n\x0cIntentRecord\x12\x19\n\x11\x64\x65stination_chain\x18\x01 \x01(\t\x12\'\n\x05\x66unds\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.IntentFunds\"}\n\x0bIntentFunds\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\'\n\x05token\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12&\n\x05place\x18\x03 \x01(\x0e\x32\x17.swapgate.v1.FundsPlace\x12\x0e\n\x06holder\x18\x04 \x01(\t\"\xd7\x02\n\nSwapRecord\x12*\n\x08token_in\x18\x01 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12+\n\ttoken_out\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\tvalue_usd\x18\x03 \x01(\t\x12\x15\n\rpool_fees_usd\x18\x04 \x01(\t\x12\x10\n\x08slippage\x18\x05 \x01(\t\x12\x14\n\x0cslippage_usd\x18\x06 \x01(\t\x12\x14\n\x0cprice_impact\x18\x07 \x01(\t\x12$\n\x05route\x18\x08 \x03(\x0b\x32\x15.swapgate.v1.RouteLeg\x12\x11\n\trecipient\x18\t \x01(\t\x12%\n\x07routing\x18\n \x01(\x0e\x32\x14.swapgate.v1.Routing\x12(\n\x06source\x18\x0b \x01(\x0e\x32\x18.swapgate.v1.RouteSource\"\xd4\x01\n\x04Step\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.swapgate.v1.StepStatus\x12\x12\n\x05nonce\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\ttx_hashes\x18\x04 \x03(\t\x12\x15\n\rmined_tx_hash\x18\x05 \x01(\t\x12\x14\n\x0c\x62lock_number\x18\x06 \x01(\x04\x12\x10\n\x08gas_used\x18\x07 \x01(\x04\x12\x16\n\x0etransaction_id\x18\x08 \x01(\t\x12\r\n\x05\x63hain\x18\t \x01(\tB\x08\n\x06_nonce\"?\n\x13GetOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"A\n\x14GetOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"V\n\x15WatchOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x13\n\x0buntil_final\x18\x03 \x01(\x08\"C\n\x16WatchOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"\xc3\x01\n\x15ListOperationsRequest\x12\r\n\x05since\x18\x01 \x01(\x04\x12\r\n\x05until\x18\x02 \x01(\x04\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06wallet\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12,\n\x06status\x18\x06 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x12\n\x05limit\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x12\n\npage_token\x18\x08 \x01(\tB\x08\n\x06_limit\"]\n\x16ListOperationsResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.swapgate.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"B\n\x16\x43\x61ncelOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"D\n\x17\x43\x61ncelOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"0\n\x18\x41\x63knowledgeAnswerRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\"\x1b\n\x19\x41\x63knowledgeAnswerResponse*\xb2\x02\n\x0fOperationStatus\x12 \n\x1cOPERATION_STATUS_UNSPECIFIED\x10\x00\x12&\n\"OPERATION_STATUS_AWAITING_APPROVAL\x10\x01\x12\x1e\n\x1aOPERATION_STATUS_SUBMITTED\x10\x02\x12\x1c\n\x18OPERATION_STATUS_SUCCESS\x10\x03\x12\x1c\n\x18OPERATION_STATUS_PARTIAL\x10\x04\x12\x1d\n\x19OPERATION_STATUS_REVERTED\x10\x05\x12\x1c\n\x18OPERATION_STATUS_EXPIRED\x10\x06\x12\x1e\n\x1aOPERATION_STATUS_CANCELLED\x10\x07\x12\x1c\n\x18OPERATION_STATUS_REFUSED\x10\x08*\xd2\x01\n\rOperationKind\x12\x1e\n\x1aOPERATION_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13OPERATION_KIND_SWAP\x10\x01\x12\x1b\n\x17OPERATION_KIND_APPROVAL\x10\x02\x12\x19\n\x15OPERATION_KIND_PERMIT\x10\x03\x12\x18\n\x14OPERATION_KIND_CLAIM\x10\x04\x12\x1b\n\x17OPERATION_KIND_GAP_FILL\x10\x05\x12\x19\n\x15OPERATION_KIND_INTENT\x10\x06*\xc0\x01\n\nStepStatus\x12\x1b\n\x17STEP_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13STEP_STATUS_PENDING\x10\x01\x12\x14\n\x10STEP_STATUS_DONE\x10\x02\x12\x18\n\x14STEP_STATUS_REVERTED\x10\x03\x12\x19\n\x15STEP_STATUS_CANCELLED\x10\x04\x12\x18\n\x14STEP_STATUS_REPLACED\x10\x05\x12\x17\n\x13STEP_STATUS_DROPPED\x10\x06*t\n\nFundsPlace\x12\x1b\n\x17\x46UNDS_PLACE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46UNDS_PLACE_WALLET\x10\x01\x12\x16\n\x12\x46UNDS_PLACE_BRIDGE\x10\x02\x12\x19\n\x15\x46UNDS_PLACE_RECIPIENT\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bswapgate/v1/operation.proto\x12\x0bswapgate.v1\x1a\x18swapgate/v1/common.proto\x1a\x17swapgate/v1/trade.proto\"\xcb\x05\n\tOperation\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12(\n\x04kind\x18\x03 \x01(\x0e\x32\x1a.swapgate.v1.OperationKind\x12,\n\x06status\x18\x04 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06wallet\x18\x06 \x01(\t\x12\r\n\x05\x63hain\x18\x07 \x01(\t\x12\x12\n\ncreated_at\x18\x08 \x01(\x04\x12\x12\n\nupdated_at\x18\t \x01(\x04\x12\x10\n\x08\x64\x65\x61\x64line\x18\n \x01(\x04\x12\x0f\n\x07summary\x18\x0b \x01(\t\x12 \n\x05steps\x18\x0c \x03(\x0b\x32\x11.swapgate.v1.Step\x12\x12\n\nerror_code\x18\r \x01(\t\x12\x15\n\rerror_message\x18\x0e \x01(\t\x12\x0f\n\x07tx_hash\x18\x0f \x01(\t\x12*\n\x08gas_cost\x18\x10 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x14\n\x0cgas_cost_usd\x18\x11 \x01(\t\x12%\n\x04swap\x18\x12 \x01(\x0b\x32\x17.swapgate.v1.SwapRecord\x12\x13\n\x0b\x61pproval_id\x18\x13 \x01(\t\x12\x18\n\x10\x63\x61ncel_requested\x18\x14 \x01(\x08\x12\x16\n\x0etransaction_id\x18\x15 \x01(\t\x12\x10\n\x08order_id\x18\x16 \x01(\t\x12)\n\x06intent\x18\x17 \x01(\x0b\x32\x19.swapgate.v1.IntentRecord\x12\r\n\x05\x66inal\x18\x18 \x01(\x08\x12\x0e\n\x06reorgs\x18\x19 \x01(\r\x12\x17\n\x0fsimulation_note\x18\x1a \x01(\t\x12\x11\n\trecipient\x18\x1e \x01(\t\x12-\n\x08transfer\x18\x1f \x01(\x0b\x32\x1b.swapgate.v1.TransferRecord\"\x86\x01\n\x0eTransferRecord\x12&\n\x04sent\x18\x01 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12*\n\x08received\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\tvalue_usd\x18\x03 \x01(\t\x12\r\n\x05payee\x18\x04 \x01(\t\"R\n\x0cIntentRecord\x12\x19\n\x11\x64\x65stination_chain\x18\x01 \x01(\t\x12\'\n\x05\x66unds\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.IntentFunds\"}\n\x0bIntentFunds\x12\r\n\x05\x63hain\x18\x01 \x01(\t\x12\'\n\x05token\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12&\n\x05place\x18\x03 \x01(\x0e\x32\x17.swapgate.v1.FundsPlace\x12\x0e\n\x06holder\x18\x04 \x01(\t\"\xd7\x02\n\nSwapRecord\x12*\n\x08token_in\x18\x01 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12+\n\ttoken_out\x18\x02 \x01(\x0b\x32\x18.swapgate.v1.TokenAmount\x12\x11\n\tvalue_usd\x18\x03 \x01(\t\x12\x15\n\rpool_fees_usd\x18\x04 \x01(\t\x12\x10\n\x08slippage\x18\x05 \x01(\t\x12\x14\n\x0cslippage_usd\x18\x06 \x01(\t\x12\x14\n\x0cprice_impact\x18\x07 \x01(\t\x12$\n\x05route\x18\x08 \x03(\x0b\x32\x15.swapgate.v1.RouteLeg\x12\x11\n\trecipient\x18\t \x01(\t\x12%\n\x07routing\x18\n \x01(\x0e\x32\x14.swapgate.v1.Routing\x12(\n\x06source\x18\x0b \x01(\x0e\x32\x18.swapgate.v1.RouteSource\"\xd4\x01\n\x04Step\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x06status\x18\x02 \x01(\x0e\x32\x17.swapgate.v1.StepStatus\x12\x12\n\x05nonce\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\ttx_hashes\x18\x04 \x03(\t\x12\x15\n\rmined_tx_hash\x18\x05 \x01(\t\x12\x14\n\x0c\x62lock_number\x18\x06 \x01(\x04\x12\x10\n\x08gas_used\x18\x07 \x01(\x04\x12\x16\n\x0etransaction_id\x18\x08 \x01(\t\x12\r\n\x05\x63hain\x18\t \x01(\tB\x08\n\x06_nonce\"?\n\x13GetOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"A\n\x14GetOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"V\n\x15WatchOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x13\n\x0buntil_final\x18\x03 \x01(\x08\"C\n\x16WatchOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"\xc3\x01\n\x15ListOperationsRequest\x12\r\n\x05since\x18\x01 \x01(\x04\x12\r\n\x05until\x18\x02 \x01(\x04\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0e\n\x06wallet\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12,\n\x06status\x18\x06 \x01(\x0e\x32\x1c.swapgate.v1.OperationStatus\x12\x12\n\x05limit\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x12\n\npage_token\x18\x08 \x01(\tB\x08\n\x06_limit\"]\n\x16ListOperationsResponse\x12*\n\noperations\x18\x01 \x03(\x0b\x32\x16.swapgate.v1.Operation\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"B\n\x16\x43\x61ncelOperationRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"D\n\x17\x43\x61ncelOperationResponse\x12)\n\toperation\x18\x01 \x01(\x0b\x32\x16.swapgate.v1.Operation\"0\n\x18\x41\x63knowledgeAnswerRequest\x12\x14\n\x0coperation_id\x18\x01 \x01(\t\"\x1b\n\x19\x41\x63knowledgeAnswerResponse*\xb2\x02\n\x0fOperationStatus\x12 \n\x1cOPERATION_STATUS_UNSPECIFIED\x10\x00\x12&\n\"OPERATION_STATUS_AWAITING_APPROVAL\x10\x01\x12\x1e\n\x1aOPERATION_STATUS_SUBMITTED\x10\x02\x12\x1c\n\x18OPERATION_STATUS_SUCCESS\x10\x03\x12\x1c\n\x18OPERATION_STATUS_PARTIAL\x10\x04\x12\x1d\n\x19OPERATION_STATUS_REVERTED\x10\x05\x12\x1c\n\x18OPERATION_STATUS_EXPIRED\x10\x06\x12\x1e\n\x1aOPERATION_STATUS_CANCELLED\x10\x07\x12\x1c\n\x18OPERATION_STATUS_REFUSED\x10\x08*\xef\x01\n\rOperationKind\x12\x1e\n\x1aOPERATION_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13OPERATION_KIND_SWAP\x10\x01\x12\x1b\n\x17OPERATION_KIND_APPROVAL\x10\x02\x12\x19\n\x15OPERATION_KIND_PERMIT\x10\x03\x12\x18\n\x14OPERATION_KIND_CLAIM\x10\x04\x12\x1b\n\x17OPERATION_KIND_GAP_FILL\x10\x05\x12\x19\n\x15OPERATION_KIND_INTENT\x10\x06\x12\x1b\n\x17OPERATION_KIND_TRANSFER\x10\x07*\xc0\x01\n\nStepStatus\x12\x1b\n\x17STEP_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13STEP_STATUS_PENDING\x10\x01\x12\x14\n\x10STEP_STATUS_DONE\x10\x02\x12\x18\n\x14STEP_STATUS_REVERTED\x10\x03\x12\x19\n\x15STEP_STATUS_CANCELLED\x10\x04\x12\x18\n\x14STEP_STATUS_REPLACED\x10\x05\x12\x17\n\x13STEP_STATUS_DROPPED\x10\x06*t\n\nFundsPlace\x12\x1b\n\x17\x46UNDS_PLACE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46UNDS_PLACE_WALLET\x10\x01\x12\x16\n\x12\x46UNDS_PLACE_BRIDGE\x10\x02\x12\x19\n\x15\x46UNDS_PLACE_RECIPIENT\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'swapgate.v1.operation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_OPERATIONSTATUS']._serialized_start=2319
-  _globals['_OPERATIONSTATUS']._serialized_end=2625
-  _globals['_OPERATIONKIND']._serialized_start=2628
-  _globals['_OPERATIONKIND']._serialized_end=2838
-  _globals['_STEPSTATUS']._serialized_start=2841
-  _globals['_STEPSTATUS']._serialized_end=3033
-  _globals['_FUNDSPLACE']._serialized_start=3035
-  _globals['_FUNDSPLACE']._serialized_end=3151
+  _globals['_OPERATIONSTATUS']._serialized_start=2522
+  _globals['_OPERATIONSTATUS']._serialized_end=2828
+  _globals['_OPERATIONKIND']._serialized_start=2831
+  _globals['_OPERATIONKIND']._serialized_end=3070
+  _globals['_STEPSTATUS']._serialized_start=3073
+  _globals['_STEPSTATUS']._serialized_end=3265
+  _globals['_FUNDSPLACE']._serialized_start=3267
+  _globals['_FUNDSPLACE']._serialized_end=3383
   _globals['_OPERATION']._serialized_start=96
-  _globals['_OPERATION']._serialized_end=745
-  _globals['_INTENTRECORD']._serialized_start=747
-  _globals['_INTENTRECORD']._serialized_end=829
-  _globals['_INTENTFUNDS']._serialized_start=831
-  _globals['_INTENTFUNDS']._serialized_end=956
-  _globals['_SWAPRECORD']._serialized_start=959
-  _globals['_SWAPRECORD']._serialized_end=1302
-  _globals['_STEP']._serialized_start=1305
-  _globals['_STEP']._serialized_end=1517
-  _globals['_GETOPERATIONREQUEST']._serialized_start=1519
-  _globals['_GETOPERATIONREQUEST']._serialized_end=1582
-  _globals['_GETOPERATIONRESPONSE']._serialized_start=1584
-  _globals['_GETOPERATIONRESPONSE']._serialized_end=1649
-  _globals['_WATCHOPERATIONREQUEST']._serialized_start=1651
-  _globals['_WATCHOPERATIONREQUEST']._serialized_end=1737
-  _globals['_WATCHOPERATIONRESPONSE']._serialized_start=1739
-  _globals['_WATCHOPERATIONRESPONSE']._serialized_end=1806
-  _globals['_LISTOPERATIONSREQUEST']._serialized_start=1809
-  _globals['_LISTOPERATIONSREQUEST']._serialized_end=2004
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=2006
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=2099
-  _globals['_CANCELOPERATIONREQUEST']._serialized_start=2101
-  _globals['_CANCELOPERATIONREQUEST']._serialized_end=2167
-  _globals['_CANCELOPERATIONRESPONSE']._serialized_start=2169
-  _globals['_CANCELOPERATIONRESPONSE']._serialized_end=2237
-  _globals['_ACKNOWLEDGEANSWERREQUEST']._serialized_start=2239
-  _globals['_ACKNOWLEDGEANSWERREQUEST']._serialized_end=2287
-  _globals['_ACKNOWLEDGEANSWERRESPONSE']._serialized_start=2289
-  _globals['_ACKNOWLEDGEANSWERRESPONSE']._serialized_end=2316
+  _globals['_OPERATION']._serialized_end=811
+  _globals['_TRANSFERRECORD']._serialized_start=814
+  _globals['_TRANSFERRECORD']._serialized_end=948
+  _globals['_INTENTRECORD']._serialized_start=950
+  _globals['_INTENTRECORD']._serialized_end=1032
+  _globals['_INTENTFUNDS']._serialized_start=1034
+  _globals['_INTENTFUNDS']._serialized_end=1159
+  _globals['_SWAPRECORD']._serialized_start=1162
+  _globals['_SWAPRECORD']._serialized_end=1505
+  _globals['_STEP']._serialized_start=1508
+  _globals['_STEP']._serialized_end=1720
+  _globals['_GETOPERATIONREQUEST']._serialized_start=1722
+  _globals['_GETOPERATIONREQUEST']._serialized_end=1785
+  _globals['_GETOPERATIONRESPONSE']._serialized_start=1787
+  _globals['_GETOPERATIONRESPONSE']._serialized_end=1852
+  _globals['_WATCHOPERATIONREQUEST']._serialized_start=1854
+  _globals['_WATCHOPERATIONREQUEST']._serialized_end=1940
+  _globals['_WATCHOPERATIONRESPONSE']._serialized_start=1942
+  _globals['_WATCHOPERATIONRESPONSE']._serialized_end=2009
+  _globals['_LISTOPERATIONSREQUEST']._serialized_start=2012
+  _globals['_LISTOPERATIONSREQUEST']._serialized_end=2207
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=2209
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=2302
+  _globals['_CANCELOPERATIONREQUEST']._serialized_start=2304
+  _globals['_CANCELOPERATIONREQUEST']._serialized_end=2370
+  _globals['_CANCELOPERATIONRESPONSE']._serialized_start=2372
+  _globals['_CANCELOPERATIONRESPONSE']._serialized_end=2440
+  _globals['_ACKNOWLEDGEANSWERREQUEST']._serialized_start=2442
+  _globals['_ACKNOWLEDGEANSWERREQUEST']._serialized_end=2490
+  _globals['_ACKNOWLEDGEANSWERRESPONSE']._serialized_start=2492
+  _globals['_ACKNOWLEDGEANSWERRESPONSE']._serialized_end=2519
 # @@protoc_insertion_point(module_scope)

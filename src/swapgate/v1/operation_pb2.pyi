@@ -88,6 +88,8 @@ class _OperationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operati
     """The router's own empty transaction, at an unused nonce that held up later ones."""
     OPERATION_KIND_INTENT: _OperationKind.ValueType  # 6
     """SubmitCrossChainIntent."""
+    OPERATION_KIND_TRANSFER: _OperationKind.ValueType  # 7
+    """Transfer: a payment."""
 
 class OperationKind(_OperationKind, metaclass=_OperationKindEnumTypeWrapper): ...
 
@@ -105,6 +107,8 @@ OPERATION_KIND_GAP_FILL: OperationKind.ValueType  # 5
 """The router's own empty transaction, at an unused nonce that held up later ones."""
 OPERATION_KIND_INTENT: OperationKind.ValueType  # 6
 """SubmitCrossChainIntent."""
+OPERATION_KIND_TRANSFER: OperationKind.ValueType  # 7
+"""Transfer: a payment."""
 Global___OperationKind: _TypeAlias = OperationKind  # noqa: Y015
 
 class _StepStatus:
@@ -206,6 +210,8 @@ class Operation(_message.Message):
     FINAL_FIELD_NUMBER: _builtins.int
     REORGS_FIELD_NUMBER: _builtins.int
     SIMULATION_NOTE_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    TRANSFER_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """Given by the router."""
     request_id: _builtins.str
@@ -250,6 +256,10 @@ class Operation(_message.Message):
     """How often a reorg has opened it again."""
     simulation_note: _builtins.str
     """On Hedera: set if no mirror node would simulate the swap. It says why, and what was checked instead."""
+    recipient: _builtins.str
+    """Who gets the money: an address or, for a payment on Hedera, an account id. It is `wallet` where the
+    wallet does, and empty where nothing is paid out, as for an approval.
+    """
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]:
         """Each signature and transaction, in order."""
@@ -265,6 +275,10 @@ class Operation(_message.Message):
     @_builtins.property
     def intent(self) -> Global___IntentRecord:
         """Set for a cross-chain swap, whose figures are in `swap`."""
+
+    @_builtins.property
+    def transfer(self) -> Global___TransferRecord:
+        """Set for a payment."""
 
     def __init__(
         self,
@@ -295,14 +309,54 @@ class Operation(_message.Message):
         final: _builtins.bool = ...,
         reorgs: _builtins.int = ...,
         simulation_note: _builtins.str = ...,
+        recipient: _builtins.str = ...,
+        transfer: Global___TransferRecord | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "intent", b"intent", "swap", b"swap"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "intent", b"intent", "swap", b"swap", "transfer", b"transfer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "approval_id", b"approval_id", "cancel_requested", b"cancel_requested", "chain", b"chain", "created_at", b"created_at", "deadline", b"deadline", "error_code", b"error_code", "error_message", b"error_message", "final", b"final", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "intent", b"intent", "kind", b"kind", "operation_id", b"operation_id", "order_id", b"order_id", "reorgs", b"reorgs", "request_id", b"request_id", "simulation_note", b"simulation_note", "status", b"status", "steps", b"steps", "summary", b"summary", "swap", b"swap", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "updated_at", b"updated_at", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "approval_id", b"approval_id", "cancel_requested", b"cancel_requested", "chain", b"chain", "created_at", b"created_at", "deadline", b"deadline", "error_code", b"error_code", "error_message", b"error_message", "final", b"final", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "intent", b"intent", "kind", b"kind", "operation_id", b"operation_id", "order_id", b"order_id", "recipient", b"recipient", "reorgs", b"reorgs", "request_id", b"request_id", "simulation_note", b"simulation_note", "status", b"status", "steps", b"steps", "summary", b"summary", "swap", b"swap", "transaction_id", b"transaction_id", "transfer", b"transfer", "tx_hash", b"tx_hash", "updated_at", b"updated_at", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Operation: _TypeAlias = Operation  # noqa: Y015
+
+@_typing.final
+class TransferRecord(_message.Message):
+    """A payment's figures."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENT_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    VALUE_USD_FIELD_NUMBER: _builtins.int
+    PAYEE_FIELD_NUMBER: _builtins.int
+    value_usd: _builtins.str
+    """The value of `sent`, at the price of the time; empty where none was known."""
+    payee: _builtins.str
+    """The recipient's name among the policy's payees at the time, if it had one."""
+    @_builtins.property
+    def sent(self) -> _common_pb2.TokenAmount:
+        """On success, what really left the wallet, apart from gas; otherwise what was asked."""
+
+    @_builtins.property
+    def received(self) -> _common_pb2.TokenAmount:
+        """On success, what really arrived."""
+
+    def __init__(
+        self,
+        *,
+        sent: _common_pb2.TokenAmount | None = ...,
+        received: _common_pb2.TokenAmount | None = ...,
+        value_usd: _builtins.str = ...,
+        payee: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["received", b"received", "sent", b"sent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["payee", b"payee", "received", b"received", "sent", b"sent", "value_usd", b"value_usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TransferRecord: _TypeAlias = TransferRecord  # noqa: Y015
 
 @_typing.final
 class IntentRecord(_message.Message):
@@ -452,7 +506,7 @@ class Step(_message.Message):
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """reset, approval, permit, association, swap, order, invalidation, deposit, fill, claim or gap_fill."""
+    """reset, approval, permit, association, swap, order, invalidation, deposit, fill, claim, transfer or gap_fill."""
     status: Global___StepStatus.ValueType
     """Where it stands."""
     nonce: _builtins.int

@@ -13,9 +13,10 @@ from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
 from swapgate.v1.common_pb2 import TokenAmount
 from swapgate_router.api.quotes import percent_text, route_messages, usd_text
 from swapgate_router.model.operation import Operation, Step
-from swapgate_router.model.plan import PlanTerms, SwapTerms
+from swapgate_router.model.plan import PlanTerms, SwapTerms, TransferTerms
 from swapgate_router.venues.cross_chain.records import ChainAmount, IntentOperation
 from swapgate_router.venues.cross_chain.status import as_a_whole, gas_usd, main_tx_hash, whereabouts
+from swapgate_router.venues.lp_fees.venue import ClaimTerms
 from swapgate_router.venues.trading_api.http import warnings_in
 
 
@@ -105,12 +106,33 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
         tx_hash=_tx_hash(operation),
         transaction_id=_transaction_id(operation),
         swap=_swap_record(operation, terms) if isinstance(terms, SwapTerms) else None,
+        transfer=transfer_record(operation, terms) if isinstance(terms, TransferTerms) else None,
+        recipient=recipient_of(operation),
         approval_id=operation.approval_id,
         cancel_requested=operation.cancel_requested,
         final=operation.is_final,
         reorgs=operation.reorgs,
         simulation_note=operation.simulation_note,
         order_id=operation.reference,
+    )
+
+
+def recipient_of(operation: Operation) -> str:
+    terms = operation.plan.terms
+    if isinstance(terms, TransferTerms):
+        return terms.account_id or checksummed(terms.recipient)
+    if isinstance(terms, SwapTerms):
+        return checksummed(terms.recipient)
+    return checksummed(operation.wallet) if isinstance(terms, ClaimTerms) else ""
+
+
+def transfer_record(operation: Operation, terms: TransferTerms) -> operation_pb2.TransferRecord:
+    sent, received = operation.moved or (terms.amount, None)
+    return operation_pb2.TransferRecord(
+        sent=amount_message(terms.token, sent),
+        received=None if received is None else amount_message(terms.token, received),
+        value_usd=usd_text(operation.plan.usd(terms.token, sent)),
+        payee=terms.payee,
     )
 
 

@@ -23,6 +23,7 @@ class StepName(StrEnum):
     APPROVAL = "approval"
     PERMIT = "permit"
     SWAP = "swap"
+    TRANSFER = "transfer"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +116,21 @@ class ApprovalTerms(PlanTerms):
     spender: Address
     amount: int
     kind: str = "approval"
+
+
+@dataclass(frozen=True)
+class TransferTerms(PlanTerms):
+    """A payment of `amount`. Its operation's `moved` is what left the wallet, and what arrived.
+
+    `payee` is the recipient's name in the policy, if it had one. On Hedera the recipient has an `account_id`.
+    """
+
+    token: Token
+    amount: int
+    recipient: Address
+    payee: str = ""
+    account_id: str = ""
+    kind: str = "transfer"
 
 
 @dataclass(frozen=True, slots=True)
