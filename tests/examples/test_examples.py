@@ -1,5 +1,6 @@
 """Each example, run as its first line says, against one `swapgate dev`."""
 
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 
 from swapgate.client import Client
 from tests.harness.dev import running_dev
+from tests.harness.scripted_model import scripted_model
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -28,8 +30,8 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"not on PATH: {', '.join(missing)}")
 
 
-def run(dev, *command, cwd=None):
-    env = os.environ | {"SWAPGATE_HOME": str(dev.home)}
+def run(dev, *command, cwd=None, **variables):
+    env = os.environ | {"SWAPGATE_HOME": str(dev.home)} | variables
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, encoding="utf-8", timeout=240)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -66,3 +68,24 @@ def test_typescript(dev, tmp_path):
     (tmp_path / "proto").symlink_to(ROOT / "proto")
     run(dev, "npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", cwd=folder)
     check(dev, "example-typescript", run(dev, "npm", "start", cwd=folder))
+
+
+@pytest.mark.skipif(
+    "AGENTS_PYTHON" not in os.environ, reason="no AGENTS_PYTHON with examples/agents' packages"
+)
+@pytest.mark.parametrize("example", ["with_langchain.py", "with_openai_agents.py"])
+def test_an_agent_framework_trades_through_mcp(dev, example):
+    trade = {"chain": "devnet", "token_in": "USDC", "token_out": "WETH", "amount": "7"}
+    command = os.environ["AGENTS_PYTHON"], EXAMPLES / "agents" / example, "Swap 7 USDC for WETH."
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with scripted_model("execute_swap", trade) as url:
+        model = {
+            "OPENAI_BASE_URL": url,
+            "OPENAI_API_BASE": url,
+            "OPENAI_API_KEY": "none",
+            "MODEL": "scripted",
+        }
+        told = json.loads(run(dev, *command, PATH=path, LANGSMITH_TRACING="false", **model))
+    with Client.from_home(dev.home) as client:
+        made = client.get_operation(operation_id=told["operation_id"]).operation
+    assert (made.swap.token_in.amount, made.tx_hash) == ("7", told["tx_hash"])

@@ -10,7 +10,7 @@ from swapgate.core.access_settings import ServiceName
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.permissions import Caller, Scope
 from swapgate.core.settings import Settings
-from swapgate.runtime.bearer import Tokens, digest
+from swapgate.runtime.bearer import Tokens, digest, sent_token
 from swapgate.runtime.correlation import ROUTER_AGENT
 from swapgate.runtime.quota import Quota
 from swapgate.runtime.tls import identity
@@ -65,7 +65,7 @@ class Admission:
         caller, token_digest = _ANONYMOUS, ""
         if sent or self._needs_token:
             try:
-                caller = self._tokens.holder(token_digest := digest(_bearer(sent)))
+                caller = self._tokens.holder(token_digest := digest(sent_token(sent)))
             except SwapgateError as error:
                 if not says_router:
                     raise
@@ -135,14 +135,3 @@ class Admission:
         return SwapgateError(
             Code.UPSTREAM_UNAVAILABLE, f"The {self._service} service is shutting down. {advice}"
         )
-
-
-def _bearer(headers: list[str]) -> str:
-    words = headers[0].split() if len(headers) == 1 else []
-    if len(words) != 2 or words[0].lower() != "bearer":
-        message = (
-            "Send one header `authorization: Bearer TOKEN`; for Swapgate's own clients, set "
-            "SWAPGATE_CLIENT__TOKEN. The owner makes a token with `swapgate auth issue`."
-        )
-        raise SwapgateError(Code.UNAUTHENTICATED, message)
-    return words[1]

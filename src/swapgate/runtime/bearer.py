@@ -40,6 +40,18 @@ def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
+def sent_token(headers: list[str]) -> str:
+    """From a call's `authorization` headers."""
+    words = headers[0].split() if len(headers) == 1 else []
+    if len(words) != 2 or words[0].lower() != "bearer":
+        message = (
+            "Send one header `authorization: Bearer TOKEN`; for Swapgate's own clients, set "
+            "SWAPGATE_CLIENT__TOKEN. The owner makes a token with `swapgate auth issue`."
+        )
+        raise SwapgateError(Code.UNAUTHENTICATED, message)
+    return words[1]
+
+
 def read_grants(path: Path) -> tuple[Grant, ...]:
     try:
         return validate(TokenFile, json.loads(read_text(path)), path).tokens

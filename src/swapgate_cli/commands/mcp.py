@@ -1,7 +1,7 @@
 """`swapgate mcp`."""
 
 import asyncio
-import signal
+from contextlib import suppress
 from enum import StrEnum
 from importlib.util import find_spec
 from typing import Annotated
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.places import checked_address, is_unix
 from swapgate_cli.options import Home
 
 
@@ -36,6 +37,12 @@ Timeout = Annotated[
         "--timeout", metavar="SECONDS", min=1, max=3600, help="Answer by then. Keep it below the host's own."
     ),
 ]
+Http = Annotated[bool, typer.Option("--http", help="Serve Streamable HTTP, to callers with an API token.")]
+Listen = Annotated[
+    str,
+    typer.Option("--listen", metavar="HOST:PORT", help="For --http. Beyond loopback it uses TLS."),
+]
+_LOOPBACK = "127.0.0.1:7410"
 
 
 def mcp(
@@ -44,22 +51,31 @@ def mcp(
     chain: Network = "",
     read_only: ReadOnly = False,
     timeout: Timeout = 45,
+    http: Http = False,
+    listen: Listen = _LOOPBACK,
 ) -> None:
-    """Serve MCP tools on standard input and output, over the running services."""
+    """Serve MCP tools on standard input and output or by HTTP, over the running services."""
+    if listen != _LOOPBACK and not http:
+        raise typer.BadParameter("it goes with --http.", param_hint="--listen")
+    address = _tcp_address(listen) if http else ""
     if chain and tools is not ToolSet.SAUCERSWAP:
         raise typer.BadParameter("it goes with --tools saucerswap.", param_hint="--chain")
     if not find_spec("mcp") or not find_spec("mcp_types"):  # the second came with the SDK's version 2
         message = "`swapgate mcp` needs the MCP SDK, version 2. In Swapgate's folder: pip install '.[mcp]'"
         raise SwapgateError(Code.INVALID_CONFIG, message)
 
-    from swapgate_cli.mcp.server import serve
-    from swapgate_cli.mcp.services import Services
+    from swapgate_cli.mcp.serving import serve
     from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP
 
-    # Python's own handler would wait for the thread that reads standard input.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     offered = SAUCERSWAP if tools is ToolSet.SAUCERSWAP else DEFAULT
-    asyncio.run(serve(Services(home, timeout), offered, read_only, chain))
+    asyncio.run(serve(home, offered, read_only, chain, timeout, address))
+
+
+def _tcp_address(text: str) -> str:
+    with suppress(ValueError):
+        if not is_unix(address := checked_address(text.strip())):
+            return address
+    raise typer.BadParameter(f"it must be HOST:PORT, such as {_LOOPBACK}.", param_hint="--listen")
 
 
 def register(app: typer.Typer) -> None:

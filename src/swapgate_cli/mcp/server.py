@@ -1,10 +1,10 @@
-"""The MCP server, on standard input and output."""
+"""The MCP server, and its serving on standard input and output."""
 
 import io
 import json
 import string
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
@@ -16,10 +16,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from swapgate.core.text import printable, quoted
-from swapgate_cli.mcp.calls import Calls
+from swapgate_cli.mcp.calls import Outcome
 from swapgate_cli.mcp.numbers import with_exact_numbers
 from swapgate_cli.mcp.schemas import description, input_schema
-from swapgate_cli.mcp.services import Services
 from swapgate_cli.mcp.tools import Tool
 
 _LONGEST_AGENT = 64
@@ -38,9 +37,11 @@ class _ExactLines(io.TextIOWrapper):
         return with_exact_numbers(super().readline(size))
 
 
-async def serve(services: Services, tools: Sequence[Tool], read_only: bool, network: str) -> None:
-    """Returns when the host closes standard input."""
-    calls = Calls(services, tools, read_only, network)
+ToolCall = Callable[[ServerRequestContext[Any], Tool, Mapping[str, Any], str], Awaitable[Outcome]]
+"""Carries out a call, given its tool, its arguments and the agent's name."""
+
+
+def build_server(call: ToolCall, tools: Sequence[Tool], read_only: bool) -> Server[Any]:
     by_name = {tool.name: tool for tool in tools}
     offered = [tool for tool in tools if not (read_only and tool.writes)]
     listing = types.ListToolsResult(tools=[_listed(tool, offered) for tool in offered])
@@ -54,26 +55,27 @@ async def serve(services: Services, tools: Sequence[Tool], read_only: bool, netw
         if params.name not in by_name:
             known = ", ".join(tool.name for tool in offered)
             raise MCPError(types.INVALID_PARAMS, f"{quoted(params.name)} is no tool. The tools are {known}.")
-        outcome = await calls.call(by_name[params.name], params.arguments or {}, _agent(context))
+        outcome = await call(context, by_name[params.name], params.arguments or {}, _agent(context))
         text = json.dumps(outcome.body, ensure_ascii=False, separators=(",", ":"))
         return types.CallToolResult(
             content=[types.TextContent(text=text)], structured_content=outcome.body, is_error=outcome.failed
         )
 
-    server = Server(
+    return Server(
         "swapgate",
         version=version("swapgate"),
         instructions=_INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    """Returns when the host closes standard input."""
     lines = _ExactLines(sys.stdin.buffer, encoding="utf-8", errors="replace")
-    try:
-        # While this is open, whatever else is printed goes to standard error.
-        async with stdio_server(anyio.wrap_file(lines)) as (reader, writer):
-            await server.run(reader, writer, server.create_initialization_options())
-    finally:
-        await services.close()
+    # While this is open, whatever else is printed goes to standard error.
+    async with stdio_server(anyio.wrap_file(lines)) as (reader, writer):
+        await server.run(reader, writer, server.create_initialization_options())
 
 
 def _listed(tool: Tool, offered: Sequence[Tool]) -> types.Tool:

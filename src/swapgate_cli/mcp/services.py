@@ -1,6 +1,7 @@
 """The way to the router and discovery."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,10 +19,13 @@ from swapgate.v1.discovery_pb2 import ListChainsRequest
 
 
 class Services:
-    """Reads the settings at each call: a host keeps its server for days, while ports and tokens change."""
+    """Reads the settings at each call: a host keeps its server for days, while ports and tokens change.
 
-    def __init__(self, home: Path | None, timeout: float) -> None:
-        self._home, self._timeout = home, timeout
+    A `token` takes the place of the settings' own.
+    """
+
+    def __init__(self, home: Path | None, timeout: float, token: str = "") -> None:
+        self._home, self._timeout, self._token = home, timeout, token
         self._channels: dict[Endpoint, grpc.aio.Channel] = {}
 
     async def close(self) -> None:
@@ -39,6 +43,7 @@ class Services:
     ) -> Any:
         """Only a look-up that is `for_the_model` tells the router that a write's end has been seen."""
         endpoint = client_endpoint(load_settings(self._home), service)
+        endpoint = replace(endpoint, token=self._token or endpoint.token)
         if endpoint not in self._channels:
             self._channels[endpoint] = open_channel(endpoint)
         method = getattr(STUBS[service](self._channels[endpoint]), rpc)
