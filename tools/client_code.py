@@ -11,6 +11,7 @@ from pathlib import Path
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor, MethodDescriptor
 
 from swapgate.client.arguments import TEXT_OR_INT
+from swapgate.core.amounts import LIMIT_FIELDS
 from swapgate.core.errors import Code
 from swapgate.v1 import discovery_pb2, router_pb2
 
@@ -46,7 +47,7 @@ def annotation(field: FieldDescriptor) -> tuple[str, str]:
         return f"{stub_name(field.message_type)} | None", "None"
     if field.enum_type:
         return f"types.{field.enum_type.name} | None", "None"
-    if field.name == "amount":
+    if field.name in ("amount", *LIMIT_FIELDS):
         return "Amount", '"unlimited"' if field.containing_type.name == "ApproveTokenRequest" else '""'
     if TEXT_OR_INT.fullmatch(field.name):
         return "str | int", '""'

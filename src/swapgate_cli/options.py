@@ -1,5 +1,6 @@
 """The options that many commands share: `def command(home: Home = None, as_json: AsJson = False)`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,7 +33,33 @@ RequestId = Annotated[
     str, typer.Option("--request-id", help="Makes it safe to run the command again.", show_default=False)
 ]
 Amount = Annotated[str, typer.Argument(metavar="AMOUNT", help="In display units, or `max`.")]
+MinAmountOut = Annotated[
+    str, typer.Option(metavar="AMOUNT", help="Refuse to receive fewer tokens than this.", show_default=False)
+]
+MaxAmountIn = Annotated[
+    str, typer.Option(metavar="AMOUNT", help="Refuse to pay more tokens than this.", show_default=False)
+]
 TokenOut = Annotated[str, typer.Argument(metavar="TOKEN_OUT", help="What to receive.")]
+
+
+def _unmangled(amount: str) -> str:
+    """A shell reads `$105` as its variable `$1` and `05`. The `50` that it leaves of `$150` looks sound."""
+    if re.fullmatch(r"0\d[\d.,]*", amount):
+        raise typer.BadParameter(
+            f"{amount} looks like what a shell leaves of a dollar amount. Write dollars as 100USD, "
+            "and tokens with no zero in front."
+        )
+    return amount
+
+
+TradeAmount = Annotated[
+    str,
+    typer.Argument(
+        metavar="AMOUNT",
+        help="Tokens (1.5), dollars' worth (100USD), or a share of the balance (50% or max).",
+        callback=_unmangled,
+    ),
+]
 
 
 def whole_number(help: str) -> Any:

@@ -36,6 +36,11 @@ def print_quote(quote: GetQuoteResponse | WatchQuoteResponse) -> None:
             ),
             ("At most", quote.maximum_sold and f"{quote.maximum_sold} {symbol_text(paid)}, {slippage}"),
             ("Price", f"{quote.execution_price} {symbol_text(received)} per {symbol_text(paid)}"),
+            (
+                "Inverse price",
+                quote.input_per_output
+                and f"{quote.input_per_output} {symbol_text(paid)} per {symbol_text(received)}",
+            ),
             ("Price impact", quote.price_impact and f"{quote.price_impact}%"),
             ("Sale tax", quote.sale_tax and f"{quote.sale_tax}% of the {paid.symbol}, counted above"),
             (

@@ -17,6 +17,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ALL_VERSIONS, Quote, Source, Trade
 from swapgate_router.signer_client import OperatorApproval, SignerClient
 from swapgate_router.venues.pools.venue import PoolVenue
+from swapgate_router.venues.price_limits import tightening, unmet
 from swapgate_router.venues.swaps import SwapSpec, approved_spec, planned_spec, stricter_limit
 from swapgate_router.venues.trading_api.clients import API_ROUTER
 from swapgate_router.venues.trading_api.http import unusable
@@ -68,7 +69,7 @@ class SwapSelector(PoolVenue):
         if not self._asks_api(trade) or spec.own_route:
             return (await self.plan(spec))[1]
         if quoted and spec.takes(quoted):
-            return await self._theirs_or_ours(replace(spec, limit=None), quoted, spec)
+            return await self._theirs_or_ours(spec.unheld(), quoted, spec)
         return await self._best_plan(spec, orders=api_makes_orders(trade))
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
@@ -105,6 +106,9 @@ class SwapSelector(PoolVenue):
             spec.trade, spec.wallet, spec.recipient, pools=True, orders=orders, urgent=True
         )
         best = answers.best()
+        if unmet(spec.price_limits, best):  # the other may give more before gas, which is what a limit counts
+            rivals = [each for each in (answers.ours, answers.theirs) if isinstance(each, Quote)]
+            best = next((each for each in rivals if not unmet(spec.price_limits, each)), best)
         return await self._theirs_or_ours(spec, best, spec) if best.offer else self.plan_of(spec, best)
 
     async def _theirs_or_ours(self, spec: SwapSpec, quote: Quote, asked: SwapSpec) -> Plan:
@@ -113,8 +117,9 @@ class SwapSelector(PoolVenue):
         own_limit, comparer = quote.offer.own_limit, self._comparer
         try:
             if spec.limit is not None and not spec.trade.meets(quote.limit, spec.limit):
-                again = comparer.held_to(quote, spec.limit)
-                quote = await comparer.if_rivalled("second quote", quote.impact_measured, again)
+                with tightening(spec.price_limits, quote):
+                    again = comparer.held_to(quote, spec.limit)
+                    quote = await comparer.if_rivalled("second quote", quote.impact_measured, again)
             if quote.routing.is_order:
                 plan = await self._signable(spec, await self._orders.plan_of_offer(spec, quote))
             else:
@@ -123,6 +128,8 @@ class SwapSelector(PoolVenue):
             if own_limit is not None:
                 asked = replace(asked, limit=stricter_limit(spec.trade, own_limit, asked.limit))
             ours = await quote_or_error(self._quote_for(asked))
+            if error.code is Code.PRICE_LIMIT_NOT_MET and isinstance(ours, SwapgateError):
+                raise
             return self.plan_of(asked, RivalQuotes(ours, error).best())
         if own_limit is None:
             return plan

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from swapgate.client.errors import InvalidAmountError, InvalidArgumentError
+from swapgate.core.amounts import LIMIT_FIELDS
 from swapgate.core.errors import Code
 from swapgate.core.text import quoted
 
@@ -30,9 +31,11 @@ def build_request(kind: Any, arguments: Mapping[str, Any]) -> Any:
 
 def _value(field: Any, value: Any) -> Any:
     if field.name == "amount":
-        return _amount(value, field.containing_type.name)
+        return _amount(value, field)
     if value is None:
         return None
+    if field.name in LIMIT_FIELDS:
+        return _amount(value, field)
     if type(value) is int and TEXT_OR_INT.fullmatch(field.name):
         return str(value)
     if field.type == field.TYPE_STRING and not field.is_repeated and not isinstance(value, str):
@@ -44,9 +47,10 @@ def _value(field: Any, value: Any) -> Any:
     return [value] if field.is_repeated and isinstance(value, str) else value
 
 
-def _amount(value: object, request: str) -> str:
+def _amount(value: object, field: Any) -> str:
+    name, request = field.name, field.containing_type.name
     if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
-        message = f"amount: a {type(value).__name__} is no exact number. Give a str, an int or a Decimal."
+        message = f"{name}: a {type(value).__name__} is no exact number. Give a str, an int or a Decimal."
         raise InvalidAmountError(Code.INVALID_AMOUNT, message)
     if request == "ApproveTokenRequest" and not str(value).strip():  # the router would read it as unlimited
         raise InvalidAmountError(Code.INVALID_AMOUNT, "amount: it is empty. Give a number, or `unlimited`.")

@@ -77,6 +77,18 @@ class InsufficientLiquidityError(CallError):
     code = Code.INSUFFICIENT_LIQUIDITY
 
 
+class PriceLimitNotMetError(CallError):
+    """The market does not meet the price limit. The details hold its price."""
+
+    code = Code.PRICE_LIMIT_NOT_MET
+
+
+class UsdPriceUnavailableError(CallError):
+    """An amount is in USD, and the token has no fresh price from a deep pool."""
+
+    code = Code.USD_PRICE_UNAVAILABLE
+
+
 class RoutingError(CallError):
     """No route can be built in the way that was asked for."""
 

@@ -31,6 +31,8 @@ class Code(Enum):
 
     POOL_NOT_FOUND = _MISSING, "No path joins the tokens. The details hold each token's counterparts."
     INSUFFICIENT_LIQUIDITY = _STATE, "The pools cannot fill the whole amount."
+    PRICE_LIMIT_NOT_MET = _STATE, "The market does not meet the price limit. The details hold its price."
+    USD_PRICE_UNAVAILABLE = _STATE, "An amount is in USD, and the token has no fresh price from a deep pool."
     ROUTING_ERROR = _STATE, "No route can be built in the way that was asked for."
     STALE_MARKET_DATA = _DOWN, "The node has stopped or fallen behind, so its prices are not used."
     UPSTREAM_UNAVAILABLE = _DOWN, "A node or another service did not answer. Try again."

@@ -118,7 +118,9 @@ class SubmitCrossChainIntentRequest(_message.Message):
     token_out: _builtins.str
     """Required: a symbol, name or address on the destination chain."""
     amount: _builtins.str
-    """Required: the input, in display units. `max` is the wallet's whole balance less the gas reserve."""
+    """Required: the input, as tokens (`1.5`), dollars' worth (`$100`), or `50%` or `max` of the balance
+    less the gas reserve.
+    """
     source_chain: _builtins.str
     """Required: a name, alias or id."""
     destination_chain: _builtins.str

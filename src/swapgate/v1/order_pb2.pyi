@@ -109,12 +109,14 @@ class SubmitUniswapXOrderRequest(_message.Message):
     SLIPPAGE_BPS_FIELD_NUMBER: _builtins.int
     WALLET_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    MIN_AMOUNT_OUT_FIELD_NUMBER: _builtins.int
+    MAX_AMOUNT_IN_FIELD_NUMBER: _builtins.int
     token_in: _builtins.str
     """Required: a symbol, name or address. Not the native coin."""
     token_out: _builtins.str
     """Required: a symbol, name or address."""
     amount: _builtins.str
-    """Required: the input, in display units. `max` is the wallet's whole balance."""
+    """Required: the input, as tokens (`1.5`), dollars' worth (`$100`), or `50%` or `max` of the balance."""
     chain: _builtins.str
     """Required: a name, alias or id."""
     order_type: Global___OrderType.ValueType
@@ -131,6 +133,10 @@ class SubmitUniswapXOrderRequest(_message.Message):
     """A name or address. Default: the only one."""
     request_id: _builtins.str
     """Up to 128 characters. The same id with the same content returns the first outcome, across restarts."""
+    min_amount_out: _builtins.str
+    """The least of `token_out` to accept, in display units. Empty or 0 sets no such limit."""
+    max_amount_in: _builtins.str
+    """The most of `token_in` to pay, in display units. Empty or 0 sets no such limit."""
     def __init__(
         self,
         *,
@@ -144,10 +150,12 @@ class SubmitUniswapXOrderRequest(_message.Message):
         slippage_bps: _builtins.int | None = ...,
         wallet: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        min_amount_out: _builtins.str = ...,
+        max_amount_in: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_decay_end_seconds", b"_decay_end_seconds", "_decay_start_seconds", b"_decay_start_seconds", "_slippage_bps", b"_slippage_bps", "decay_end_seconds", b"decay_end_seconds", "decay_start_seconds", b"decay_start_seconds", "slippage_bps", b"slippage_bps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decay_end_seconds", b"_decay_end_seconds", "_decay_start_seconds", b"_decay_start_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "decay_end_seconds", b"decay_end_seconds", "decay_start_seconds", b"decay_start_seconds", "order_type", b"order_type", "request_id", b"request_id", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decay_end_seconds", b"_decay_end_seconds", "_decay_start_seconds", b"_decay_start_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "decay_end_seconds", b"decay_end_seconds", "decay_start_seconds", b"decay_start_seconds", "max_amount_in", b"max_amount_in", "min_amount_out", b"min_amount_out", "order_type", b"order_type", "request_id", b"request_id", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__decay_end_seconds: _TypeAlias = _typing.Literal["decay_end_seconds"]  # noqa: Y015
     _WhichOneofArgType__decay_end_seconds: _TypeAlias = _typing.Literal["_decay_end_seconds", b"_decay_end_seconds"]  # noqa: Y015
@@ -294,6 +302,7 @@ class GetUniswapXOrderStatusResponse(_message.Message):
     DEADLINE_FIELD_NUMBER: _builtins.int
     DECAY_START_TIME_FIELD_NUMBER: _builtins.int
     DECAY_END_TIME_FIELD_NUMBER: _builtins.int
+    INPUT_PER_OUTPUT_FIELD_NUMBER: _builtins.int
     order_id: _builtins.str
     """The order's hash."""
     status: Global___OrderStatus.ValueType
@@ -318,6 +327,8 @@ class GetUniswapXOrderStatusResponse(_message.Message):
     """As in SubmitUniswapXOrderResponse."""
     decay_end_time: _builtins.int
     """As in SubmitUniswapXOrderResponse."""
+    input_per_output: _builtins.str
+    """Once filled: how much input one unit of the output cost. It is the inverse of `fill_price`."""
     @_builtins.property
     def amount_in(self) -> _common_pb2.TokenAmount:
         """Once filled: what was really paid."""
@@ -343,10 +354,11 @@ class GetUniswapXOrderStatusResponse(_message.Message):
         deadline: _builtins.int = ...,
         decay_start_time: _builtins.int = ...,
         decay_end_time: _builtins.int = ...,
+        input_per_output: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["amount_in", b"amount_in", "amount_out", b"amount_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount_in", b"amount_in", "amount_out", b"amount_out", "deadline", b"deadline", "decay_end_time", b"decay_end_time", "decay_start_time", b"decay_start_time", "explorer_url", b"explorer_url", "fill_price", b"fill_price", "fill_tx_hash", b"fill_tx_hash", "filled_at", b"filled_at", "filler_address", b"filler_address", "operation_id", b"operation_id", "order_id", b"order_id", "order_type", b"order_type", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount_in", b"amount_in", "amount_out", b"amount_out", "deadline", b"deadline", "decay_end_time", b"decay_end_time", "decay_start_time", b"decay_start_time", "explorer_url", b"explorer_url", "fill_price", b"fill_price", "fill_tx_hash", b"fill_tx_hash", "filled_at", b"filled_at", "filler_address", b"filler_address", "input_per_output", b"input_per_output", "operation_id", b"operation_id", "order_id", b"order_id", "order_type", b"order_type", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

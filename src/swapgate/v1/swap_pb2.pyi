@@ -40,13 +40,15 @@ class ExecuteSwapRequest(_message.Message):
     RECIPIENT_FIELD_NUMBER: _builtins.int
     SKIP_SIMULATION_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    MIN_AMOUNT_OUT_FIELD_NUMBER: _builtins.int
+    MAX_AMOUNT_IN_FIELD_NUMBER: _builtins.int
     token_in: _builtins.str
     """A symbol, name, address or Hedera id. Required without `quote_id`."""
     token_out: _builtins.str
     """A symbol, name, address or Hedera id. Required without `quote_id`."""
     amount: _builtins.str
-    """In display units. `max`, for an exact input only, is the wallet's whole balance of
-    `token_in` less the gas reserve. Required without `quote_id`.
+    """Tokens (`1.5`) or dollars' worth (`$100`); for an exact input also `50%` or `max` of the balance,
+    less the gas reserve. Required without `quote_id`.
     """
     chain: _builtins.str
     """A name, alias or id. Required without `quote_id`."""
@@ -70,6 +72,10 @@ class ExecuteSwapRequest(_message.Message):
     """SAFETY_PAYLOAD_NOT_ALLOWED unless the policy allows it."""
     request_id: _builtins.str
     """Up to 128 characters. The same id with the same content returns the first outcome, across restarts."""
+    min_amount_out: _builtins.str
+    """The least of `token_out` to accept, in display units. Empty or 0 sets no such limit."""
+    max_amount_in: _builtins.str
+    """The most of `token_in` to pay, in display units. Empty or 0 sets no such limit."""
     def __init__(
         self,
         *,
@@ -86,10 +92,12 @@ class ExecuteSwapRequest(_message.Message):
         recipient: _builtins.str = ...,
         skip_simulation: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        min_amount_out: _builtins.str = ...,
+        max_amount_in: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "deadline_seconds", b"deadline_seconds", "slippage_bps", b"slippage_bps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "deadline_seconds", b"deadline_seconds", "quote_id", b"quote_id", "recipient", b"recipient", "request_id", b"request_id", "routing_preference", b"routing_preference", "skip_simulation", b"skip_simulation", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "trade_type", b"trade_type", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "deadline_seconds", b"deadline_seconds", "max_amount_in", b"max_amount_in", "min_amount_out", b"min_amount_out", "quote_id", b"quote_id", "recipient", b"recipient", "request_id", b"request_id", "routing_preference", b"routing_preference", "skip_simulation", b"skip_simulation", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "trade_type", b"trade_type", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
@@ -133,6 +141,7 @@ class ExecuteSwapResponse(_message.Message):
     REPLAYED_FIELD_NUMBER: _builtins.int
     SIMULATION_NOTE_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    INPUT_PER_OUTPUT_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -173,6 +182,8 @@ class ExecuteSwapResponse(_message.Message):
     """An earlier call began the operation, and this one began nothing."""
     simulation_note: _builtins.str
     """On Hedera: set if no mirror node would simulate the swap. It says why, and what was checked instead."""
+    input_per_output: _builtins.str
+    """How much `token_in` one `token_out` costs: the inverse of `execution_price`."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What was really paid."""
@@ -231,10 +242,11 @@ class ExecuteSwapResponse(_message.Message):
         replayed: _builtins.bool = ...,
         simulation_note: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        input_per_output: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_cost", b"gas_cost", "memory_context", b"memory_context", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "simulation_note", b"simulation_note", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "block_number", b"block_number", "execution_price", b"execution_price", "explorer_url", b"explorer_url", "gas_cost", b"gas_cost", "gas_cost_usd", b"gas_cost_usd", "gas_price", b"gas_price", "gas_used", b"gas_used", "gasless", b"gasless", "input_per_output", b"input_per_output", "memory_context", b"memory_context", "operation_id", b"operation_id", "order_id", b"order_id", "price_impact", b"price_impact", "replayed", b"replayed", "route", b"route", "routing", b"routing", "safety_checks", b"safety_checks", "simulation_note", b"simulation_note", "slippage", b"slippage", "source", b"source", "source_note", b"source_note", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -305,13 +317,15 @@ class BuildSwapRequest(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     PERMIT_DATA_FIELD_NUMBER: _builtins.int
     PERMIT_SIGNATURE_FIELD_NUMBER: _builtins.int
+    MIN_AMOUNT_OUT_FIELD_NUMBER: _builtins.int
+    MAX_AMOUNT_IN_FIELD_NUMBER: _builtins.int
     token_in: _builtins.str
     """A symbol, name or address. Required without `quote_id`."""
     token_out: _builtins.str
     """A symbol, name or address. Required without `quote_id`."""
     amount: _builtins.str
-    """In display units. `max`, for an exact input only, is the sender's whole balance of
-    `token_in` less the gas reserve. Required without `quote_id`.
+    """Tokens (`1.5`) or dollars' worth (`$100`); for an exact input also `50%` or `max` of the balance,
+    less the gas reserve. Required without `quote_id`.
     """
     chain: _builtins.str
     """A name, alias or id. Required without `quote_id`."""
@@ -335,6 +349,10 @@ class BuildSwapRequest(_message.Message):
     """The address that will sign and send."""
     permit_signature: _builtins.str
     """The sender's signature of it."""
+    min_amount_out: _builtins.str
+    """The least of `token_out` to accept, in display units. Empty or 0 sets no such limit."""
+    max_amount_in: _builtins.str
+    """The most of `token_in` to pay, in display units. Empty or 0 sets no such limit."""
     @_builtins.property
     def permit_data(self) -> _wallet_pb2.TypedData:
         """An earlier reply's `permit_data`, to be carried by the swap."""
@@ -357,10 +375,12 @@ class BuildSwapRequest(_message.Message):
         sender: _builtins.str = ...,
         permit_data: _wallet_pb2.TypedData | None = ...,
         permit_signature: _builtins.str = ...,
+        min_amount_out: _builtins.str = ...,
+        max_amount_in: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "deadline_seconds", b"deadline_seconds", "permit_data", b"permit_data", "slippage_bps", b"slippage_bps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "deadline_seconds", b"deadline_seconds", "permit_data", b"permit_data", "permit_signature", b"permit_signature", "quote_id", b"quote_id", "recipient", b"recipient", "routing_preference", b"routing_preference", "sender", b"sender", "skip_simulation", b"skip_simulation", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "trade_type", b"trade_type", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_slippage_bps", b"_slippage_bps", "amount", b"amount", "chain", b"chain", "deadline_seconds", b"deadline_seconds", "max_amount_in", b"max_amount_in", "min_amount_out", b"min_amount_out", "permit_data", b"permit_data", "permit_signature", b"permit_signature", "quote_id", b"quote_id", "recipient", b"recipient", "routing_preference", b"routing_preference", "sender", b"sender", "skip_simulation", b"skip_simulation", "slippage_bps", b"slippage_bps", "token_in", b"token_in", "token_out", b"token_out", "trade_type", b"trade_type", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
@@ -510,8 +530,8 @@ class WatchQuoteRequest(_message.Message):
     token_out: _builtins.str
     """Required: a symbol, name, address or Hedera id."""
     amount: _builtins.str
-    """Required, in display units. `max`, for an exact input only, is the wallet's whole balance of
-    `token_in` less the gas reserve.
+    """Required: tokens (`1.5`) or dollars' worth (`$100`); for an exact input also `50%` or `max` of the
+    balance, less the gas reserve.
     """
     chain: _builtins.str
     """Required: a name, alias or id."""
@@ -522,7 +542,7 @@ class WatchQuoteRequest(_message.Message):
     routing_preference: _trade_pb2.RoutingPreference.ValueType
     """Which pools may be used."""
     wallet: _builtins.str
-    """Whose balance `max` means. Default: the only wallet."""
+    """Whose balance `max` or `50%` means. Default: the only wallet."""
     def __init__(
         self,
         *,
@@ -576,6 +596,7 @@ class WatchQuoteResponse(_message.Message):
     BLOCK_AGE_SECONDS_FIELD_NUMBER: _builtins.int
     SALE_TAX_FIELD_NUMBER: _builtins.int
     PURCHASE_TAX_FIELD_NUMBER: _builtins.int
+    INPUT_PER_OUTPUT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     quote_id: _builtins.str
     """Holds an ExecuteSwap to this quote's limit, until `expires_at`."""
@@ -623,6 +644,8 @@ class WatchQuoteResponse(_message.Message):
     """What `token_out` keeps of a pool's output, in percent. Absent if it keeps nothing. The amounts and the
     minimum are net of both taxes, and `price_impact` counts neither.
     """
+    input_per_output: _builtins.str
+    """How much `token_in` one `token_out` costs: the inverse of `execution_price`."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What would be paid."""
@@ -674,11 +697,12 @@ class WatchQuoteResponse(_message.Message):
         block_age_seconds: _builtins.int | None = ...,
         sale_tax: _builtins.str | None = ...,
         purchase_tax: _builtins.str | None = ...,
+        input_per_output: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "memory_hints", b"memory_hints", "purchase_tax", b"purchase_tax", "sale_tax", b"sale_tax", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "purchase_tax", b"purchase_tax", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "sale_tax", b"sale_tax", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "input_per_output", b"input_per_output", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "purchase_tax", b"purchase_tax", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "sale_tax", b"sale_tax", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__block_age_seconds: _TypeAlias = _typing.Literal["block_age_seconds"]  # noqa: Y015
     _WhichOneofArgType__block_age_seconds: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds"]  # noqa: Y015

@@ -249,8 +249,8 @@ class GetQuoteRequest(_message.Message):
     token_out: _builtins.str
     """Required: a symbol, name, address or Hedera id."""
     amount: _builtins.str
-    """Required, in display units. `max`, for an exact input only, is the wallet's whole balance of
-    `token_in` less the gas reserve.
+    """Required: tokens (`1.5`) or dollars' worth (`$100`); for an exact input also `50%` or `max` of the
+    balance, less the gas reserve.
     """
     chain: _builtins.str
     """Required: a name, alias or id."""
@@ -261,7 +261,7 @@ class GetQuoteRequest(_message.Message):
     routing_preference: Global___RoutingPreference.ValueType
     """Which pools may be used."""
     wallet: _builtins.str
-    """Whose balance `max` means. Default: the only wallet."""
+    """Whose balance `max` or `50%` means. Default: the only wallet."""
     def __init__(
         self,
         *,
@@ -313,6 +313,7 @@ class GetQuoteResponse(_message.Message):
     BLOCK_AGE_SECONDS_FIELD_NUMBER: _builtins.int
     SALE_TAX_FIELD_NUMBER: _builtins.int
     PURCHASE_TAX_FIELD_NUMBER: _builtins.int
+    INPUT_PER_OUTPUT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     quote_id: _builtins.str
     """Holds an ExecuteSwap to this quote's limit, until `expires_at`."""
@@ -360,6 +361,8 @@ class GetQuoteResponse(_message.Message):
     """What `token_out` keeps of a pool's output, in percent. Absent if it keeps nothing. The amounts and the
     minimum are net of both taxes, and `price_impact` counts neither.
     """
+    input_per_output: _builtins.str
+    """How much `token_in` one `token_out` costs: the inverse of `execution_price`."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What would be paid."""
@@ -411,11 +414,12 @@ class GetQuoteResponse(_message.Message):
         block_age_seconds: _builtins.int | None = ...,
         sale_tax: _builtins.str | None = ...,
         purchase_tax: _builtins.str | None = ...,
+        input_per_output: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "memory_hints", b"memory_hints", "purchase_tax", b"purchase_tax", "sale_tax", b"sale_tax", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "purchase_tax", b"purchase_tax", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "sale_tax", b"sale_tax", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds", "_purchase_tax", b"_purchase_tax", "_sale_tax", b"_sale_tax", "block_age_seconds", b"block_age_seconds", "block_number", b"block_number", "chain", b"chain", "estimated_gas", b"estimated_gas", "estimated_gas_usd", b"estimated_gas_usd", "execution_price", b"execution_price", "expires_at", b"expires_at", "input_per_output", b"input_per_output", "maximum_sold", b"maximum_sold", "memory_hints", b"memory_hints", "mid_price", b"mid_price", "minimum_received", b"minimum_received", "permit_required", b"permit_required", "price_impact", b"price_impact", "purchase_tax", b"purchase_tax", "quote_id", b"quote_id", "route", b"route", "routing", b"routing", "routing_preference", b"routing_preference", "sale_tax", b"sale_tax", "slippage_bps", b"slippage_bps", "source", b"source", "source_note", b"source_note", "timestamp", b"timestamp", "token_in", b"token_in", "token_out", b"token_out", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__block_age_seconds: _TypeAlias = _typing.Literal["block_age_seconds"]  # noqa: Y015
     _WhichOneofArgType__block_age_seconds: _TypeAlias = _typing.Literal["_block_age_seconds", b"_block_age_seconds"]  # noqa: Y015

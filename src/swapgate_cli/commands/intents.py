@@ -7,7 +7,7 @@ import typer
 
 from swapgate.v1 import intent_pb2 as pb
 from swapgate.v1 import operation_pb2 as ops
-from swapgate_cli.options import TAKES_AMOUNT, Amount, Slippage, whole_number
+from swapgate_cli.options import TAKES_AMOUNT, Slippage, TradeAmount, whole_number
 from swapgate_cli.output import print_fields
 from swapgate_cli.records import funds_text, is_operation_id, status_text, step_fields, time_text
 from swapgate_cli.session import Session, Writing, command
@@ -42,7 +42,7 @@ class Crossing(Writing):
 
 @command
 def intent(
-    amount: Amount,
+    amount: TradeAmount,
     token_in: Annotated[str, typer.Argument(metavar="TOKEN_IN", help="What to pay, on the source chain.")],
     token_out: Annotated[str, typer.Argument(metavar="TOKEN_OUT", help="What to get, on the destination.")],
     destination: Annotated[

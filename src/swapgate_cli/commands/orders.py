@@ -7,7 +7,15 @@ import typer
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.v1 import order_pb2 as pb
 from swapgate.v1.operation_pb2 import OPERATION_STATUS_AWAITING_APPROVAL
-from swapgate_cli.options import TAKES_AMOUNT, Amount, Slippage, TokenOut, whole_number
+from swapgate_cli.options import (
+    TAKES_AMOUNT,
+    MaxAmountIn,
+    MinAmountOut,
+    Slippage,
+    TokenOut,
+    TradeAmount,
+    whole_number,
+)
 from swapgate_cli.output import print_fields
 from swapgate_cli.records import is_operation_id, time_text
 from swapgate_cli.session import OnChain, Writing, command
@@ -18,7 +26,7 @@ _TYPES = ", ".join(name.lower() for name in ORDER_NAMES)
 
 @command
 def order(
-    amount: Amount,
+    amount: TradeAmount,
     token_in: Annotated[
         str, typer.Argument(metavar="TOKEN_IN", help="What to pay: any token, but not the native coin.")
     ],
@@ -34,6 +42,8 @@ def order(
         int | None, whole_number("When it reaches its minimum. Default: 300.")
     ] = None,
     slippage_bps: Slippage = None,
+    min_amount_out: MinAmountOut = "",
+    max_amount_in: MaxAmountIn = "",
 ) -> None:
     """Place a UniswapX order, and do not wait for its fill."""
     if (name := kind.strip().upper().replace("-", "_")) not in ORDER_NAMES:
@@ -47,6 +57,8 @@ def order(
         decay_start_seconds=decay_start_seconds,
         decay_end_seconds=decay_end_seconds,
         slippage_bps=slippage_bps,
+        min_amount_out=min_amount_out,
+        max_amount_in=max_amount_in,
     )
     session.show(reply, _print_order)
 

@@ -8,7 +8,15 @@ import typer
 
 from swapgate.client.generated import types
 from swapgate.v1.trade_pb2 import RoutingPreference
-from swapgate_cli.options import TAKES_AMOUNT, Amount, Slippage, TokenOut, whole_number
+from swapgate_cli.options import (
+    TAKES_AMOUNT,
+    MaxAmountIn,
+    MinAmountOut,
+    Slippage,
+    TokenOut,
+    TradeAmount,
+    whole_number,
+)
 from swapgate_cli.output import say
 from swapgate_cli.session import OnWallet, Writing, command
 from swapgate_cli.trades import print_quote, print_swap
@@ -34,7 +42,7 @@ class TradeFields(TypedDict):
 
 @dataclass
 class Trade:
-    amount: Amount
+    amount: TradeAmount
     token_in: Annotated[
         str, typer.Argument(metavar="TOKEN_IN", help="What to pay: a symbol, name, address or Hedera id.")
     ]
@@ -69,6 +77,8 @@ class TermsFields(TypedDict):
     deadline_seconds: int | None
     recipient: str
     skip_simulation: bool
+    min_amount_out: str
+    max_amount_in: str
 
 
 @dataclass
@@ -79,6 +89,8 @@ class Terms:
     skip_simulation: Annotated[
         bool, typer.Option("--skip-simulation", help="`swap` may do so only if the policy allows.")
     ] = False
+    min_amount_out: MinAmountOut = ""
+    max_amount_in: MaxAmountIn = ""
 
     @property
     def fields(self) -> TermsFields:

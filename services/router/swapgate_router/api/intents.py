@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from swapgate.core.addresses import checksummed
-from swapgate.core.amounts import format_units, is_max, parse_amount, parse_number
+from swapgate.core.amounts import format_units, parse_asked
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.protocols.across import FILL_SECONDS
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import intent_pb2 as pb
+from swapgate_router.api.amounts import read_amount
 from swapgate_router.api.records import (
     checks_message,
     explorer_url,
@@ -19,7 +20,7 @@ from swapgate_router.api.records import (
     operation_message,
     outcome_fields,
 )
-from swapgate_router.api.trades import read_enum, read_query, read_slippage, tradable
+from swapgate_router.api.trades import read_enum, read_query, read_slippage
 from swapgate_router.api.writes import submit
 from swapgate_router.chains.evm import read_recipient
 from swapgate_router.model.operation import Operation, State
@@ -124,16 +125,12 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(FILL_SECONDS)})
     slippage_bps = read_slippage(request)
     recipient = read_recipient(destination, request.recipient, destination.spoke_pool)
-    if not is_max(request.amount):
-        parse_number(request.amount)
+    asked = parse_asked(request.amount)
     sold, bought = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
     token_in = await router.quoter.resolve(source, sold)
     token_out = await router.quoter.resolve(destination, bought)
     wallet = await router.signer.wallet(request.wallet)
-    if is_max(request.amount):
-        amount = tradable(await router.chains[source.name].spendable(Party(wallet), token_in), token_in)
-    else:
-        amount = parse_amount(request.amount, token_in)
+    amount = await read_amount(router.chains[source.name], asked, token_in, Party(wallet))
     path = IntentPath(name) if request.path else None
     parties = wallet, recipient or wallet
     return IntentRequest(

@@ -11,6 +11,7 @@ from swapgate.protocols.abi import to_hex
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import order_pb2 as pb
 from swapgate.v1 import trade_pb2
+from swapgate_router.api.amounts import read_limits
 from swapgate_router.api.records import checks_message, outcome_fields, price_text
 from swapgate_router.api.trades import read_enum, read_trade, trade_fields
 from swapgate_router.api.writes import read_seconds, require_placed, submit
@@ -40,7 +41,8 @@ async def submit_order(
         asked = trade_pb2.GetQuoteRequest(**trade_fields(request), wallet=request.wallet)
         asked.routing_preference = trade_pb2.ROUTING_PREFERENCE_UNISWAPX
         trade, wallet = await read_trade(router, asked), await router.signer.wallet(request.wallet)
-        plan = await router.orders.plan(SwapSpec(trade, wallet, wallet, seconds), options)
+        spec = SwapSpec(trade, wallet, wallet, seconds).within(read_limits(request, trade))
+        plan = await router.orders.plan(spec, options)
         return OrderOperation.of(trade.chain, wallet, plan)
 
     def is_answered(operation: Operation) -> bool:
@@ -92,6 +94,7 @@ async def get_order_status(
         reply.amount_in.CopyFrom(amount_message(sold, settled.paid))
         reply.amount_out.CopyFrom(amount_message(bought, settled.received))
         reply.fill_price = price_text(reply.amount_in, reply.amount_out)
+        reply.input_per_output = price_text(reply.amount_out, reply.amount_in)
         reply.fill_tx_hash, reply.filler_address = settled.tx_hash, checksummed(settled.filler)
         reply.filled_at, reply.explorer_url = settled.filled_at, chain.transaction_url(settled.tx_hash)
     if operation and (settled or not operation.is_open):

@@ -44,6 +44,7 @@ def quote_message(quote: Quote[AnyChain], has_permits: bool) -> trade_pb2.GetQuo
         token_in=amount_message(trade.token_in, quote.amount_in),
         token_out=amount_message(trade.token_out, quote.amount_out),
         execution_price=format_price(Fraction(quote.amount_out * unit_in, quote.amount_in * unit_out)),
+        input_per_output=format_price(Fraction(quote.amount_in * unit_out, quote.amount_out * unit_in)),
         mid_price=format_price(quote.mid_price * Fraction(unit_in, unit_out)),
         price_impact=percent_text(quote.price_impact),
         sale_tax=percent_text(tax) if (tax := quote.sale_tax) else None,

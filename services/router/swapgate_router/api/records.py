@@ -54,6 +54,7 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
         token_in=record.token_in,
         token_out=record.token_out,
         execution_price=price_text(record.token_in, record.token_out),
+        input_per_output=price_text(record.token_out, record.token_in),
         price_impact=record.price_impact,
         slippage=record.slippage,
         route=record.route,

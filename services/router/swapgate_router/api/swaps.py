@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from swapgate.core.addresses import Address, checksummed, parse_address
+from swapgate.core.amounts import BPS, Measure, is_max, parse_asked
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.runtime.guard import current_caller
 from swapgate.runtime.messages import amount_message
 from swapgate.v1 import swap_pb2, trade_pb2
 from swapgate_router.api.allowances import read_signed_permit, typed_data_message
+from swapgate_router.api.amounts import read_limits
 from swapgate_router.api.quotes import hints_message, insight_message, quote_message
 from swapgate_router.api.records import swap_reply
 from swapgate_router.api.trades import read_trade, trade_fields
@@ -28,6 +30,7 @@ from swapgate_router.venues.swaps import SwapSpec
 from swapgate_router.venues.uniswapx.records import placement_of
 
 _LONGEST_WALLET = 256  # beyond any name; the text is kept as a key
+_DRIFT_BPS = 200  # of what `$100` or `50%` comes to, between a quote and its swap
 
 SwapRequest = swap_pb2.ExecuteSwapRequest | swap_pb2.BuildSwapRequest
 
@@ -133,6 +136,7 @@ async def _read_spec(router: Router, request: SwapRequest, sender: Address | Non
         limit, own_route = terms.limit, terms.is_own_route
     else:
         trade, limit, quote, own_route = await read_trade(router, request, sender), None, None, False
+    limits = read_limits(request, trade)
     if sender:
         payer, payee = sender, read_recipient(trade.chain, request.recipient) or sender
     else:
@@ -141,7 +145,7 @@ async def _read_spec(router: Router, request: SwapRequest, sender: Address | Non
     deadline_given = request.HasField("deadline_seconds")
     return SwapSpec(
         trade, payer, payee, seconds, request.skip_simulation, limit, quote, deadline_given, own_route
-    )
+    ).within(limits)
 
 
 async def _quoted_elsewhere(router: Router, terms: QuotedTerms) -> Trade[Any]:
@@ -184,6 +188,10 @@ async def _require_same_trade(
     )
     if "routing_preference" not in given:
         asked = replace(asked, versions=quoted.versions, gasless=quoted.gasless)
+    if "amount" in given and not is_max(request.amount):
+        drifts = parse_asked(request.amount).measure is not Measure.TOKENS
+        if drifts and abs(asked.amount - quoted.amount) * BPS <= quoted.amount * _DRIFT_BPS:
+            asked = replace(asked, amount=quoted.amount)
     if asked != quoted:
         message = "The fields beside quote_id describe another trade than that quote. Send one or the other."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)

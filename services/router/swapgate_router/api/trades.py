@@ -1,12 +1,13 @@
 """A request's fields as a `Trade`, or the catalogue's error."""
 
+from functools import partial
 from typing import Any
 
 from swapgate.core.addresses import Address
-from swapgate.core.amounts import BPS, MAX_AMOUNT, format_amount, is_max, parse_amount, parse_number
+from swapgate.core.amounts import BPS, Measure, parse_asked
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.core.tokens import Token
 from swapgate.v1 import trade_pb2
+from swapgate_router.api.amounts import read_amount
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.router import Router
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
@@ -40,12 +41,10 @@ async def read_trade(
         adapter.require(Feature.ORDERS)
     elif preference == "ROUTING_PREFERENCE_V1":
         adapter.require(Feature.V1_POOLS)
-    if not is_max(request.amount):
-        parse_number(request.amount)
-    elif not exact_in:
-        raise SwapgateError(
-            Code.INVALID_AMOUNT, "`max` is the whole balance to sell, so it needs an exact input."
-        )
+    asked = parse_asked(request.amount)
+    if asked.measure is Measure.SHARE and not exact_in:
+        message = f"`{asked.text}` is measured by the balance to sell, so it needs an exact input."
+        raise SwapgateError(Code.INVALID_AMOUNT, message)
     queries = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
 
     found: list[Resolved]
@@ -56,11 +55,8 @@ async def read_trade(
     token_in, token_out = (token for token, _ in found)
     if token_in.address == token_out.address:
         raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.label}. Name two different tokens.")
-    if is_max(request.amount):
-        owner = Party(sender) if sender else await adapter.owner(router.signer, request.wallet)
-        amount = tradable(await adapter.spendable(owner, token_in), token_in)
-    else:
-        amount = parse_amount(request.amount, token_in if exact_in else token_out)
+    owner = Party(sender) if sender else partial(adapter.owner, router.signer, request.wallet)
+    amount = await read_amount(adapter, asked, token_in if exact_in else token_out, owner)
     versions = VERSIONS.get(request.routing_preference, ALL_VERSIONS)
     matches = tuple(match for _, match in found if match)
     return Trade(chain, token_in, token_out, amount, exact_in, slippage_bps, versions, gasless, matches)
@@ -86,18 +82,6 @@ def read_query(field: str, text: str) -> str:
         message = f"{field} is longer than {_MAX_QUERY_LENGTH} characters."
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(_MAX_QUERY_LENGTH)})
     return query
-
-
-def tradable(balance: int, token: Token) -> int:
-    if balance <= 0:
-        beyond = " beyond its gas reserve" if token.is_native else ""
-        raise SwapgateError(
-            Code.SAFETY_INSUFFICIENT_BALANCE, f"The wallet has no {token.label} to sell{beyond}."
-        )
-    if balance > MAX_AMOUNT:
-        most = format_amount(MAX_AMOUNT, token)
-        raise SwapgateError(Code.INVALID_AMOUNT, f"The whole balance is too large: the most is {most}.")
-    return balance
 
 
 def read_enum(request: Any, field: str, enum: Any) -> str:

@@ -12,6 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from swapgate.core.addresses import NATIVE, Address
+from swapgate.core.amounts import LIMIT_FIELDS, is_no_limit
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.request_ids import is_made_up
 from swapgate.core.text import quoted
@@ -149,7 +150,11 @@ def _identify(router: Router, request: Any, holder: str) -> tuple[str, str]:
         text = json.dumps([request.DESCRIPTOR.name, content, *filter(None, [holder])], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
-    content = _content(request)
+    content = {
+        name: value
+        for name, value in _content(request).items()
+        if not (name in LIMIT_FIELDS and is_no_limit(value))
+    }
     fingerprint = likeness = digest(content)
     if quote_id := content.get("quote_id"):
         with suppress(SwapgateError):  # planning says that the quote has lapsed, unless this is a repeat

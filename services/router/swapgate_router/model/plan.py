@@ -59,6 +59,21 @@ class PlanTerms(Extensible):
         return record.get("kind") == cls.kind
 
 
+@dataclass(frozen=True, slots=True)
+class PriceLimits:
+    """The least output and the most input that a caller will accept, whatever the slippage allows."""
+
+    min_out: int | None = None
+    max_in: int | None = None
+
+    def loose(self, exact_in: bool) -> int | None:
+        """The one on the side that the market sets."""
+        return self.min_out if exact_in else self.max_in
+
+
+NO_LIMITS = PriceLimits()
+
+
 @dataclass(frozen=True)
 class SwapTerms(PlanTerms):
     """A swap, as it was quoted and bounded.
@@ -87,6 +102,7 @@ class SwapTerms(PlanTerms):
     fitted_gas: int = 0
     sale_tax: Fraction = Fraction()
     purchase_tax: Fraction = Fraction()
+    price_limits: PriceLimits = NO_LIMITS
     kind: str = "swap"
 
     def worse_by(self, amount: int) -> Fraction:

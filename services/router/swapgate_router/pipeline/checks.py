@@ -190,7 +190,9 @@ def check_no_twin(operation: Operation, in_flight: Iterable[Operation]) -> None:
     if operation.request_id or operation.state is not State.CHECKING:
         return
     for other in in_flight:
-        if other.plan.identity == operation.plan.identity:
+        # The same words, such as `50%` or `$100`, may come to another amount by now.
+        is_repeat = bool(operation.fingerprint) and other.fingerprint == operation.fingerprint
+        if is_repeat or other.plan.identity == operation.plan.identity:
             raise SwapgateError(
                 Code.SAFETY_NONCE_CONFLICT,
                 f"The same write is in flight as {other.id}. Wait for it or, to make a second one, "

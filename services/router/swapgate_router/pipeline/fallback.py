@@ -30,8 +30,8 @@ async def clear_either(operation: Operation, lane: Lane, executor: ExecutorOf, b
             raise
         try:
             plan = await executor(operation).fall_back(operation, error.message)
-        except SwapgateError:
-            raise error from None
+        except SwapgateError as second:
+            raise (second if second.code is Code.PRICE_LIMIT_NOT_MET else error) from None
         operation.change_plan(plan)
         evidence = await executor(operation).checks.clear(operation, lane, began)
         log.warning("fell back to our own route", reason=error.message)

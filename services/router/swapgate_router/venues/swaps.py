@@ -9,9 +9,19 @@ from swapgate.core.addresses import Address
 from swapgate.core.amounts import format_amount
 from swapgate.protocols.abi import Call
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import Advice, Plan, PlannedCall, Spend, StepName, SwapTerms
+from swapgate_router.model.plan import (
+    NO_LIMITS,
+    Advice,
+    Plan,
+    PlannedCall,
+    PriceLimits,
+    Spend,
+    StepName,
+    SwapTerms,
+)
 from swapgate_router.routing.route import AnyChain, ChainT, Quote, RouteType, Source, Trade
 from swapgate_router.signer_client import OperatorApproval
+from swapgate_router.venues.price_limits import require_met
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +30,7 @@ class SwapSpec(Generic[ChainT]):
 
     `limit` holds the swap to an earlier quote's least output or most input. `quoted` is that quote,
     unless another router made it. `own_route` says that it was not the Trading API's.
+    `price_limits` are the caller's own. Set them by `within`, which makes `limit` at least as strict.
     """
 
     trade: Trade[ChainT]
@@ -32,6 +43,16 @@ class SwapSpec(Generic[ChainT]):
     deadline_given: bool = False
     own_route: bool = False
     advice: Advice | None = None
+    price_limits: PriceLimits = NO_LIMITS
+
+    def within(self, limits: PriceLimits) -> "SwapSpec[ChainT]":
+        own = limits.loose(self.trade.exact_in)
+        limit = self.limit if own is None else stricter_limit(self.trade, own, self.limit)
+        return replace(self, limit=limit, price_limits=limits)
+
+    def unheld(self) -> "SwapSpec[ChainT]":
+        """Free of the earlier quote's limit, and still within the caller's own."""
+        return replace(self, limit=None).within(self.price_limits)
 
     def takes(self, quote: Quote) -> bool:
         """Whether the quote is the Trading API's offer to these very parties."""
@@ -45,6 +66,7 @@ def own_plan(
     encode: Callable[[SwapSpec[ChainT], Quote[ChainT], int, int], Call],
 ) -> Plan:
     """For a route that was found here. `encode` makes its call, from the limit and the deadline."""
+    require_met(spec.price_limits, quote)  # a limit that is out of reach may not even fit in a call
     trade, limit = spec.trade, stricter_limit(spec.trade, quote.limit, spec.limit)
     if spec.advice and quote.routing is RouteType.CLASSIC and spec.advice.slippage_bps < trade.slippage_bps:
         # Less slippage, never more. The quote is made already, and its route stays.
@@ -58,6 +80,7 @@ def swap_plan(
     spec: SwapSpec[ChainT], quote: Quote[ChainT], limit: int, deadline: int, call: Call | None
 ) -> Plan:
     """`call` enforces the limit. A UniswapX order has none."""
+    require_met(spec.price_limits, quote, limit)
     trade = spec.trade
     terms = SwapTerms(
         token_in=trade.token_in,
@@ -79,6 +102,7 @@ def swap_plan(
         fitted_gas=quote.fitted_gas,
         sale_tax=quote.sale_tax,
         purchase_tax=quote.purchase_tax,
+        price_limits=spec.price_limits,
     )
     pulled = quote.routing is RouteType.CLASSIC and not trade.token_in.is_native
     spender = call.to if call and pulled else None
@@ -123,7 +147,7 @@ def planned_spec(operation: Operation, chain: AnyChain, limit: int, seconds: int
     spec = SwapSpec(trade, operation.wallet, terms.recipient, seconds, plan.skip_simulation, limit)
     return replace(
         spec, advice=plan.advice, deadline_given=bool(plan.fallback and plan.fallback.deadline_given)
-    )
+    ).within(terms.price_limits)
 
 
 def stricter_limit(trade: Trade[AnyChain], limit: int, held: int | None) -> int:

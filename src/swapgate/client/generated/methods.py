@@ -73,6 +73,8 @@ class Methods(Caller):
         sender: str = "",
         permit_data: wallet_pb2.TypedData | None = None,
         permit_signature: str = "",
+        min_amount_out: Amount = "",
+        max_amount_in: Amount = "",
         timeout: float | None = None,
     ) -> swap_pb2.BuildSwapResponse:
         """Builds and simulates a swap for a caller with its own wallet. It signs nothing, and no policy
@@ -96,6 +98,8 @@ class Methods(Caller):
         recipient: str = "",
         skip_simulation: bool = False,
         request_id: str = "",
+        min_amount_out: Amount = "",
+        max_amount_in: Amount = "",
         timeout: float | None = None,
     ) -> swap_pb2.ExecuteSwapResponse:
         """Quotes, checks, simulates, signs and sends a swap, with an approval and a permit where needed,
@@ -118,6 +122,8 @@ class Methods(Caller):
         slippage_bps: int | None = None,
         wallet: str = "",
         request_id: str = "",
+        min_amount_out: Amount = "",
+        max_amount_in: Amount = "",
         timeout: float | None = None,
     ) -> order_pb2.SubmitUniswapXOrderResponse:
         """Checks, signs and posts a UniswapX order, and returns once the service has it. If the post

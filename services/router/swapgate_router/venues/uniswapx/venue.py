@@ -31,6 +31,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.refusals import own_route_only
 from swapgate_router.routing.route import Quote, RouteType, Trade
 from swapgate_router.signer_client import OperatorApproval
+from swapgate_router.venues.price_limits import tightening
 from swapgate_router.venues.swaps import SwapSpec, approved_spec, stricter_limit, swap_plan
 from swapgate_router.venues.trading_api.http import ServiceError, unusable
 from swapgate_router.venues.trading_api.venue import QuoteComparer
@@ -69,7 +70,8 @@ class OrderVenue(EvmVenue):
         if quote.offer:
             chain, too_long = spec.trade.chain, _too_long(spec, quote)
             if not too_long:
-                quote = await self._comparer.held_to(quote, spec.limit)
+                with tightening(spec.price_limits, quote):
+                    quote = await self._comparer.held_to(quote, spec.limit)
                 return await self.plan_of_offer(spec, quote, options)
             if not (own_type := _own_type(chain, options)):
                 ways = ["a longer deadline_seconds in ExecuteSwap"]
