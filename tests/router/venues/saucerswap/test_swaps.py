@@ -341,3 +341,13 @@ def test_the_commands_show_the_transaction_id(desk):
     row = next(row for row in rows if row["request_id"] == "by-hand")
     assert (row["transaction_id"], row["amount_in"]) == (own, "10")
     assert float(row["volume_usd"]) == pytest.approx(1, rel=0.02)
+
+
+def test_dollars_and_a_price_limit(desk):
+    quoted = desk.quote("$10")
+    assert float(quoted.token_out.amount) == pytest.approx(10, rel=0.03)
+    assert float(desk.quote("$10", "SAUCE", USDC).token_out.amount) == pytest.approx(10, rel=0.03)
+    with refused("PRICE_LIMIT_NOT_MET"):
+        desk.swap("$10", min_amount_out="11")
+    reply = desk.swap(quoted.token_in.amount, min_amount_out=quoted.token_out.amount)
+    assert reply.token_out == quoted.token_out
