@@ -25,7 +25,7 @@ _AGO = re.compile(r"(\d{1,5}) *(m|min|minutes?|h|hours?|d|days?|w|weeks?)")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _PLACES = {
     FUNDS_PLACE_WALLET: "in the wallet",
-    FUNDS_PLACE_BRIDGE: "in Across's SpokePool",
+    FUNDS_PLACE_BRIDGE: "in the bridge",
     FUNDS_PLACE_RECIPIENT: "with the recipient",
 }
 

@@ -41,7 +41,10 @@ from swapgate_router.venues.allowances.evm import EvmAllowances
 from swapgate_router.venues.allowances.hedera import HederaAllowances
 from swapgate_router.venues.cross_chain.across_api import AcrossClient
 from swapgate_router.venues.cross_chain.executor import IntentExecutor
-from swapgate_router.venues.cross_chain.records import INTENTS
+from swapgate_router.venues.cross_chain.across_bridge import AcrossBridge, Erc7683Bridge
+from swapgate_router.venues.cross_chain.open_intents.bridge import EscrowBridge
+from swapgate_router.venues.cross_chain.open_intents.order_server import OrderServer
+from swapgate_router.venues.cross_chain.records import INTENTS, IntentPath
 from swapgate_router.venues.cross_chain.refunds import Refunds
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
 from swapgate_router.venues.cross_chain.venue import IntentVenue
@@ -116,13 +119,20 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         venues = {"swap": selector, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
         saucerswap = SaucerSwapVenue(hedera, quoter)
         across = closed_later(AcrossClient(settings.router))
-        intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
+        order_server = closed_later(OrderServer(settings.router))
+        bridges = {  # of equal offers the first is taken
+            IntentPath.ACROSS: AcrossBridge(networks, quoter, across),
+            IntentPath.OPEN_INTENTS: EscrowBridge(networks, quoter, order_server),
+            IntentPath.TRADING_API: CrossChainApi(api, signer, networks, quoter),
+            IntentPath.ERC7683: Erc7683Bridge(networks, quoter, across),
+        }
+        intents = IntentVenue(quoter, networks, bridges, settings.router.bridge_patience_seconds)
         order_driver = partial(OrderDriver, api=api, order_service=order_service)
         executors: dict[str, Executor[Any, Any]] = {
             EVM: EvmExecutor(networks, signer, venues | more_venues),
             HEDERA: HederaExecutor(hedera, signer, {"swap": saucerswap, "approval": HederaVenue()}),
             ORDERS: EvmExecutor(networks, signer, {"swap": orders}, OrderChecks, order_driver),
-            INTENTS: IntentExecutor(networks, signer, intents),
+            INTENTS: IntentExecutor(networks, signer, intents, order_server),
         }
         fleet_wallets = FleetWallets(journal) if journal.database.is_shared else None
         chains: dict[str, ChainAdapter[AnyChain]] = {}
@@ -169,7 +179,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             api,
             order_service,
             intents,
-            Refunds(networks, journal),
+            Refunds(networks, journal, order_server, dispatcher.in_flight),
             await QuoteIds.open(quoter, journal.database),
         )
 

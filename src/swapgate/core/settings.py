@@ -58,6 +58,7 @@ class RouterSettings(ServiceSettings):
     across_api_key: SecretStr | None = None
     across_integrator_id: str | None = None
     open_intents_url: SecretUrl = SecretStr("https://order.li.fi")
+    bridge_patience_seconds: float = Field(2, gt=0)
 
     @field_validator("across_integrator_id", mode="before")
     @classmethod

@@ -15,11 +15,13 @@ from swapgate_cli.trades import amount_text, checks_text, outcome_text, symbol_t
 
 _PATHS = {
     "auto": pb.INTENT_PATH_UNSPECIFIED,
+    "open-intents": pb.INTENT_PATH_OPEN_INTENTS,
     "erc7683": pb.INTENT_PATH_ERC7683,
     "across": pb.INTENT_PATH_ACROSS,
     "trading-api": pb.INTENT_PATH_TRADING_API,
 }
 _PATH_NAMES = {
+    pb.INTENT_PATH_OPEN_INTENTS: "an Open Intents order",
     pb.INTENT_PATH_ERC7683: "an ERC-7683 order",
     pb.INTENT_PATH_ACROSS: "an Across deposit",
     pb.INTENT_PATH_TRADING_API: "the Trading API",
@@ -102,6 +104,7 @@ def _print_intent(reply: pb.SubmitCrossChainIntentResponse) -> None:
             ("At least", "" if stopped else f"{reply.minimum_received} {symbol_text(reply.token_out)}"),
             ("Recipient", reply.recipient),
             ("Through", _PATH_NAMES.get(reply.path, "")),
+            ("Other paths", reply.path_note),
             ("Funds", funds_text(reply.funds)),
             ("Fill deadline", time_text(reply.fill_deadline) if reply.origin_tx_hash else ""),
             ("Checks passed", checks_text(reply.safety_checks)),

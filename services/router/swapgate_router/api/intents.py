@@ -2,15 +2,16 @@
 
 import asyncio
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
-from swapgate.core.addresses import checksummed
+from swapgate.core.addresses import Address, checksummed
 from swapgate.core.amounts import format_units, is_max, parse_amount, parse_number
 from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.protocols.across import FILL_SECONDS
-from swapgate.runtime.messages import amount_message
+from swapgate.runtime.messages import amount_message, read_token
 from swapgate.v1 import intent_pb2 as pb
 from swapgate_router.api.records import (
     checks_message,
@@ -41,11 +42,11 @@ async def submit_intent(
         prices = await asyncio.gather(
             *(router.chains[chain.name].usd_price(token) for chain, token in priced)
         )
-        operation = await router.intents.begin(asked)
+        known: dict[str, dict[Address, Fraction]] = {}
         for (chain, token), price in zip(priced, prices, strict=True):
             if price:
-                operation.intent.usd_prices.setdefault(chain.name, {})[token.address] = price
-        return operation
+                known.setdefault(chain.name, {})[token.address] = price
+        return await router.intents.begin(replace(asked, usd_prices=known))
 
     def is_deposited(operation: Operation) -> bool:
         return isinstance(operation, IntentOperation) and operation.intent.crossing is not None
@@ -57,7 +58,7 @@ async def submit_intent(
     if operation.state is State.SUCCESS:
         last = intent.held
     elif intent.crossing and intent.moves[-1].is_bridge:
-        last = replace(last, amount=intent.crossing.relay.deposit.output_amount)
+        last = replace(last, amount=intent.crossing.output_amount)
     return pb.SubmitCrossChainIntentResponse(
         **outcome_fields(operation),
         **fields,
@@ -66,6 +67,7 @@ async def submit_intent(
         routing=operation_message(operation).swap.routing,
         safety_checks=checks_message(replace(operation, checks_passed=intent.checks_passed)),
         approval_id=operation.approval_id,
+        path_note=intent.path_note,
     )
 
 
@@ -77,15 +79,14 @@ async def get_intent_status(
     operation, note = await router.journal.get(intent_id), ""
     if not isinstance(operation, IntentOperation) or not await router.signer.covers(operation.wallet):
         raise SwapgateError(Code.NOT_FOUND, f"No intent has the id {quoted(intent_id)}.")
-    if status.status_of(operation) == "EXPIRED":
-        try:
-            operation, is_current = await router.refunds.look(operation)
-            if not is_current:
-                note = " The search for the refund has not reached the last block: ask again."
-        except SwapgateError as error:
-            note = f" The refund could not be looked for. {error.message}"
-    elif operation.is_open and (running := router.dispatcher.in_flight.get(operation.id)):
-        note = f" The last fault on its way: {fault}" if (fault := running.operation.last_fault) else ""
+    try:
+        operation, is_current = await router.refunds.look(operation)
+        if not is_current:
+            note = " The search for the refund has not reached the last block: ask again."
+    except SwapgateError as error:
+        note = f" The chains could not be asked for news of it. {error.message}"
+    if operation.is_open and (running := router.dispatcher.in_flight.get(operation.id)):
+        note += f" The last fault on its way: {fault}" if (fault := running.operation.last_fault) else ""
     intent, record = operation.intent, operation_message(operation)
     reply = pb.GetCrossChainIntentStatusResponse(
         **_shared_fields(operation),
@@ -95,13 +96,13 @@ async def get_intent_status(
         error_code=record.error_code,
     )
     reply.message += note
-    if operation.state is State.SUCCESS:
+    if reply.status == pb.INTENT_STATUS_FILLED:
         reply.token_out.CopyFrom(amount_message(intent.held.token, intent.held.amount))
     if crossing := intent.crossing:
-        reply.deposit_id, reply.refund_tx_hash = str(crossing.relay.deposit_id), crossing.refund_tx_hash
+        reply.deposit_id, reply.refund_tx_hash = crossing.reference, crossing.refund_tx_hash
         reply.fill_tx_hash = crossing.fill_tx_hash
         reply.explorer_url = explorer_url(router.settings, intent.wanted.chain, crossing.fill_tx_hash)
-        if crossing.expired and not operation.is_open:
+        if reply.status == pb.INTENT_STATUS_EXPIRED or (crossing.is_refunded and not operation.is_open):
             reply.refund.CopyFrom(funds_message(crossing.paid, "WALLET", operation.wallet))
     if not operation.is_open:
         await router.dispatcher.waits.note_seen(operation, router.asker)
@@ -123,7 +124,8 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
         message = f"fill_deadline_seconds: give a number of seconds from now, between 1 and {FILL_SECONDS}."
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(FILL_SECONDS)})
     slippage_bps = read_slippage(request)
-    recipient = read_recipient(destination, request.recipient, destination.spoke_pool)
+    contracts = vars(destination.open_intents).values() if destination.open_intents else ()
+    recipient = read_recipient(destination, request.recipient, destination.spoke_pool, *contracts)
     if not is_max(request.amount):
         parse_number(request.amount)
     sold, bought = read_query("token_in", request.token_in), read_query("token_out", request.token_out)
@@ -136,22 +138,25 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
         amount = parse_amount(request.amount, token_in)
     path = IntentPath(name) if request.path else None
     parties = wallet, recipient or wallet
+    policy = await router.signer.budget(wallet, source.chain_id, prices=False)
+    allowed = frozenset(policy.limits.bridges), tuple(map(read_token, policy.tokens))
     return IntentRequest(
-        source, destination, token_in, token_out, amount, *parties, slippage_bps, seconds, path
+        source, destination, token_in, token_out, amount, *parties, slippage_bps, seconds, path, *allowed
     )
 
 
 def _chain(router: Router, text: str, field: str) -> Chain:
     if not text.strip():
         raise SwapgateError(Code.INVALID_ARGUMENT, f"{field} is empty. Send a chain's name, alias or id.")
+    bridged = {name: each for name, each in router.settings.chains.items() if each.spoke_pool or each.open_intents}
     try:
         name = router.settings.any_chain(text).name
-        if (chain := router.settings.chains.get(name)) and chain.spoke_pool:
-            return chain
-        problem = f"Across does not serve {name}."
+        if name in bridged:
+            return bridged[name]
+        problem = f"Neither Across nor Open Intents serves {name}."
     except SwapgateError as error:
         problem = error.message.partition(" Configured chains")[0]
-    served = ", ".join(chain.name for chain in router.settings.chains.values() if chain.spoke_pool)
+    served = ", ".join(bridged)
     message = f"{field}: {problem} Configured chains that can be bridged: {served or 'none'}."
     raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message, {"chains": served})
 

@@ -32,9 +32,9 @@ class Mender:
         self._running, self._operation = self.driver.running, self.driver.running.operation
 
     async def run(self) -> None:
-        await keep_moving(self._running, self._move)
+        await keep_moving(self._running, self.move)
 
-    async def _move(self) -> None:
+    async def move(self) -> None:
         operation = self._operation
         if any(step.is_lost for step in operation.steps):
             operation.reopen()

@@ -381,9 +381,14 @@ class Operation(Extensible):
 
     def end_otherwise(self, state: State, error: SwapgateError | None = None) -> None:
         """For a reopened operation. One that `was_refused` has no claim to its request id any more."""
-        self.was_refused |= self.state is State.REFUSED
-        self.state = State.SUBMITTED
+        self.go_on()
         self.move_to(state, error)
+
+    def go_on(self) -> None:
+        """For a reopened operation that is under way again. A refusal has lost its request id by then."""
+        self.was_refused |= self.state is State.REFUSED
+        self.state, self.failure = State.SUBMITTED, None
+        self._forget_reopening()
 
     def _forget_reopening(self) -> None:
         self.reopening = None

@@ -8,10 +8,11 @@ from tests.harness.stack import wait_for
 from tests.harness.trading import steps
 
 ORDER, ACROSS, API = pb.INTENT_PATH_ERC7683, pb.INTENT_PATH_ACROSS, pb.INTENT_PATH_TRADING_API
+ESCROW, BEST = pb.INTENT_PATH_OPEN_INTENTS, pb.INTENT_PATH_UNSPECIFIED
 PATHS = {"erc7683": ORDER, "across": ACROSS, "api": API}
 
 
-def request(path=0, token_out="WETH", amount="1000", token_in="USDC", **fields):
+def request(path=ORDER, token_out="WETH", amount="1000", token_in="USDC", **fields):
     fields = {"source_chain": "devnet", "destination_chain": "devnet-b"} | fields
     return pb.SubmitCrossChainIntentRequest(
         path=path, token_in=token_in, token_out=token_out, amount=amount, **fields

@@ -78,7 +78,7 @@ def cancel(stack, intent_id):
 @pytest.mark.parametrize(
     ("path", "order_type", "contract"),
     [
-        (0, "GaslessCrossChainOrder", ORIGIN_SETTLER),
+        (ORDER, "GaslessCrossChainOrder", ORIGIN_SETTLER),
         (ACROSS, "AcrossDeposit", SPOKE_POOL),
         (API, "TradingApiPlan", SPOKE_POOL),
     ],

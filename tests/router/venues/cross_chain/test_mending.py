@@ -18,7 +18,8 @@ from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.whole_balance import read_whole_balance
 from swapgate_router.model.operation import Footing, Mined, State, Step, StepState
 from swapgate_router.pipeline.running import RunningOperation
-from swapgate_router.venues.cross_chain import executor, outcome, stages, status
+from swapgate_router.venues.cross_chain import follower as bridge_follower
+from swapgate_router.venues.cross_chain import outcome, stages, status
 from swapgate_router.venues.cross_chain import mender as intent_mender
 from swapgate_router.venues.cross_chain.records import (
     BridgeDeposit,
@@ -78,7 +79,7 @@ def far(monkeypatch):
     monkeypatch.setattr(follower, "read_fees", AsyncMock(return_value=SimpleNamespace(base_fee=0, tip=0)))
     monkeypatch.setattr(outcome, "LogScan", lambda *_: node)
     monkeypatch.setattr(outcome, "across", MagicMock())
-    monkeypatch.setattr(executor, "relay_now", relay_now)
+    monkeypatch.setattr(bridge_follower, "relay_now", relay_now)
     monkeypatch.setattr(intent_mender, "relay_now", relay_now)
     progress = AsyncMock(return_value=SimpleNamespace(mined=7))
     node.lane = SimpleNamespace(node=node, chain=node.chain, wallet=stored("").wallet, progress=progress)
@@ -232,7 +233,7 @@ async def test_the_end_tells_where_the_money_is(far, swap, is_filled, end, place
 async def test_an_unfilled_intent_is_followed_until_that_is_final(far, with_swap, is_filled, end, place):
     operation, far.height = deposited(with_swap), DEADLINE + 1
     fill, running = operation.steps[1], RunningOperation(operation, AsyncMock())
-    await executor.BridgeFollower(running, operation, far.lane, far.networks, None).await_fill(fill)
+    await bridge_follower.BridgeFollower(running, operation, far.lane, far.networks, None).await_fill(fill)
     assert (status.status_of(operation), operation.is_final) == ("EXPIRED", False)
     assert (fill.footing.number, fill.footing.hash) == (DEADLINE + 1, "old")
 

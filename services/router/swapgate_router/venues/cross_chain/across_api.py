@@ -149,7 +149,9 @@ def _require(holds: bool, otherwise: str) -> None:
 
 
 def _unavailable(error: ServiceError) -> SwapgateError:
-    return SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, f"{error.message} Try again later.")
+    wants = "It wants a valid router.across_api_key and router.across_integrator_id."
+    advice = wants if error.status in (401, 403) else "Try again later."
+    return SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, f"{error.message} {advice}")
 
 
 def _too_small(route: BridgeRoute, amount: int, least: int) -> SwapgateError:

@@ -24,7 +24,7 @@ from swapgate_router.evm.funds import Funds
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.round_trip import Sale
 from swapgate_router.evm.simulation import SimulatedCalls, simulation_error
-from swapgate_router.evm.wallet_code import is_delegated, require_signs_orders, require_takes_coins
+from swapgate_router.evm.wallet_code import require_signs_orders
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
 from swapgate_router.pipeline.checks import check_slippage
@@ -67,7 +67,7 @@ class StageEvidence(EvmEvidence):
     def check_simulation(self, plan: Plan, tolerance_bps: int) -> bool:
         """True only where the very calls of the whole intent were run."""
         assert isinstance(plan, StagePlan)
-        is_deposit = stages.planned_deposit(plan) is not None
+        is_deposit = plan.is_deposit
         if isinstance(self.simulated, SwapgateError):
             raise self.simulated
         ran = not is_deposit and super().check_simulation(plan, tolerance_bps)
@@ -80,6 +80,12 @@ class StageEvidence(EvmEvidence):
 class IntentChecks(EvmChecks):
     """Gathers the evidence for a stage, and rehearses the later ones."""
 
+    @property
+    def _venue(self) -> IntentVenue:
+        venue = self._venues[SwapTerms.kind]
+        assert isinstance(venue, IntentVenue)
+        return venue
+
     async def clear(self, operation: Operation, lane: EvmLane, began: float) -> EvmEvidence:
         evidence = await super().clear(operation, lane, began)
         if isinstance(operation, IntentOperation) and not operation.steps:
@@ -88,10 +94,8 @@ class IntentChecks(EvmChecks):
 
     async def _gather(self, operation: Operation, lane: EvmLane) -> StageEvidence:
         assert isinstance(operation, IntentOperation)
-        venue = self._venues[SwapTerms.kind]
-        assert isinstance(venue, IntentVenue)
         own, far_sale = await asyncio.gather(
-            super()._gather(operation, lane), venue.trial_sale(operation.intent)
+            super()._gather(operation, lane), self._venue.trial_sale(operation.intent)
         )
         later, far = [], None
         for chain in dict.fromkeys(each.chain for each in operation.plan.ahead):
@@ -149,7 +153,7 @@ class IntentChecks(EvmChecks):
         """A deposit buys nothing on this chain. An order is unsigned, so its plain deposit stands in."""
         assert isinstance(operation, IntentOperation)
         plan, held = operation.plan, operation.intent.held
-        if not stages.planned_deposit(plan):
+        if not plan.is_deposit:
             return await super()._simulate(operation, lane, calls, block)
         try:
             if plan.cross_order:
@@ -177,8 +181,11 @@ class IntentChecks(EvmChecks):
             return None
         if not any(each.name == StepName.SWAP for each in calls):
             return None
+        assert isinstance(operation.plan.terms, SwapTerms)
+        # The wallet is sure to have only the least that the swap may buy.
+        least = self._venue.bridges[operation.intent.path].resized(later[-1].call, operation.plan.terms.min_out)
         try:
-            await self._run_to_deposit(operation, lane, [*calls, *_at_the_floor(later, operation.plan)])
+            await self._run_to_deposit(operation, lane, [*calls, *least])
         except SwapgateError as error:
             return error
         return None
@@ -195,34 +202,17 @@ class IntentChecks(EvmChecks):
             self._networks.simulator(lane.chain).run(
                 lane.wallet, [each.call for each in calls], watch, block
             ),
-            self._require_payable(across.decode_deposit(calls[-1].call.data)),
+            self._venue.bridges[operation.intent.path].require_payable(operation.intent, calls[-1].call),
         )
         if result.failed is not None:
             raise simulation_error(calls[result.failed].name, result.revert_data)
         return result
 
-    async def _require_payable(self, deposit: across.Deposit) -> None:
-        """The far SpokePool pays a delegated wallet in the native coin. If that fails, so does every fill."""
-        node = self._networks.named(str(deposit.destination_chain_id))
-        unwraps = deposit.output_token == node.chain.wrapped_native.address
-        if unwraps and await is_delegated(node, deposit.recipient):
-            await require_takes_coins(node, deposit.recipient)
-
 
 async def _plain_deposit(plan: StagePlan, lane: EvmLane) -> Sequence[PlannedCall]:
     """The approval and the deposit that do what the plan's order does."""
-    deposit = stages.planned_deposit(plan)
-    assert deposit is not None
-    deposit = replace(deposit, quote_timestamp=(await lane.node.header()).timestamp)
+    deposit = replace(stages.planned_deposit(plan), quote_timestamp=(await lane.node.header()).timestamp)
     return stages.deposit_calls(across.deposit_call(stages.spoke_pool(lane.chain), deposit), deposit)
-
-
-def _at_the_floor(later: Sequence[PlannedCall], plan: Plan) -> Sequence[PlannedCall]:
-    """The deposit of the least that the swap before it may buy, which the wallet is sure to have."""
-    assert isinstance(plan.terms, SwapTerms)
-    call = later[-1].call
-    deposit = replace(across.decode_deposit(call.data), input_amount=plan.terms.min_out)
-    return stages.deposit_calls(across.deposit_call(call.to, deposit, native=bool(call.value)), deposit)
 
 
 def _binding(judgement: Judgement) -> tuple[SwapgateError, ...]:

@@ -1,39 +1,44 @@
 """Takes an intent from chain to chain: stages on the first, the bridge, and stages on the second."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
-from swapgate.core.errors import Code, SwapgateError
-from swapgate.protocols import erc7683
-from swapgate.protocols.across import Fill
-from swapgate_router.evm.checks import EvmEvidence
+from swapgate.core.errors import SwapgateError
+from swapgate_router.evm.checks import EvmChecks, EvmEvidence
 from swapgate_router.evm.executor import EvmExecutor
-from swapgate_router.evm.finality import footing_on
-from swapgate_router.evm.history import FoundLog
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
-from swapgate_router.model.operation import Footing, Mined, Operation, State, Step, StepState
+from swapgate_router.evm.venue import EvmVenue
+from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.driver import keep_moving
 from swapgate_router.pipeline.executor import Begin
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.signer_client import SignerClient
-from swapgate_router.venues.cross_chain import progress
 from swapgate_router.venues.cross_chain.checks import IntentChecks
+from swapgate_router.venues.cross_chain.follower import BridgeFollower
 from swapgate_router.venues.cross_chain.mender import IntentMender
-from swapgate_router.venues.cross_chain.outcome import FillWatch, OpeningWatch, relay_now
-from swapgate_router.venues.cross_chain.records import FILL, BridgeDeposit, IntentOperation
+from swapgate_router.venues.cross_chain.open_intents.follower import EscrowFollower
+from swapgate_router.venues.cross_chain.open_intents.mender import EscrowMender
+from swapgate_router.venues.cross_chain.open_intents.order_server import OrderServer
+from swapgate_router.venues.cross_chain.open_intents.outcome import OrderReader
+from swapgate_router.venues.cross_chain.open_intents.refund import RefundDriver
+from swapgate_router.venues.cross_chain.records import FILL, REFUND, EscrowOrder, IntentOperation, IntentPath
 from swapgate_router.venues.cross_chain.stage_driver import StageDriver
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 
 
 class IntentExecutor(EvmExecutor):
-    """Carries out intents, with the EVM executor's lanes, nonces and approvals."""
+    """Carries out intents, with the EVM executor's lanes, nonces and approvals.
 
-    def __init__(self, networks: EvmNetworks, signer: SignerClient, venue: IntentVenue) -> None:
-        venues, self._venue = {"swap": venue, "approval": venue}, venue
-        driver = partial(StageDriver, networks=networks)
-        super().__init__(networks, signer, venues, IntentChecks, driver, IntentMender)
+    Each of the two bridges has a follower, which takes over once the deposit is made, and a mender.
+    """
+
+    def __init__(
+        self, networks: EvmNetworks, signer: SignerClient, venue: IntentVenue, server: OrderServer
+    ) -> None:
+        venues, self._venue, self._server = {"swap": venue, "approval": venue, REFUND: venue}, venue, server
+        super().__init__(networks, signer, venues, IntentChecks, partial(StageDriver, networks=networks))
+        self._refund_checks = EvmChecks(signer, networks, {REFUND: EvmVenue()})
 
     def recall(self, operation: Operation) -> None:
         super().recall(operation)
@@ -55,107 +60,38 @@ class IntentExecutor(EvmExecutor):
     ) -> None:
         operation, stages_on = running.operation, partial(self._driver, running, begin)
         assert isinstance(operation, IntentOperation)
-        bridge = BridgeFollower(running, operation, lane, self._networks, self._venue)
-        drivers = {operation.chain: stages_on(lane, evidence)}
+        intent, drivers = operation.intent, {operation.chain: stages_on(lane, evidence)}
+        follower = cache(partial(self._follower, running, operation, lane, begin))
 
         async def move() -> None:
-            if ending := operation.intent.ending:
-                await bridge.outlast_order(*ending)
-            elif (step := operation.pending_step) and step.name == FILL:
-                await bridge.await_fill(step)
+            if intent.ending or intent.is_in_bridge:
+                await follower().move()
             elif driver := drivers.get(operation.chain):
                 await driver.move()
             else:
                 drivers[operation.chain] = stages_on(self.lane(operation), None)
 
         await keep_moving(running, move)
-        await self._venue.api.keep_posted(operation.intent)
+        await self._venue.bridges[intent.path].keep_posted(intent)
 
-
-@dataclass
-class BridgeFollower:
-    """Waits for what others do with an intent's deposit or signed order. Only the chains can end either.
-
-    `lane` is that of the source chain.
-    """
-
-    running: RunningOperation
-    operation: IntentOperation
-    lane: EvmLane
-    networks: EvmNetworks
-    venue: IntentVenue
-    _fill_watch: FillWatch | None = None
-    _order_watch: OpeningWatch | None = None
-
-    async def outlast_order(self, state: str, code: str, message: str) -> None:
-        operation, intent = self.operation, self.operation.intent
-        order = erc7683.decode_order(operation.plan.cross_order)
-        self._order_watch = self._order_watch or OpeningWatch(
-            self.lane.node, order, intent.blocks[operation.chain]
-        )
-        outcome = await self._order_watch.look()
-        if outcome is True:
-            await self.running.changed.wait(self._order_watch.lookout.pause)
-            return
-        intent.signature, intent.ending = b"", None
-        if outcome is False:
-            progress.end(operation, State(state), SwapgateError(Code[code], message))
+    async def mend(self, running: RunningOperation, begin: Begin) -> None:
+        """An order that is in the escrow again has no end yet, so it is driven on."""
+        operation = running.operation
+        assert isinstance(operation, IntentOperation)
+        driver = self._driver(running, begin, self.lane(operation), None)
+        if operation.intent.path is IntentPath.OPEN_INTENTS:
+            mender: IntentMender = EscrowMender(driver, self._networks, server=self._server)
         else:
-            progress.deposited(operation, self.lane, outcome)
-        await self.running.save()
-
-    async def await_fill(self, step: Step) -> None:
-        intent, crossing = self.operation.intent, self.operation.intent.crossing
-        assert crossing is not None
-        far = self.networks.named(intent.wanted.chain)
-        watch = self._fill_watch = self._fill_watch or FillWatch(far, crossing)
-        try:
-            outcome = await watch.look()
-        except SwapgateError as error:
-            self.running.note_fault(error)
-            outcome = True
-        if outcome is True:
-            await self.venue.api.keep_posted(intent)
-            await self.running.changed.wait(watch.pause)
-            return
-        if outcome is False:
-            await self._unfilled(step, crossing, watch.footing)
-        else:
-            # A fill with no log is dated at the head, but it cannot have come after the deadline.
-            block = await far.header(outcome.block_number)
-            self._filled(step, crossing, outcome, min(block.timestamp, crossing.relay.deposit.fill_deadline))
-        await self.running.save()
-
-    async def _unfilled(self, step: Step, crossing: BridgeDeposit, footing: Footing | None) -> None:
-        """A reorganisation of the source chain may have given the deposit another id, or undone it."""
-        operation, intent, paid = self.operation, self.operation.intent, crossing.paid
-        found = await relay_now(self.lane.node, crossing)
-        if found and found.value != crossing.relay:
-            crossing.relay, crossing.block_number = found.value, found.block_number
-            crossing.unfilled_at, self._fill_watch = intent.blocks[intent.wanted.chain], None
-            return
-        if found:
-            crossing.expired, message = True, progress.refund_promise(operation)
-        else:
-            intent.untraced = True
-            message = (
-                f"No fill was seen, and {paid.chain} no longer shows the deposit {crossing.tx_hash}. "
-                "Look it up, and the balances on both chains, before you try again."
-            )
-        step.state, step.footing = StepState.DROPPED, footing
-        progress.end(operation, State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))
-
-    def _filled(self, step: Step, crossing: BridgeDeposit, found: FoundLog[Fill], mined_at: int) -> None:
-        operation, far = self.operation, self.networks.chain(self.operation.intent.wanted.chain)
-        self.networks.node(far).view.reach(found.block_number)
-        self.venue.saw_block(far, found.block_number)
-        step.state, step.mined = StepState.DONE, Mined(found.tx_hash, found.block_number, 0, 0, 0)
-        step.footing = footing_on(far, found.block_number, found.block_hash)
-        crossing.fill_tx_hash, crossing.filled_amount = found.tx_hash, found.value.amount
-        progress.moved(operation, self.lane, found.value.amount, mined_at)
+            mender = IntentMender(driver, self._networks)
+        await keep_moving(running, mender.move, until=lambda: not operation.reopening)
         if operation.is_open:
-            for earlier in operation.steps:
-                earlier.chain = "" if earlier is step else operation.chain
-            self.lane.remove(self.running)
-            self.networks.lane(far.name, operation.wallet).add(self.running)
-            operation.chain, operation.chain_id, operation.native = far.name, far.chain_id, far.native
+            await self.drive(running, self.lane(operation), None, begin)
+
+    def _follower(
+        self, running: RunningOperation, operation: IntentOperation, lane: EvmLane, begin: Begin
+    ) -> BridgeFollower | EscrowFollower:
+        if not isinstance(crossing := operation.intent.crossing, EscrowOrder):
+            return BridgeFollower(running, operation, lane, self._networks, self._venue)
+        fill_gap = partial(self._fill_gap, begin, lane)
+        refunds = RefundDriver(running, lane, self._refund_checks, None, self._venue, self._signer, fill_gap)
+        return EscrowFollower(running, OrderReader(self._networks, self._server, crossing), refunds)

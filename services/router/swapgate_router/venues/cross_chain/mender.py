@@ -10,7 +10,7 @@ from swapgate_router.model.operation import Mined, State, Step, StepState
 from swapgate_router.model.plan import StepName
 from swapgate_router.venues.cross_chain import progress, stages
 from swapgate_router.venues.cross_chain.outcome import FillWatch, relay_now
-from swapgate_router.venues.cross_chain.records import DEPOSIT, FILL, MOVE_STEPS, IntentOperation
+from swapgate_router.venues.cross_chain.records import DEPOSIT, FILL, MOVE_STEPS, BridgeDeposit, IntentOperation
 from swapgate_router.venues.pools.venue import swapped_amounts
 
 _FILL_WAIT_SECONDS = 120
@@ -54,7 +54,7 @@ class IntentMender(Mender):
     async def _follow_signature(self, step: Step) -> None:
         """The fill. Its relay is read anew, since a deposit that was mined again may have another id."""
         crossing, far = self._intent.crossing, self._lane(step).node
-        assert crossing is not None
+        assert isinstance(crossing, BridgeDeposit)
         self._has_looked = True
         if self._watch is None:
             self._note_deposit()
@@ -100,7 +100,7 @@ class IntentMender(Mender):
         operation, intent, crossing = self._operation, self._intent, self._intent.crossing
         fill, far_swaps, before = operation.fill_step, operation.far_swaps, intent.moves_before_bridge
         swaps = sum(step.name == StepName.SWAP and step.state is StepState.DONE for step in operation.steps)
-        if not fill or not crossing or swaps != before:
+        if not fill or not isinstance(crossing, BridgeDeposit) or swaps != before:
             return False
         if any(step is not fill and step not in far_swaps for step in changed):
             return False
@@ -110,7 +110,7 @@ class IntentMender(Mender):
         if fill.state is not StepState.DONE:
             if not await relay_now(self.networks.named(intent.paid.chain), crossing):
                 return False
-            intent.moves_done, intent.held = before, replace(bridge.sold, amount=crossing.paid.amount)
+            progress.unfilled(intent)
             crossing.expired, intent.untraced = True, False
             message = f"A reorg undid its fill. {progress.refund_promise(operation)}"
             operation.end_otherwise(State.EXPIRED, SwapgateError(Code.TX_TIMEOUT, message))

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import across, erc7683
@@ -14,8 +15,8 @@ from swapgate_router.evm.finality import footing_on
 from swapgate_router.evm.history import FoundLog, LogScan, before_reorg, blocks_around, confirmed_head
 from swapgate_router.evm.lookout import Lookout
 from swapgate_router.model.operation import Footing
-from swapgate_router.venues.cross_chain.records import BridgeDeposit
-from swapgate_router.venues.cross_chain.stages import spoke_pool
+from swapgate_router.venues.cross_chain.records import BridgeDeposit, Intent
+from swapgate_router.venues.cross_chain.stages import spoke_pool, wrapped
 
 _REQUESTS = 50
 _UNFILLED = set(FillStatus) - {FillStatus.FILLED}
@@ -105,6 +106,11 @@ def own_relay(node: EvmNode, log: Log, asked: Deposit) -> Relay | None:
     made = relay.deposit
     asked = replace(asked, quote_timestamp=made.quote_timestamp, exclusive_relayer=made.exclusive_relayer)
     return relay if relay.stems_from(asked) else None
+
+
+def bridge_deposit(intent: Intent, source: Chain, found: FoundLog[Relay]) -> BridgeDeposit:
+    paid, far_block = replace(intent.held, token=wrapped(source, intent.held.token)), intent.blocks[intent.wanted.chain]
+    return BridgeDeposit(found.value, spoke_pool(source), paid, found.tx_hash, found.block_number, far_block)
 
 
 async def relay_now(node: EvmNode, crossing: BridgeDeposit) -> FoundLog[Relay] | None:

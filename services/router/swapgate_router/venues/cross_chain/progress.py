@@ -6,13 +6,11 @@ from dataclasses import replace
 from swapgate.core.addresses import checksummed
 from swapgate.core.amounts import format_amount
 from swapgate.core.errors import SwapgateError
-from swapgate.protocols.across import Relay
-from swapgate_router.evm.history import FoundLog
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.model.operation import State, Step
 from swapgate_router.model.plan import DEFAULT_SECONDS
 from swapgate_router.venues.cross_chain import stages
-from swapgate_router.venues.cross_chain.records import FILL, BridgeDeposit, IntentOperation, StagePlan
+from swapgate_router.venues.cross_chain.records import FILL, Crossing, Intent, IntentOperation, StagePlan
 
 
 def end(operation: IntentOperation, state: State, error: SwapgateError) -> None:
@@ -24,23 +22,28 @@ def end(operation: IntentOperation, state: State, error: SwapgateError) -> None:
 
 
 def refund_promise(operation: IntentOperation) -> str:
-    assert operation.intent.crossing is not None
-    paid = operation.intent.crossing.paid
-    return (
-        "Nobody filled it by its deadline. "
-        f"Across will refund {format_amount(paid.amount, paid.token)} "
-        f"to {checksummed(operation.wallet)} on {paid.chain}, usually within hours."
-    )
+    crossing = operation.intent.crossing
+    assert crossing is not None
+    paid = crossing.paid
+    refund = f"{format_amount(paid.amount, paid.token)} to {checksummed(operation.wallet)} on {paid.chain}"
+    return f"Nobody filled it by its deadline. {crossing.refund_promise(refund)}"
 
 
-def deposited(operation: IntentOperation, lane: EvmLane, found: FoundLog[Relay]) -> None:
-    intent, far, pool = operation.intent, operation.intent.wanted.chain, stages.spoke_pool(lane.chain)
-    paid = replace(intent.held, token=stages.wrapped(lane.chain, intent.held.token))
-    intent.crossing = BridgeDeposit(
-        found.value, pool, paid, found.tx_hash, found.block_number, intent.blocks[far]
-    )
-    _next_stage(operation, lane, stages.resting(intent, found.value.deposit.fill_deadline))
-    operation.steps.append(Step(FILL, planned=False, chain=far))
+def deposited(operation: IntentOperation, lane: EvmLane, crossing: Crossing) -> None:
+    operation.intent.crossing = crossing
+    await_bridge(operation, lane, crossing.fill_deadline)
+    operation.steps.append(Step(FILL, planned=False, chain=operation.intent.wanted.chain))
+
+
+def await_bridge(operation: IntentOperation, lane: EvmLane, until: int) -> None:
+    _next_stage(operation, lane, stages.resting(operation.intent, until))
+
+
+def unfilled(intent: Intent) -> None:
+    """The money is in the bridge again, since a reorg has undone the fill."""
+    assert intent.crossing is not None
+    intent.moves_done = intent.moves_before_bridge
+    intent.held = replace(intent.move.sold, amount=intent.crossing.paid.amount)
 
 
 def moved(operation: IntentOperation, lane: EvmLane, received: int, mined_at: int) -> None:

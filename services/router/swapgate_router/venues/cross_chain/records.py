@@ -1,5 +1,6 @@
 """A cross-chain swap as the journal holds it: one operation, whose plan is that of its present stage."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -10,25 +11,38 @@ from typing import Any, Self
 from pydantic import model_serializer, model_validator
 
 from swapgate.core.addresses import Address
+from swapgate.core.chains import Bridge
 from swapgate.core.tokens import Token
+from swapgate.protocols import open_intents
 from swapgate.protocols.abi import to_hex
 from swapgate.protocols.across import Relay
 from swapgate.v1 import signer_pb2
 from swapgate_router.model.operation import Operation, Step, StepState
-from swapgate_router.model.plan import Plan, PlannedCall, StepName
+from swapgate_router.model.plan import Plan, PlannedCall, PlanTerms, StepName
 from swapgate_router.routing.route import AnyChain
 
 INTENTS = "intents"
-CROSS_ORDER, DEPOSIT, FILL = "order", "deposit", "fill"
+CROSS_ORDER, DEPOSIT, FILL, REFUND = "order", "deposit", "fill", "refund"
 MOVE_STEPS = (StepName.SWAP, DEPOSIT, FILL)
 
 
 class IntentPath(StrEnum):
-    """How an intent crosses: by an ERC-7683 order, a plain Across deposit, or the Trading API."""
+    """How an intent crosses: by an ERC-7683 order, a plain Across deposit, the Trading API or Open Intents."""
 
     ERC7683 = "ERC7683"
     ACROSS = "ACROSS"
     TRADING_API = "TRADING_API"
+    OPEN_INTENTS = "OPEN_INTENTS"
+
+    @property
+    def bridge(self) -> Bridge:
+        """Whose contracts hold the deposit, by the policy's name for them."""
+        return "open-intents" if self is IntentPath.OPEN_INTENTS else "across"
+
+    @property
+    def option(self) -> str:
+        """As `--path` spells it."""
+        return self.lower().replace("_", "-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +83,94 @@ class BridgeDeposit:
     refund_tx_hash: str = ""
     filled_amount: int = 0
 
+    is_filled_late = spent_other_funds = False
+
+    @property
+    def holder(self) -> Address:
+        return self.spoke_pool
+
+    @property
+    def reference(self) -> str:
+        return str(self.relay.deposit_id)
+
+    @property
+    def fill_deadline(self) -> int:
+        return self.relay.deposit.fill_deadline
+
+    @property
+    def output_amount(self) -> int:
+        return self.relay.deposit.output_amount
+
+    @property
+    def is_refunded(self) -> bool:
+        return bool(self.refund_tx_hash)
+
+    def refund_promise(self, refund: str) -> str:
+        return f"Across will refund {refund}, usually within hours."
+
+
+@dataclass(slots=True)
+class EscrowOrder:
+    """An opened Open Intents order. The fields that it shares with a `BridgeDeposit` mean the same.
+
+    It may be both filled and refunded. It `is_filled_late` if that was seen after its intent had ended.
+    `settled_since` is when it was first seen that nothing more can happen, and it `is_settled` once a reorg
+    cannot change that. `refund_fault` says why the router's last try at the refund failed.
+    """
+
+    order: open_intents.Order
+    escrow: Address
+    paid: ChainAmount
+    tx_hash: str
+    block_number: int
+    unfilled_at: int
+    opened_at: float = field(default_factory=time.time)
+    fill_tx_hash: str = ""
+    filled_amount: int = 0
+    is_filled_late: bool = False
+    expired: bool = False
+    is_refunded: bool = False
+    refund_from: int = 0
+    refund_tx_hash: str = ""
+    refund_fault: str = ""
+    settled_since: float = 0
+    is_settled: bool = False
+    spent_other_funds: bool = False
+
+    @property
+    def holder(self) -> Address:
+        return self.escrow
+
+    @property
+    def order_id(self) -> bytes:
+        return open_intents.order_id(self.escrow, self.order)
+
+    @property
+    def reference(self) -> str:
+        return to_hex(self.order_id)
+
+    @property
+    def fill_deadline(self) -> int:
+        return self.order.fill_deadline
+
+    @property
+    def output_amount(self) -> int:
+        return self.order.outputs[0].amount
+
+    def refund_promise(self, refund: str) -> str:
+        due = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(self.order.expires))
+        fault = f" Its last try failed: {self.refund_fault}" if self.refund_fault else ""
+        return f"A keeper may refund {refund} within minutes. If none does, the router will, after {due}.{fault}"
+
+    def note_refund(self, tx_hash: str) -> None:
+        self.is_refunded, self.refund_tx_hash, self.refund_fault = True, tx_hash, ""
+
+    def forget_refund(self) -> None:
+        self.is_refunded, self.refund_tx_hash = False, ""
+
+
+Crossing = BridgeDeposit | EscrowOrder
+
 
 @dataclass(slots=True)
 class ApiPlan:
@@ -92,6 +194,7 @@ class Intent:
     Anyone who has seen `signature` can open the ERC-7683 order. While that lasts, an end that the
     operation has come to waits in `ending`, as a state, a code and a message.
     `untraced` is set where the node cannot show what became of a trade, and so of the money.
+    `path_note` says what became of the other paths, where the router chose among them.
     """
 
     path: IntentPath
@@ -109,9 +212,10 @@ class Intent:
     blocks: dict[str, int] = field(default_factory=dict)
     signature: bytes = b""
     ending: tuple[str, str, str] | None = None
-    crossing: BridgeDeposit | None = None
+    crossing: Crossing | None = None
     api_plan: ApiPlan | None = None
     untraced: bool = False
+    path_note: str = ""
 
     @property
     def paid(self) -> ChainAmount:
@@ -165,13 +269,29 @@ class LaterStage:
 
 
 @dataclass(frozen=True)
+class RefundTerms(PlanTerms):
+    """The return of an expired order's input."""
+
+    kind: str = REFUND
+
+
+@dataclass(frozen=True)
 class StagePlan(Plan):
-    """The plan of one stage of an intent. An encoded ERC-7683 `cross_order` is signed before its opening."""
+    """The plan of one stage of an intent. An encoded ERC-7683 `cross_order` is signed before its opening.
+
+    A deposit has a `fill_deadline`. One with a `quoted_until` is quoted again if it is unsigned by then.
+    """
 
     is_stage = True
     executor: str = INTENTS
     cross_order: bytes = b""
     ahead: tuple[LaterStage, ...] = ()
+    fill_deadline: int = 0
+    quoted_until: int = 0
+
+    @property
+    def is_deposit(self) -> bool:
+        return bool(self.calls) and self.calls[-1].name == DEPOSIT
 
     @property
     def typed_data(self) -> signer_pb2.CrossChainOrder:
@@ -206,6 +326,13 @@ class IntentOperation(Operation):
     @property
     def may_have_traded(self) -> bool:
         return super().may_have_traded or bool(self.intent.crossing or self.intent.untraced)
+
+    @property
+    def _is_due(self) -> bool:
+        """A caller's wish to cancel is no reason to give up a refund."""
+        if isinstance(self.plan.terms, RefundTerms):
+            return time.time() > self.plan.deadline
+        return super()._is_due
 
     @property
     def fill_step(self) -> Step | None:

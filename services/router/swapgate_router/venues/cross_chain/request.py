@@ -1,7 +1,7 @@
 """What a caller asks of a cross-chain swap, and the one minimum that follows from its quote."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import ceil
 
@@ -10,7 +10,9 @@ from swapgate.core.amounts import BPS
 from swapgate.core.chains import Chain
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
-from swapgate_router.venues.cross_chain.records import Intent, IntentPath, Move
+from swapgate_router.routing.quoter import Quoter
+from swapgate_router.routing.route import Trade
+from swapgate_router.venues.cross_chain.records import ChainAmount, Intent, IntentPath, Move
 
 DEFAULT_FILL_SECONDS = 3600
 
@@ -19,7 +21,11 @@ _DELEGATION = bytes.fromhex("ef0100")
 
 @dataclass(frozen=True, slots=True)
 class IntentRequest:
-    """A cross-chain swap as a caller asks for it, with its chains and tokens resolved."""
+    """A cross-chain swap as a caller asks for it, with its chains and tokens resolved.
+
+    `bridges` are those that the policy allows, and `listed` its tokens on the source chain.
+    `usd_prices` are by chain, for those of the input and the native coins that have one.
+    """
 
     source: Chain
     destination: Chain
@@ -31,6 +37,23 @@ class IntentRequest:
     slippage_bps: int
     fill_seconds: int | None
     path: IntentPath | None
+    bridges: frozenset[str]
+    listed: Sequence[Token]
+    usd_prices: Mapping[str, Mapping[Address, Fraction]] = field(default_factory=dict)
+
+    @property
+    def paid(self) -> ChainAmount:
+        return ChainAmount(self.source.name, self.token_in, self.amount)
+
+    def lists(self, token: Token) -> bool:
+        return any(each.address == token.address for each in self.listed)
+
+
+async def first_swap(quoter: Quoter, request: IntentRequest, bought: Token) -> Move:
+    """On the source chain, into a token that the bridge takes."""
+    trade = Trade(request.source, request.token_in, bought, request.amount, True, request.slippage_bps)
+    quote = await quoter.quote(trade, urgent=True)
+    return Move(request.paid, ChainAmount(request.source.name, bought, quote.amount_out))
 
 
 def new_intent(request: IntentRequest, path: IntentPath, moves: Sequence[Move]) -> Intent:
@@ -53,6 +76,7 @@ def new_intent(request: IntentRequest, path: IntentPath, moves: Sequence[Move]) 
         moves=tuple(floored),
         held=moves[0].sold,
         natives={chain.name: chain.native for chain in (request.source, request.destination)},
+        usd_prices={chain: dict(prices) for chain, prices in request.usd_prices.items()},
     )
 
 

@@ -9,14 +9,13 @@ from swapgate.nodes.evm_records import Receipt
 from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.driver import EvmDriver
 from swapgate_router.evm.follower import Replaced
-from swapgate_router.evm.history import FoundLog, confirmed_head
+from swapgate_router.evm.history import confirmed_head
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.next_step import add_next_step
 from swapgate_router.model.operation import Operation, State, Step, StepState
 from swapgate_router.model.plan import StepName, SwapTerms
 from swapgate_router.pipeline.signing import PASSING
 from swapgate_router.venues.cross_chain import progress, stages
-from swapgate_router.venues.cross_chain.outcome import own_relay
 from swapgate_router.venues.cross_chain.records import CROSS_ORDER, DEPOSIT, IntentOperation
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 
@@ -71,16 +70,18 @@ class StageDriver(EvmDriver):
         if not operation.plan.calls:
             await self._begin_stage()
             return
-        deposit = stages.planned_deposit(operation.plan)
-        if deposit and not intent.blocks:
+        if operation.plan.is_deposit and not intent.blocks:
             nodes = self.lane.node, self.networks.named(intent.wanted.chain)
             intent.blocks = {node.chain.name: (await confirmed_head(node)).number for node in nodes}
         if any(_goes_first(other, operation) for other in self.lane.operations()):
             await self.lane.freed.wait(self.lane.chain.poll_seconds)
             return
-        if deposit and intent.grants and len(operation.plan.calls) == 1 and not operation.stage_steps:
-            approvals = await stages.pool_approvals(self.lane.node, intent, deposit)
-            operation.plan = replace(operation.plan, calls=(*approvals, *operation.plan.calls))
+        plan = operation.plan
+        if plan.is_deposit and intent.grants and len(plan.calls) == 1 and not operation.stage_steps:
+            approvals = await stages.pool_approvals(self.lane.node, intent, stages.planned_deposit(plan))
+            operation.plan = replace(plan, calls=(*approvals, *plan.calls))
+        if 0 < plan.quoted_until < int(time.time()) and operation.calls_done + 1 == len(plan.calls):
+            await self._quote_again()
         needs_signature = operation.plan.cross_order and not intent.signature
         unsigned = Step(CROSS_ORDER, planned=False) if needs_signature else None
         # The Trading API takes only its own calldata as proof, so no permit may be put into that. And the
@@ -91,6 +92,20 @@ class StageDriver(EvmDriver):
         )
         if any(_began_first(other, operation) for other in self.lane.operations()):
             operation.steps.pop()
+
+    async def _quote_again(self) -> None:
+        """A quote may lapse while the approval is mined. Once a deposit is signed, no other ever is."""
+        operation, plan = self._operation, self._operation.plan
+        if any(step.name == DEPOSIT and step.signed for step in operation.steps):
+            return
+        try:
+            fresh = await self.venue.stage(self._intent, operation.wallet)
+        except SwapgateError as error:
+            if error.code in _OUTAGES:
+                self._bear_with(error)
+            raise
+        calls = *plan.calls[:-1], fresh.calls[-1]
+        operation.plan = replace(fresh, calls=calls, deadline=min(plan.deadline, fresh.deadline))
 
     def _bear_with(self, outage: SwapgateError) -> None:
         """Raise it as a passing fault, until it has lasted too long."""
@@ -120,18 +135,17 @@ class StageDriver(EvmDriver):
 
     async def _complete(self, step: Step, receipt: Receipt) -> None:
         operation, intent, node = self._operation, self._intent, self.lane.node
-        if asked := stages.planned_deposit(operation.plan):
-            relay = next(filter(None, (own_relay(node, log, asked) for log in receipt.logs)), None)
+        if operation.plan.is_deposit:
+            crossing = self.venue.bridges[intent.path].crossing(operation, node, receipt)
             step.state, intent.signature = StepState.DONE, b""
-            if relay is None:
+            if crossing is None:
                 intent.untraced = True
                 message = (
-                    f"{receipt.tx_hash} was mined, and the SpokePool logged no such deposit. Look it up."
+                    f"{receipt.tx_hash} was mined, and the bridge logged no such deposit. Look it up."
                 )
                 self._end(State.REVERTED, SwapgateError(Code.TX_REVERTED, message))
                 return
-            found = FoundLog(relay, receipt.tx_hash, receipt.block_number, receipt.block_hash)
-            progress.deposited(operation, self.lane, found)
+            progress.deposited(operation, self.lane, crossing)
         elif isinstance(operation.plan.terms, SwapTerms):
             _, received = await self.venue.moved(operation, node, receipt)
             mined_at = (await node.header(receipt.block_number)).timestamp
@@ -168,7 +182,7 @@ def _began_first(other: Operation, operation: IntentOperation) -> bool:
 
 
 def _allowance(operation: Operation) -> tuple[Address, bool] | None:
-    """The token, and whether it is the SpokePool that draws it."""
+    """The token, and whether it is a bridge that draws it."""
     if not isinstance(operation, IntentOperation) or operation.state is not State.SUBMITTED:
         return None
     plan, intent = operation.plan, operation.intent

@@ -22,8 +22,10 @@ from swapgate_router.routing.route import RouteType, Source
 from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.cross_chain.records import DEPOSIT, Intent, IntentPath, StagePlan
 
-_DEPOSIT_GAS = 130_000
-_OPEN_GAS = 260_000
+DEPOSIT_GAS = 130_000
+OPEN_GAS = 260_000
+
+_FAR_COIN = Address("0x" + "ee" * 20)
 _FEE_DRIFT_PERCENT = 10
 _BLOCK_LAG_SECONDS = 60
 """The SpokePool counts its six hours from the block's time, which is behind the clock."""
@@ -38,6 +40,11 @@ def spoke_pool(chain: Chain) -> Address:
         message = f"{chain.name} has no Across SpokePool (chains.{chain.name}.spoke_pool)."
         raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
     return chain.spoke_pool
+
+
+def require_spoke_pools(*chains: Chain) -> None:
+    for chain in chains:
+        spoke_pool(chain)
 
 
 def stage_seconds(intent: Intent) -> int:
@@ -92,15 +99,19 @@ def scaled(chain: str, calls: Iterable[PlannedCall]) -> tuple[PlannedCall, ...]:
     return tuple(replace(each, gas=gas_scale(chain).of(each.gas)) for each in calls)
 
 
-def deposit_calls(call: Call, deposit: Deposit, for_order: bool = False) -> tuple[PlannedCall, ...]:
-    """With an approval of just this amount. A deposit that stands in for an order has the order's gas."""
-    approval = erc20.APPROVE.call(deposit.input_token, call.to, deposit.input_amount)
+def approved(call: Call, token: Address, amount: int, gas: int) -> tuple[PlannedCall, ...]:
+    """A deposit, after an approval of just its amount."""
+    approval = erc20.APPROVE.call(token, call.to, amount)
     approvals = [] if call.value else [PlannedCall(StepName.APPROVAL, approval, allowances.APPROVAL_GAS)]
-    return *approvals, PlannedCall(DEPOSIT, call, _OPEN_GAS if for_order else _DEPOSIT_GAS)
+    return *approvals, PlannedCall(DEPOSIT, call, gas)
+
+
+def deposit_calls(call: Call, deposit: Deposit, gas: int = DEPOSIT_GAS) -> tuple[PlannedCall, ...]:
+    return approved(call, deposit.input_token, deposit.input_amount, gas)
 
 
 async def deposit_stage(node: EvmNode, intent: Intent, call: Call, deposit: Deposit) -> StagePlan:
-    calls = *await pool_approvals(node, intent, deposit), PlannedCall(DEPOSIT, call, _DEPOSIT_GAS)
+    calls = *await pool_approvals(node, intent, deposit), PlannedCall(DEPOSIT, call, DEPOSIT_GAS)
     return _bridging(intent, deposit, calls, Spend(intent.held.token, deposit.input_amount))
 
 
@@ -137,7 +148,7 @@ def order_stage(settler: Address, chain_id: int, intent: Intent, deposit: Deposi
         deposit.fill_deadline,
         data,
     )
-    opening = PlannedCall(DEPOSIT, erc7683.open_for(order, bytes(65)), _OPEN_GAS)
+    opening = PlannedCall(DEPOSIT, erc7683.open_for(order, bytes(65)), OPEN_GAS)
     return replace(plan, cross_order=erc7683.encode_order(order), calls=scaled(intent.held.chain, [opening]))
 
 
@@ -146,12 +157,11 @@ def with_signature(plan: StagePlan, signature: bytes) -> StagePlan:
     return replace(plan, calls=(replace(plan.calls[-1], call=call),))
 
 
-def planned_deposit(plan: StagePlan) -> Deposit | None:
-    """An order's has its open deadline for a quote time."""
+def planned_deposit(plan: StagePlan) -> Deposit:
+    """Of a plan that deposits in a SpokePool. An order's has its open deadline for a quote time."""
     if plan.cross_order:
         return erc7683.as_deposit(erc7683.decode_order(plan.cross_order))
-    is_deposit = plan.calls and plan.calls[-1].name == DEPOSIT
-    return across.decode_deposit(plan.calls[-1].call.data) if is_deposit else None
+    return across.decode_deposit(plan.calls[-1].call.data)
 
 
 def require_floor(intent: Intent, amount: int) -> None:
@@ -165,18 +175,25 @@ def require_floor(intent: Intent, amount: int) -> None:
         )
 
 
-def _bridging(intent: Intent, deposit: Deposit, calls: tuple[PlannedCall, ...], spend: Spend) -> StagePlan:
+def bridging(
+    intent: Intent, payee: Address, output: int, fill_by: int, calls: tuple[PlannedCall, ...], spend: Spend
+) -> StagePlan:
+    """The stage of a deposit, in any bridge."""
     move, seconds = intent.move, stage_seconds(intent)
     terms = replace(
         whole_terms(intent),
         token_in=spend.token,
         # Whatever arrives far away pays no gas here, so the gas reserve is kept.
-        token_out=replace(move.bought.token, address=deposit.output_token),
-        amount_in=deposit.input_amount,
-        amount_out=deposit.output_amount,
+        token_out=replace(move.bought.token, address=_FAR_COIN) if move.bought.token.is_native else move.bought.token,
+        amount_in=spend.amount,
+        amount_out=output,
         limit=move.floor,
         routing=RouteType.BRIDGE,
-        recipient=deposit.recipient,
+        recipient=payee,
     )
-    deadline = min(int(time.time()) + seconds, deposit.fill_deadline)
-    return replace(resting(intent, deadline), terms=terms, seconds=seconds, calls=calls, spend=spend)
+    rest = resting(intent, min(int(time.time()) + seconds, fill_by))
+    return replace(rest, terms=terms, seconds=seconds, calls=calls, spend=spend, fill_deadline=fill_by)
+
+
+def _bridging(intent: Intent, deposit: Deposit, calls: tuple[PlannedCall, ...], spend: Spend) -> StagePlan:
+    return bridging(intent, deposit.recipient, deposit.output_amount, deposit.fill_deadline, calls, spend)

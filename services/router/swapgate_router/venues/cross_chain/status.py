@@ -6,17 +6,25 @@ from fractions import Fraction
 from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.core.amounts import format_amount
 from swapgate_router.model.operation import State
-from swapgate_router.venues.cross_chain import stages
+from swapgate_router.venues.cross_chain import progress, stages
 from swapgate_router.venues.cross_chain.records import ChainAmount, Intent, IntentOperation, IntentPath
+
+_ORDER_TYPES = {
+    IntentPath.ERC7683: "GaslessCrossChainOrder",
+    IntentPath.ACROSS: "AcrossDeposit",
+    IntentPath.TRADING_API: "TradingApiBridge",
+    IntentPath.OPEN_INTENTS: "OpenIntentsOrder",
+}
 
 
 def status_of(operation: IntentOperation) -> str:
-    intent = operation.intent
-    if operation.is_open:
-        return "PENDING"
-    if intent.crossing and intent.crossing.expired:
-        return "REFUNDED" if intent.crossing.refund_tx_hash else "EXPIRED"
-    return "FILLED" if operation.state is State.SUCCESS else "FAILED"
+    """An operation stays open while its order waits for a refund, and that is EXPIRED all the same."""
+    crossing = operation.intent.crossing
+    if operation.state is State.SUCCESS or (crossing and crossing.is_filled_late and not operation.is_open):
+        return "FILLED"
+    if crossing and crossing.expired and not operation.reopening:
+        return "REFUNDED" if crossing.is_refunded and not operation.is_open else "EXPIRED"
+    return "PENDING" if operation.is_open else "FAILED"
 
 
 def whereabouts(operation: IntentOperation) -> tuple[ChainAmount, str, Address | None]:
@@ -25,15 +33,25 @@ def whereabouts(operation: IntentOperation) -> tuple[ChainAmount, str, Address |
     if intent.untraced:
         return intent.held, "UNSPECIFIED", None
     if (crossing := intent.crossing) and intent.is_in_bridge:
-        if crossing.refund_tx_hash:
+        if crossing.is_refunded:
             return crossing.paid, "WALLET", operation.wallet
-        return crossing.paid, "BRIDGE", crossing.spoke_pool
+        return crossing.paid, "BRIDGE", crossing.holder
     if intent.has_arrived:
         return intent.held, "RECIPIENT", intent.recipient
     return intent.held, "WALLET", operation.wallet
 
 
 def describe(operation: IntentOperation) -> str:
+    crossing, text = operation.intent.crossing, _standing(operation)
+    if crossing and crossing.is_refunded and status_of(operation) == "FILLED":
+        paid = crossing.paid
+        text += f" The escrow has also refunded {format_amount(paid.amount, paid.token)} on {paid.chain}."
+    if crossing and crossing.spent_other_funds:
+        text += " After a reorg the deposit was mined without its swap, and so has spent the wallet's other funds."
+    return text
+
+
+def _standing(operation: IntentOperation) -> str:
     held, place, holder = whereabouts(operation)
     if holder is None:
         return operation.failure.message if operation.failure else ""
@@ -43,6 +61,8 @@ def describe(operation: IntentOperation) -> str:
         return f"{money} has arrived at {where}."
     if status == "REFUNDED":
         return f"Nobody filled it. {money} has been refunded to {where}."
+    if status == "EXPIRED" and operation.is_open and place == "BRIDGE":
+        return progress.refund_promise(operation)
     if operation.failure:
         holding = f" The wallet holds {money}, at {where}." if operation.intent.is_half_way else ""
         return operation.failure.message + holding
@@ -54,16 +74,13 @@ def describe(operation: IntentOperation) -> str:
 
 
 def order_type(intent: Intent) -> str:
-    if intent.path is IntentPath.TRADING_API:
-        return "TradingApiPlan" if intent.api_plan else "TradingApiBridge"
-    return "GaslessCrossChainOrder" if intent.path is IntentPath.ERC7683 else "AcrossDeposit"
+    return "TradingApiPlan" if intent.api_plan else _ORDER_TYPES[intent.path]
 
 
 def fill_deadline(operation: IntentOperation) -> int:
     """0 until the deposit is planned."""
     crossing = operation.intent.crossing
-    deposit = crossing.relay.deposit if crossing else stages.planned_deposit(operation.plan)
-    return deposit.fill_deadline if deposit else 0
+    return crossing.fill_deadline if crossing else operation.plan.fill_deadline
 
 
 def as_a_whole(operation: IntentOperation) -> IntentOperation:

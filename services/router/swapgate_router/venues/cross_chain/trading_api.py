@@ -21,7 +21,8 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import Trade
 from swapgate_router.signer_client import OperatorApproval, SignerClient
 from swapgate_router.venues.cross_chain import answers, stages
-from swapgate_router.venues.cross_chain.across_api import at_par
+from swapgate_router.venues.cross_chain.across_api import BridgeQuote, BridgeRoute, at_par
+from swapgate_router.venues.cross_chain.across_bridge import SpokePoolBridge
 from swapgate_router.venues.cross_chain.records import ApiPlan, ChainAmount, Intent, IntentPath, Move
 from swapgate_router.venues.cross_chain.request import IntentRequest, as_delivered, new_intent
 from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool, wrapped
@@ -44,17 +45,18 @@ _MAX_GRANTS = 3
 _CLOCK_SLACK_SECONDS = 60
 
 
-class CrossChainApi:
+class CrossChainApi(SpokePoolBridge):
     """Plans an intent's stages from the Trading API's answers."""
 
     def __init__(
         self, api: TradingApiClient, signer: SignerClient, networks: EvmNetworks, quoter: Quoter
     ) -> None:
-        self.has_key = api.has_key
-        self._http, self._signer, self._networks, self._quoter = api.http, signer, networks, quoter
+        super().__init__(networks, quoter)
+        self.has_key, self._http, self._signer = api.has_key, api.http, signer
 
     async def intent(self, request: IntentRequest) -> Intent:
-        paid = ChainAmount(request.source.name, request.token_in, request.amount)
+        stages.require_spoke_pools(request.source, request.destination)
+        paid = request.paid
         wanted = ChainAmount(request.destination.name, request.token_out, 0)
         with answers.explained():
             routing, quote, output = await self._quote(
@@ -75,7 +77,7 @@ class CrossChainApi:
         return intent
 
     async def stage(self, intent: Intent, wallet: Address, approval: OperatorApproval | None) -> Plan:
-        chain = self._networks.chain(intent.held.chain)
+        chain = self.networks.chain(intent.held.chain)
         with answers.explained():
             if intent.api_plan:
                 return await self._step(chain, intent, intent.api_plan, wallet)
@@ -93,6 +95,12 @@ class CrossChainApi:
         if plan := intent.api_plan:
             with suppress(SwapgateError):
                 await self._prove(intent, plan)
+
+    async def _bridge_quote(self, intent: Intent, route: BridgeRoute, payee: Address) -> BridgeQuote:
+        """A later step's deposit is not known yet, so it is taken to cost what was quoted."""
+        output = intent.move.bought.amount * intent.held.amount // intent.move.sold.amount
+        head = await self.networks.node(route.source).header()
+        return BridgeQuote(output, min(int(time.time()), head.timestamp))
 
     async def _prove(self, intent: Intent, plan: ApiPlan) -> None:
         """A refusal may be that of a repeat, or of a transaction that the service's node has not seen yet."""
@@ -114,13 +122,13 @@ class CrossChainApi:
     async def _ask(self, paid: ChainAmount, path: str, **request: Any) -> dict[str, Any]:
         if not self.has_key:
             raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, "This path needs router.trading_api_key.")
-        url = self._networks.chain(paid.chain).trading_api_url
+        url = self.networks.chain(paid.chain).trading_api_url
         return await self._http.ask(url, path, headers=_HEADERS, **request)
 
     async def _quote(
         self, paid: ChainAmount, wanted: ChainAmount, wallet: Address, recipient: Address, slippage_bps: int
     ) -> tuple[str, Mapping[str, Any], int]:
-        sold, bought = ((self._networks.chain(each.chain), each.token) for each in (paid, wanted))
+        sold, bought = ((self.networks.chain(each.chain), each.token) for each in (paid, wanted))
         asked = quote_request(sold, bought, paid.amount, wallet, recipient, slippage_bps // _SLIPPAGE_SHARES)
         reply = await self._ask(paid, "/quote", body=asked)
         if (routing := reply.get("routing")) not in ("BRIDGE", "CHAINED"):
@@ -135,8 +143,8 @@ class CrossChainApi:
         if len(trades) > _MAX_MOVES or sum(step["stepType"] == "BRIDGE" for step in trades) != 1:
             raise unusable("its plan is not one bridge with a few swaps")
         for step in trades:
-            chain = request.destination if step["stepType"] == "BRIDGE" else self._networks.chain(held.chain)
-            token = await self._quoter.resolve(chain, read_address(step.get("tokenOut"), "tokenOut"))
+            chain = request.destination if step["stepType"] == "BRIDGE" else self.networks.chain(held.chain)
+            token = await self.quoter.resolve(chain, read_address(step.get("tokenOut"), "tokenOut"))
             amount = output if step is trades[-1] else answers.read_amount(step, "tokenOutAmount")
             moves.append(Move(held, ChainAmount(chain.name, token, amount)))
             self._require_move(moves[-1], step, request.recipient if step is trades[-1] else request.wallet)
@@ -153,7 +161,7 @@ class CrossChainApi:
         sold, bought, is_last = moves[index].sold, moves[index].bought, index == len(moves) - 1
         most = at_par(sold.amount, sold.token, bought.token)
         require(bought.amount <= most, "its bridge pays out more than it takes")
-        node = self._networks.node(request.destination)
+        node = self.networks.node(request.destination)
         token = await as_delivered(node, bought.token, request.recipient if is_last else request.wallet)
         if not is_last and token.address != bought.token.address:
             raise unusable(f"its plan swaps {bought.token.symbol} where {token.symbol} will arrive")
@@ -162,7 +170,7 @@ class CrossChainApi:
     def _require_move(self, move: Move, step: Mapping[str, Any], payee: Address) -> None:
         require((step["stepType"] == "BRIDGE") == move.is_bridge, "its plan has another step here")
         for side, held in (("tokenIn", move.sold), ("tokenOut", move.bought)):
-            chain = self._networks.chain(held.chain)
+            chain = self.networks.chain(held.chain)
             named = read_number(step.get(f"{side}ChainId"), f"{side}ChainId")
             require(named == chain.chain_id, "a step of its plan names another chain")
             coin = {chain.native.address, chain.wrapped_native.address}
@@ -194,7 +202,7 @@ class CrossChainApi:
 
     async def _stands(self, chain: Chain, intent: Intent, wallet: Address) -> bool:
         """A granted allowance can lapse, or go to another operation."""
-        node, token, amount = self._networks.node(chain), intent.held.token, intent.held.amount
+        node, token, amount = self.networks.node(chain), intent.held.token, intent.held.amount
         if intent.move.is_bridge:
             current: int = await node.read(erc20.ALLOWANCE.read(token.address, wallet, spoke_pool(chain)))
             return current >= amount
@@ -204,7 +212,7 @@ class CrossChainApi:
 
     async def _grant(self, chain: Chain, intent: Intent, wallet: Address) -> Plan:
         """Allowances of just the amount. Once they stand, a refreshed plan drops its unlimited ones."""
-        node, token, amount = self._networks.node(chain), intent.held.token, intent.held.amount
+        node, token, amount = self.networks.node(chain), intent.held.token, intent.held.amount
         spend, seconds = Spend(token, amount), stages.stage_seconds(intent)
         if intent.move.is_bridge:
             spender = spoke_pool(chain)
@@ -222,7 +230,7 @@ class CrossChainApi:
     async def _deposit(
         self, intent: Intent, wallet: Address, call: Call, output: int, approval: OperatorApproval | None
     ) -> Plan:
-        chain, far = self._networks.chain(intent.held.chain), self._networks.chain(intent.wanted.chain)
+        chain, far = self.networks.chain(intent.held.chain), self.networks.chain(intent.wanted.chain)
         deposit = answers.read_deposit(chain, far, intent, wallet, call)
         most = at_par(deposit.input_amount, intent.held.token, intent.move.bought.token)
         require(deposit.output_amount <= most, "its deposit pays out more than it takes")
@@ -232,14 +240,14 @@ class CrossChainApi:
             output = stages.as_approved(deposit.output_amount, most, approval)
             deposit = replace(deposit, output_amount=output, fill_deadline=stages.fill_deadline(intent))
             call = across.deposit_call(call.to, deposit, native=bool(call.value))
-        return await stages.deposit_stage(self._networks.node(chain), intent, call, deposit)
+        return await stages.deposit_stage(self.networks.node(chain), intent, call, deposit)
 
     async def _swap(self, chain: Chain, intent: Intent, wallet: Address, call: Call, output: int) -> Plan:
         """Prices and impact come from our own view of the market."""
         held, payee, now = intent.held, intent.payee(wallet), int(time.time())
         trade = Trade(chain, held.token, intent.move.bought.token, held.amount, True, intent.slippage_bps)
         spec = SwapSpec(trade, wallet, payee, stages.stage_seconds(intent))
-        quote = await self._quoter.quote(trade, urgent=True)
+        quote = await self.quoter.quote(trade, urgent=True)
         if trade.is_wrap:
             require(call == uniswap_call(spec, quote, quote.limit, 0), "its call is no plain wrap")
             limit = quote.limit
