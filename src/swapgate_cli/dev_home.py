@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 HEDERA = "hedera-devnet"
 PASSPHRASE = "devnet"
 """It guards a key that everybody knows."""
+NO_BRIDGES = {"across_api_url": CLOSED_PORT, "open_intents_url": CLOSED_PORT}
+"""Keys of `[router]` that keep it from the bridges' public services."""
 
 _BUDGETS = ("day_usd", "day_loss_usd", "day_unpriced_usd", "day_gas_usd", "trades_per_hour")
 # Each token that trades by its pool's average, with the token that it is quoted in.
@@ -36,7 +38,7 @@ Table = dict[str, Any]
 
 def dev_settings(devnet: Devnet) -> Table:
     signer = {"passphrase_file": "signer/passphrase"}
-    router = {"across_api_url": CLOSED_PORT, "open_intents_url": CLOSED_PORT}
+    router = dict(NO_BRIDGES)
     chains = {"devnet": devnet.settings_table()}
     return {"version": 1, "drain_seconds": 2, "signer": signer, "router": router, "chains": chains}
 

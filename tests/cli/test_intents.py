@@ -1,6 +1,5 @@
 """`intent`, `intent-status` and the second chain, against one `swapgate dev` with no flags."""
 
-import asyncio
 import csv
 import json
 import re
@@ -9,10 +8,10 @@ from decimal import Decimal
 
 import pytest
 
-from swapgate.core.settings import Settings
+from swapgate.protocols import erc20
 from swapgate.v1 import operation_pb2 as pb
-from swapgate_cli.checkup.across import check_across
 from swapgate_cli.report import Totals, is_astray, report_row
+from swapgate_devnet.contracts import ETHEREUM
 from swapgate_devnet.node import Node
 from tests.harness.dev import fields, running_dev
 from tests.harness.stack import wait_for
@@ -31,7 +30,8 @@ def test_the_dev_home_has_both_chains_and_names_no_public_host(dev):
     text = (dev.home / "swapgate.toml").read_text()
     assert set(re.findall(r"://([^:/\"]+)", text)) == {"127.0.0.1"}
     settings = tomllib.loads(text)
-    assert settings["router"]["across_api_url"] == dev.chains["devnet"]["across_api_url"]
+    for key in ("across_api_url", "open_intents_url"):
+        assert settings["router"][key] == dev.chains["devnet"][key]
     assert all("trading_api_url" in settings["chains"][name] for name in ("devnet", "devnet-b"))
 
 
@@ -66,6 +66,21 @@ def test_an_intent_is_placed_once_filled_and_reported(dev, cli, options, through
     assert (row["kind"], row["destination_chain"], row["amount_out"]) == ("intent", "devnet-b", amount)
 
 
+def test_a_thousand_usdc_reach_the_second_chain_by_open_intents(dev, cli):
+    def usdc():
+        read = erc20.BALANCE_OF.read(
+            next(t.address for t in ETHEREUM.base_tokens if t.symbol == "USDC"), dev.wallet
+        )
+        return [Node(dev.chains[name]["rpc_url"]).read(read) for name in ("devnet", "devnet-b")]
+
+    here, there = usdc()
+    placed = fields(cli("intent", "1000", "USDC", "USDC", "--to-chain", "devnet-b", "--path", "open-intents"))
+    assert (placed["Pay"], placed["Through"]) == ("1000 USDC on devnet", "an Open Intents order")
+    wait_for(lambda: fields(cli("intent-status", placed["Intent"]))["Status"] == "filled", "the fill")
+    assert fields(cli("intent-status", placed["Intent"]))["Received"] == "999 USDC on devnet-b"
+    assert usdc() == [here - 1000 * 10**6, there + 999 * 10**6]
+
+
 def test_money_that_stopped_half_way_is_no_volume_and_is_pointed_out():
     token = {"amount": "0.3", "symbol": "WETH"}
     funds = pb.IntentFunds(chain="devnet", token=token, place=pb.FUNDS_PLACE_WALLET, holder="0xA")
@@ -98,40 +113,18 @@ def test_a_mistake_is_named(cli, arguments, status, cause):
     assert cause in cli(*arguments, status=status)
 
 
-def test_doctor_tries_across_s_contracts_key_and_integrator_id(cli, monkeypatch):
-    def findings(**variables):
-        with monkeypatch.context() as patch:
-            for name, value in variables.items():
-                patch.setenv(f"SWAPGATE_{name.upper()}", value)
-            text = cli("doctor", "--json", status=1)  # for FEE, in the dev policy on Hedera
-        assert "wrong-key" not in text
-        wanted = {("devnet", "spoke_pool"), ("devnet", "origin_settler"), ("home", "Across")}
-        return {f["check"]: f for f in json.loads(text)["findings"] if (f["section"], f["check"]) in wanted}
+def test_doctor_finds_the_paths_and_a_contract_with_no_code(cli, monkeypatch):
+    def findings():
+        text = cli("doctor", "--json", status=1)  # for FEE, in the dev policy on Hedera
+        return {
+            f["check"]: f for f in json.loads(text)["findings"] if f["section"] in ("devnet", "cross-chain")
+        }
 
     monkeypatch.setattr("swapgate_cli.commands.doctor.configure_logs", lambda *_: None)  # they are pytest's
-    assert [each["level"] for each in findings().values()] == ["ok"] * 3
-    nowhere = "0x" + "12" * 20
-    found = findings(
-        router__across_api_key="wrong-key",
-        chains__devnet__spoke_pool=nowhere,
-        chains__devnet__origin_settler=nowhere,
-    )
-    levels = {check: each["level"] for check, each in found.items()}
-    assert levels == {"Across": "warning", "spoke_pool": "problem", "origin_settler": "warning"}
-    assert "across_api_key" in found["Across"]["fix"]
-    assert "another SpokePool" in findings(chains__devnet__spoke_pool=nowhere)["Across"]["detail"]
-    assert "across_integrator_id" in findings(router__across_integrator_id="0x0001")["Across"]["fix"]
-
-
-@pytest.mark.parametrize(
-    ("router", "causes"),
-    [
-        ({}, []),
-        ({"across_api_key": "key"}, ["only one is set"]),
-        ({"across_api_key": "key", "across_integrator_id": "0x00ab"}, ["no two chains"]),
-    ],
-)
-def test_doctor_says_why_it_does_not_ask_across(tmp_path, router, causes):
-    values = {"home": tmp_path, "router": router | {"across_api_url": "http://127.0.0.1:1"}}
-    findings = asyncio.run(check_across(Settings.model_validate(values)))
-    assert all(cause in each.detail for each, cause in zip(findings, causes, strict=True))
+    contracts, found = ("spoke_pool", "origin_settler", "open_intents"), findings()
+    assert [found[check]["level"] for check in contracts] == ["ok"] * 3
+    assert found["paths"]["detail"].endswith("devnet: open-intents, across, erc7683.")
+    for key in ("spoke_pool", "origin_settler", "open_intents__escrow"):
+        monkeypatch.setenv(f"SWAPGATE_CHAINS__DEVNET__{key.upper()}", "0x" + "12" * 20)
+    found = findings()
+    assert [found[check]["level"] for check in contracts] == ["problem", "warning", "problem"]

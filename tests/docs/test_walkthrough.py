@@ -169,6 +169,7 @@ class Reader:
             "SWAPGATE_CHAINS__ETHEREUM__TOKEN_LISTS": str(self.ethereum.token_list),
             "SWAPGATE_CHAINS__ETHEREUM__TRADING_API_URL": CLOSED_PORT,
             "SWAPGATE_ROUTER__ACROSS_API_URL": CLOSED_PORT,
+            "SWAPGATE_ROUTER__OPEN_INTENTS_URL": CLOSED_PORT,
         }
         self.ethereum.mine(1)
         printed = self.run(step, f"ethereum\n{self.ethereum.rpc_url}\n{PASSPHRASE}\n")

@@ -68,6 +68,7 @@ class HederaStack(Stack):
         self._key, self._rpc_urls, self._channels = False, {}, {}
         signer = {"passphrase_file": "signer/passphrase"} if key else {}
         self._settings = {"version": 1, "signer": signer, "chains": {hedera.name: hedera.settings_table()}}
+        self._settings["router"] = dict(dev_home.NO_BRIDGES)
         _edit(self._settings, {"chains": {hedera.name: chain or {}}})
         _edit(self._settings, settings)
         table = dev_home.hedera_policy(hedera) if hedera.has_default_market else {"tokens": {}}

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import grpc
 import pytest
@@ -21,6 +22,7 @@ from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
 from swapgate.core.errors import Code
+from swapgate.core.places import is_local
 from swapgate.runtime.channels import open_blocking_channel
 from swapgate.runtime.config import SETTINGS_FILE, load_settings
 from swapgate.v1 import common_pb2
@@ -116,6 +118,8 @@ class Stack:
             if self._prepare:
                 self._prepare(self.home)
             self.settings = load_settings(self.home, {})
+            for url in (self.settings.router.across_api_url, self.settings.router.open_intents_url):
+                assert is_local(urlsplit(url.get_secret_value()).netloc), "a bridge's URL is not on loopback"
             self._supervisor = cleanup.enter_context(Supervisor(self.settings, self._environment))
             cleanup.callback(lambda: [channel.close() for channel in self._channels.values()])
             cleanup.callback(lambda: self.kill(*self.pids))

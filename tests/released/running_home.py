@@ -13,6 +13,7 @@ from swapgate.runtime.channels import open_blocking_channel
 from swapgate.runtime.config import load_settings
 from swapgate.v1 import router_pb2
 from swapgate.v1.router_pb2_grpc import RouterServiceStub
+from swapgate_devnet.devnet import CLOSED_PORT
 from tests.harness.processes import running
 from tests.harness.stack import run_cli
 
@@ -52,7 +53,9 @@ def running_home(home):
         # A stored home is opened many times, and each time is the first on its machine.
         tempfile.TemporaryDirectory() as state,
         patch.dict(os.environ, XDG_STATE_HOME=state),
-        running(home / "up.log", "up", "--home", home),
+        running(
+            home / "up.log", "up", "--home", home, env={"SWAPGATE_ROUTER__OPEN_INTENTS_URL": CLOSED_PORT}
+        ),
         open_blocking_channel(settings.address(settings.router.listen)) as channel,
     ):
         yield RunningHome(home, channel)

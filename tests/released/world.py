@@ -75,6 +75,7 @@ def start_hedera():
 def endpoints(chains, hedera, database_urls):
     """All that differs from one start to the next, by the name that stands for it in a stored file."""
     found = {"across_api": chains.cross.fees_url, "mirror": hedera.mirror.url, "pools_api": hedera.api.url}
+    found["order_server"] = chains.cross.order_server.url
     for letter, hosted in zip("ab", (chains.cross.hosted, chains.cross.hosted_b), strict=True):
         found |= {
             f"rpc_{letter}": hosted.quotes.devnet.rpc_url,

@@ -34,6 +34,7 @@ async def check_chain(
     try:
         async with EvmNode(chain, sound) as node:
             findings += await _contracts(node) + await _reactors(node) + await _bridge(node)
+            findings += await _open_intents(node)
             if not await node.code(chain.contracts.multicall3):
                 return findings  # every other check reads through it
             findings += await _tokens(node, policy)
@@ -113,6 +114,18 @@ async def _bridge(node: EvmNode) -> list[Finding]:
             fix = f"Set chains.{chain.name}.{key} to the address that Across publishes."
             findings.append(level(key, f"There is no code at {checksummed(address)}.", fix))
     return findings
+
+
+async def _open_intents(node: EvmNode) -> list[Finding]:
+    chain, findings = node.chain, []
+    if chain.open_intents is None:
+        return []
+    for key, address in chain.open_intents.model_dump().items():
+        if not await node.code(address):
+            fix = f"Set chains.{chain.name}.open_intents.{key} to the address that LI.FI publishes."
+            level = problem if key == "escrow" else warning  # the native coin would be sent there, and lost
+            findings.append(level("open_intents", f"There is no code at {key}, {checksummed(address)}.", fix))
+    return findings or [ok("open_intents", "The escrow, the output settler and the oracle have code.")]
 
 
 async def _tokens(node: EvmNode, policy: ChainPolicy | None) -> list[Finding]:

@@ -9,8 +9,8 @@ import typer
 from swapgate.core.errors import SwapgateError
 from swapgate.runtime.config import load_settings
 from swapgate.runtime.logs import configure_logs
-from swapgate_cli.checkup.across import check_across
 from swapgate_cli.checkup.chain import check_chain
+from swapgate_cli.checkup.cross_chain import check_cross_chain
 from swapgate_cli.checkup.findings import Finding, problem
 from swapgate_cli.checkup.hedera import check_hedera
 from swapgate_cli.checkup.home import check_home
@@ -55,12 +55,14 @@ async def _examine(home: Path | None) -> list[tuple[str, list[Finding]]]:
         ),
     )
     hosted = await check_hosted(settings)
+    paths = await check_cross_chain(settings, report.policy)
     return [
-        ("home", report.findings + await check_token_lists(settings) + await check_across(settings)),
+        ("home", report.findings + await check_token_lists(settings)),
         *(
             (name, found + hosted.get(name, []))
             for name, found in zip(settings.all_chains, chains, strict=True)
         ),
+        *([("cross-chain", paths)] if paths else []),
     ]
 
 

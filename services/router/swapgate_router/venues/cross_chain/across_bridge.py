@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from swapgate.core.addresses import Address
+from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
@@ -162,7 +163,7 @@ class Erc7683Bridge(AcrossBridge):
     path, deposit_gas = IntentPath.ERC7683, stages.OPEN_GAS
 
     async def intent(self, request: IntentRequest) -> Intent:
-        if not await self._settles(request):
+        if not await settles(self.networks.node(request.source), request.destination):
             message = (
                 f"No ERC-7683 settler opens orders from {request.source.name} to {request.destination.name} "
                 f"(chains.{request.source.name}.origin_settler). Use the Across path."
@@ -180,15 +181,17 @@ class Erc7683Bridge(AcrossBridge):
         """Permit2 moves no native coin, so an order needs it wrapped first."""
         return request.token_in
 
-    async def _settles(self, request: IntentRequest) -> bool:
-        if not (settler := request.source.origin_settler):
-            return False
-        reads = [
-            erc7683.SPOKE_POOL.read(settler),
-            erc7683.DESTINATION_SETTLERS.read(settler, request.destination.chain_id),
-            erc7683.QUOTE_BEFORE_DEADLINE.read(settler),
-        ]
-        pool, far, lead = await self.networks.node(request.source).read_many(reads)
-        # The settler dates its quote `lead` before the open deadline, and the SpokePool must accept that.
-        in_time = DEFAULT_SECONDS <= (lead or 0) <= across.QUOTE_SECONDS
-        return bool(in_time and pool == request.source.spoke_pool and far == request.destination.spoke_pool)
+
+async def settles(node: EvmNode, destination: Chain) -> bool:
+    """Whether the origin settler of the node's chain opens orders for that destination."""
+    if not (settler := node.chain.origin_settler):
+        return False
+    reads = [
+        erc7683.SPOKE_POOL.read(settler),
+        erc7683.DESTINATION_SETTLERS.read(settler, destination.chain_id),
+        erc7683.QUOTE_BEFORE_DEADLINE.read(settler),
+    ]
+    pool, far, lead = await node.read_many(reads)
+    # The settler dates its quote `lead` before the open deadline, and the SpokePool must accept that.
+    in_time = DEFAULT_SECONDS <= (lead or 0) <= across.QUOTE_SECONDS
+    return bool(in_time and pool == node.chain.spoke_pool and far == destination.spoke_pool)

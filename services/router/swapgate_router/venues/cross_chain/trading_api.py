@@ -29,7 +29,7 @@ from swapgate_router.venues.cross_chain.stages import require_floor, spoke_pool,
 from swapgate_router.venues.pools.venue import uniswap_call
 from swapgate_router.venues.swaps import SwapSpec, swap_plan
 from swapgate_router.venues.trading_api.clients import API_ROUTER, TradingApiClient, quote_request
-from swapgate_router.venues.trading_api.http import ServiceError, require, table, unusable
+from swapgate_router.venues.trading_api.http import JsonService, ServiceError, require, table, unusable
 from swapgate_router.venues.trading_api.transactions import (
     enforced_limit,
     read_call,
@@ -43,6 +43,17 @@ _SLIPPAGE_SHARES = 3
 _MAX_MOVES = 4
 _MAX_GRANTS = 3
 _CLOCK_SLACK_SECONDS = 60
+
+
+async def cross_chain_quote(
+    http: JsonService, source: Chain, asked: Mapping[str, Any]
+) -> tuple[str, Mapping[str, Any], int]:
+    """The routing, the quote and its output. `asked` is the body for /quote."""
+    reply = await http.ask(source.trading_api_url, "/quote", headers=_HEADERS, body=asked)
+    if (routing := reply.get("routing")) not in ("BRIDGE", "CHAINED"):
+        raise unusable("its routing is not BRIDGE or CHAINED")
+    quote = table(reply.get("quote"), "quote")
+    return routing, quote, answers.quoted_output(asked, quote)
 
 
 class CrossChainApi(SpokePoolBridge):
@@ -120,21 +131,21 @@ class CrossChainApi(SpokePoolBridge):
         plan.proof = ""
 
     async def _ask(self, paid: ChainAmount, path: str, **request: Any) -> dict[str, Any]:
-        if not self.has_key:
-            raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, "This path needs router.trading_api_key.")
+        self._require_key()
         url = self.networks.chain(paid.chain).trading_api_url
         return await self._http.ask(url, path, headers=_HEADERS, **request)
+
+    def _require_key(self) -> None:
+        if not self.has_key:
+            raise SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, "This path needs router.trading_api_key.")
 
     async def _quote(
         self, paid: ChainAmount, wanted: ChainAmount, wallet: Address, recipient: Address, slippage_bps: int
     ) -> tuple[str, Mapping[str, Any], int]:
         sold, bought = ((self.networks.chain(each.chain), each.token) for each in (paid, wanted))
         asked = quote_request(sold, bought, paid.amount, wallet, recipient, slippage_bps // _SLIPPAGE_SHARES)
-        reply = await self._ask(paid, "/quote", body=asked)
-        if (routing := reply.get("routing")) not in ("BRIDGE", "CHAINED"):
-            raise unusable("its routing is not BRIDGE or CHAINED")
-        quote = table(reply.get("quote"), "quote")
-        return routing, quote, answers.quoted_output(asked, quote)
+        self._require_key()
+        return await cross_chain_quote(self._http, sold[0], asked)
 
     async def _moves(
         self, request: IntentRequest, held: ChainAmount, steps: Sequence[Mapping[str, Any]], output: int
