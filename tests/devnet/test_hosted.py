@@ -24,12 +24,12 @@ from swapgate.protocols.uniswapx_orders import (
     V2DutchOrder,
     worst_case,
 )
-from swapgate.protocols.v4_actions import SettleAll, SwapSingle, Take
+from swapgate.protocols.v4_actions import Settle, SettleAll, SwapSingle, Take
 from swapgate_devnet import COSIGNER, FILLER, TRADER, WALLET, WALLET_KEY, DevnetError
 from swapgate_devnet.contracts import CONTRACTS, REACTORS
 from swapgate_devnet.exchange import pool_key
 from swapgate_devnet.hosted import LIES, STRANGER, start_hosted
-from swapgate_devnet.hosted.orders import sign
+from swapgate_devnet.hosted.structs import sign
 from tests.harness.hosted import check_reply, check_request, check_traffic
 from tests.harness.stack import wait_for
 
@@ -218,6 +218,34 @@ def test_the_newer_router_holds_each_hop_to_its_limit(client, hosted, sold, boug
     client.send(swap)
 
 
+def test_the_newer_router_limits_hops_whose_amounts_earlier_commands_decide(client, devnet):
+    usdc, weth, held, everything = client.token("USDC"), client.token("WETH"), universal_router.ROUTER, 2**255
+    bought = int(client.quote("ETH", "USDC", 10**18, protocols=["V4"])["quote"]["output"]["amount"])
+    key = pool_key(devnet.pool(4, "ETH", "USDC"))
+
+    def send(first, second):
+        actions = (
+            Settle(NATIVE, everything, False),
+            SwapSingle(True, key, True, 0, 0, hop_limit=first),
+            Take(usdc, held, 0),
+        )
+        back = universal_router.V3Swap(True, TRADER, everything, 0, (usdc, weth), (500,), False, (second,))
+        data = universal_router.encode_execute([universal_router.V4Swap(actions), back], 2**40, "2.1.2")
+        devnet.send(WALLET, Call(ROUTER, data, 10**18))
+
+    price = bought * 10**18
+    with pytest.raises(DevnetError) as caught:
+        send(price + 1, 0)
+    assert caught.value.data == Function("V4TooLittleReceivedPerHopSingle(uint256,uint256)").encode(
+        price + 1, price
+    )
+    with pytest.raises(DevnetError) as caught:
+        send(price, 10**50)
+    *_, reported = Function("V3TooLittleReceivedPerHop(uint256,uint256,uint256)").arguments(caught.value.data)
+    send(price, reported)
+    assert reported == devnet.balance(weth, TRADER) * 10**36 // bought
+
+
 def test_classic_calldata_names_the_wallet_ends_in_a_tag_and_may_fall_short(client, hosted):
     hosted.quotes.floor_shortfall = 2
     quote = client.quote(protocols=["V3"])
@@ -337,7 +365,7 @@ def test_the_service_cosigns_a_priority_order_and_the_bid_improves_it(client, de
 def test_orders_are_cancelled_run_dry_and_expire(client, devnet, hosted):
     hosted.filler.stop()
     cancelled, left = client.order(), client.order()
-    nonce = hosted.book.orders[cancelled].order.info.nonce
+    nonce = hosted.book.orders[cancelled].order.nonce
     devnet.send(WALLET, uniswapx.invalidate_nonce(CONTRACTS.permit2, nonce))
     used = [devnet.read(uniswapx.nonce_used(CONTRACTS.permit2, WALLET, each)) for each in (nonce, nonce ^ 1)]
     assert used == [True, False]
@@ -349,7 +377,7 @@ def test_orders_are_cancelled_run_dry_and_expire(client, devnet, hosted):
     assert client.listed(left)["orderStatus"] == "insufficient-funds"
     assert [each.id for each in hosted.live_orders(WALLET)] == [left]
 
-    deadline = hosted.book.orders[left].order.info.deadline
+    deadline = hosted.book.orders[left].order.deadline
     devnet.rpc("evm_setTime", deadline + 2)
     wait_for(lambda: int(devnet.rpc("eth_getBlockByNumber", "latest", False)["timestamp"], 16) > deadline)
     assert (client.listed(left)["orderStatus"], hosted.live_orders()) == ("expired", [])
@@ -371,7 +399,7 @@ def test_the_order_service_checks_what_it_is_sent(client, hosted):
         replace(order.info, reactor=REACTORS["dutch_v2"]), COSIGNER, order.input, order.outputs
     )
     refusals = [
-        (client.post(order, encodedOrder="0x00"), "ORDER_PARSE_FAIL", "ends early"),
+        (client.post(order, encodedOrder="0x00"), "ORDER_PARSE_FAIL", "is not"),
         (client.post(replace(order, input=DutchInput(NATIVE, 1, 1))), "INVALID_TOKEN_IN_ADDRESS", "ERC-20"),
         (client.post(replace(order, info=replace(order.info, reactor=STRANGER))), "INVALID_ORDER", "reactor"),
         (client.post(client.dutch(seconds=90_000)), "INVALID_ORDER", "24 hours"),
