@@ -12,11 +12,14 @@ from swapgate_devnet.devnet import CLOSED_PORT
 from tests.harness.cross_chain import cross, cross_stack, open_intents  # noqa: F401
 from tests.harness.stack import Stack
 
-pytestmark = pytest.mark.usefixtures("open_intents")
-
 BOTH_WAYS = "From devnet to devnet-b, and devnet-b to devnet"
 NOWHERE = "0x" + "12" * 20
 NO_KEYS = {"router": {"across_api_key": None, "across_integrator_id": None}}
+
+
+@pytest.fixture(autouse=True)
+def as_in_production(open_intents, monkeypatch):
+    monkeypatch.setattr(open_intents.fees, "needs_credentials", True)
 
 
 def findings(stack):
@@ -66,7 +69,7 @@ def test_with_no_key_open_intents_works_and_the_others_say_what_they_lack(cross)
 
 
 def test_across_works_with_no_key_where_its_service_wants_none(cross, monkeypatch):
-    monkeypatch.setattr(cross.fees, "admit", lambda _: None)
+    monkeypatch.setattr(cross.fees, "needs_credentials", False)
     assert examine(cross, settings=NO_KEYS)["paths"] == [f"ok {BOTH_WAYS}: open-intents, across, erc7683."]
 
 
