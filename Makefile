@@ -39,8 +39,9 @@ bench: $(READY) ## The figures of docs/performance.md
 footprint: $(READY) ## The packages and the lines that a running signer has loaded
 	$(BIN)/python -m tests.harness.signer_footprint
 
-crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each service, three times
+crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each service, three times; then an intent's
 	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/pipeline/test_driver.py
+	CRASH_SCHEDULES=all $(BIN)/pytest tests/router/venues/cross_chain/test_open_intents.py -k killed --timeout=0
 
 schedules: $(READY) ## 1,000 seeded schedules of lag, throttling, stuck endpoints, reorgs and kill -9
 	$(BIN)/python -m tests.schedules $(SEEDS) --rigs $(RIGS)

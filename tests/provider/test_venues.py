@@ -164,6 +164,14 @@ SCENARIOS |= {
 
 
 @scenario
+def an_intent_by_open_intents(stack):
+    reply = crossings.submit(stack, crossings.ESCROW, "USDC", "140")
+    end = crossings.outcome(stack, reply.intent_id)
+    assert (crossings.standing(end), raw(end.token_out)) == (("FILLED", "SUCCESS"), 139_860_000)
+    assert crossings.trades(end) == [("deposit", "DONE"), ("fill", "DONE")] and end.fill_tx_hash
+
+
+@scenario
 def an_intent_that_is_refunded(stack):
     cross, ends = stack.cross, {"source_chain": "devnet-b", "destination_chain": "devnet"}
     reply = crossings.submit(stack, crossings.ACROSS, "ETH", "0.05", "ETH", fill_deadline_seconds=25, **ends)

@@ -40,8 +40,8 @@ from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.allowances.evm import EvmAllowances
 from swapgate_router.venues.allowances.hedera import HederaAllowances
 from swapgate_router.venues.cross_chain.across_api import AcrossClient
-from swapgate_router.venues.cross_chain.executor import IntentExecutor
 from swapgate_router.venues.cross_chain.across_bridge import AcrossBridge, Erc7683Bridge
+from swapgate_router.venues.cross_chain.executor import IntentExecutor
 from swapgate_router.venues.cross_chain.open_intents.bridge import EscrowBridge
 from swapgate_router.venues.cross_chain.open_intents.order_server import OrderServer
 from swapgate_router.venues.cross_chain.records import INTENTS, IntentPath

@@ -30,9 +30,7 @@ class _IntentPath:
 class _IntentPathEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IntentPath.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     INTENT_PATH_UNSPECIFIED: _IntentPath.ValueType  # 0
-    """In a request: ERC7683 where the source chain has an `origin_settler`, and otherwise ACROSS. With a
-    Trading API key, TRADING_API for an output token that cannot be bridged.
-    """
+    """In a request: the best offer after gas and fees, among the paths that the policy's `bridges` allow."""
     INTENT_PATH_ERC7683: _IntentPath.ValueType  # 1
     """An ERC-7683 GaslessCrossChainOrder, which the wallet opens itself. A swap comes first where needed."""
     INTENT_PATH_ACROSS: _IntentPath.ValueType  # 2
@@ -45,12 +43,12 @@ class _IntentPathEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IntentPath
     """
 
 class IntentPath(_IntentPath, metaclass=_IntentPathEnumTypeWrapper):
-    """The ways to another chain. All end in a deposit in Across's SpokePool, which a filler pays out."""
+    """The ways to another chain. Each ends in a deposit, in Across's SpokePool or the Open Intents escrow, which
+    a filler pays out.
+    """
 
 INTENT_PATH_UNSPECIFIED: IntentPath.ValueType  # 0
-"""In a request: ERC7683 where the source chain has an `origin_settler`, and otherwise ACROSS. With a
-Trading API key, TRADING_API for an output token that cannot be bridged.
-"""
+"""In a request: the best offer after gas and fees, among the paths that the policy's `bridges` allow."""
 INTENT_PATH_ERC7683: IntentPath.ValueType  # 1
 """An ERC-7683 GaslessCrossChainOrder, which the wallet opens itself. A swap comes first where needed."""
 INTENT_PATH_ACROSS: IntentPath.ValueType  # 2
@@ -74,9 +72,11 @@ class _IntentStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IntentSt
     INTENT_STATUS_PENDING: _IntentStatus.ValueType  # 1
     """It waits for the owner, a transaction or a filler."""
     INTENT_STATUS_FILLED: _IntentStatus.ValueType  # 2
-    """The recipient has the output."""
+    """The recipient has the output. An Open Intents order may have been refunded as well."""
     INTENT_STATUS_EXPIRED: _IntentStatus.ValueType  # 3
-    """Nobody filled the deposit by its deadline. The refund has not been seen yet."""
+    """Nobody filled the deposit by its deadline. The refund has not been seen yet. On OPEN_INTENTS the
+    operation stays open until then, and a late fill is still possible.
+    """
     INTENT_STATUS_REFUNDED: _IntentStatus.ValueType  # 4
     """The expired deposit has been paid back."""
     INTENT_STATUS_FAILED: _IntentStatus.ValueType  # 5
@@ -89,9 +89,11 @@ INTENT_STATUS_UNSPECIFIED: IntentStatus.ValueType  # 0
 INTENT_STATUS_PENDING: IntentStatus.ValueType  # 1
 """It waits for the owner, a transaction or a filler."""
 INTENT_STATUS_FILLED: IntentStatus.ValueType  # 2
-"""The recipient has the output."""
+"""The recipient has the output. An Open Intents order may have been refunded as well."""
 INTENT_STATUS_EXPIRED: IntentStatus.ValueType  # 3
-"""Nobody filled the deposit by its deadline. The refund has not been seen yet."""
+"""Nobody filled the deposit by its deadline. The refund has not been seen yet. On OPEN_INTENTS the
+operation stays open until then, and a late fill is still possible.
+"""
 INTENT_STATUS_REFUNDED: IntentStatus.ValueType  # 4
 """The expired deposit has been paid back."""
 INTENT_STATUS_FAILED: IntentStatus.ValueType  # 5
@@ -126,7 +128,9 @@ class SubmitCrossChainIntentRequest(_message.Message):
     recipient: _builtins.str
     """An address on the destination chain. Default: the wallet. The policy must list any other."""
     fill_deadline_seconds: _builtins.int
-    """How long fillers have, in seconds from now. Default 3600; at most 21600."""
+    """How long fillers have, in seconds from now. Default 3600; at most 21600. An Open Intents order has its
+    own deadline, and is not taken if that is later than the one given here.
+    """
     slippage_bps: _builtins.int
     """How far below the quote the output may end, over all steps together, in basis points: 50, the
     default, is 0.5%.
@@ -136,7 +140,7 @@ class SubmitCrossChainIntentRequest(_message.Message):
     request_id: _builtins.str
     """Up to 128 characters. The same id with the same content returns the first outcome, across restarts."""
     path: Global___IntentPath.ValueType
-    """Which way to take."""
+    """Which way to take. Default: the best offer."""
     def __init__(
         self,
         *,
@@ -191,6 +195,7 @@ class SubmitCrossChainIntentResponse(_message.Message):
     FUNDS_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
+    PATH_NOTE_FIELD_NUMBER: _builtins.int
     operation_id: _builtins.str
     """For GetOperation, WatchOperation and CancelOperation."""
     status: _operation_pb2.OperationStatus.ValueType
@@ -208,7 +213,7 @@ class SubmitCrossChainIntentResponse(_message.Message):
     fill_deadline: _builtins.int
     """After this time no filler can fill it."""
     order_type: _builtins.str
-    """GaslessCrossChainOrder, AcrossDeposit, TradingApiBridge or TradingApiPlan."""
+    """GaslessCrossChainOrder, AcrossDeposit, OpenIntentsOrder, TradingApiBridge or TradingApiPlan."""
     origin_tx_hash: _builtins.str
     """The transaction that made the deposit."""
     tracking_url: _builtins.str
@@ -225,6 +230,8 @@ class SubmitCrossChainIntentResponse(_message.Message):
     """Where it stands, and what to do, in words."""
     replayed: _builtins.bool
     """An earlier call began the operation, and this one began nothing."""
+    path_note: _builtins.str
+    """Where no `path` was given: what each of the other paths offered, or why it made no offer."""
     @_builtins.property
     def token_in(self) -> _common_pb2.TokenAmount:
         """What is paid."""
@@ -264,10 +271,11 @@ class SubmitCrossChainIntentResponse(_message.Message):
         funds: _operation_pb2.IntentFunds | None = ...,
         message: _builtins.str = ...,
         replayed: _builtins.bool = ...,
+        path_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["funds", b"funds", "safety_checks", b"safety_checks", "token_in", b"token_in", "token_out", b"token_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "destination_chain", b"destination_chain", "fill_deadline", b"fill_deadline", "funds", b"funds", "intent_id", b"intent_id", "message", b"message", "minimum_received", b"minimum_received", "operation_id", b"operation_id", "order_type", b"order_type", "origin_tx_hash", b"origin_tx_hash", "path", b"path", "recipient", b"recipient", "replayed", b"replayed", "routing", b"routing", "safety_checks", b"safety_checks", "source_chain", b"source_chain", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "tracking_url", b"tracking_url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "destination_chain", b"destination_chain", "fill_deadline", b"fill_deadline", "funds", b"funds", "intent_id", b"intent_id", "message", b"message", "minimum_received", b"minimum_received", "operation_id", b"operation_id", "order_type", b"order_type", "origin_tx_hash", b"origin_tx_hash", "path", b"path", "path_note", b"path_note", "recipient", b"recipient", "replayed", b"replayed", "routing", b"routing", "safety_checks", b"safety_checks", "source_chain", b"source_chain", "status", b"status", "token_in", b"token_in", "token_out", b"token_out", "tracking_url", b"tracking_url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -350,7 +358,7 @@ class GetCrossChainIntentStatusResponse(_message.Message):
     recipient: _builtins.str
     """Who receives the output."""
     deposit_id: _builtins.str
-    """Across's number for the deposit, in decimal."""
+    """Across's number for the deposit, in decimal, or the Open Intents order's id, in hex."""
     error_code: _builtins.str
     """Why it did not succeed: a code from the catalogue."""
     @_builtins.property
@@ -371,7 +379,7 @@ class GetCrossChainIntentStatusResponse(_message.Message):
 
     @_builtins.property
     def refund(self) -> _operation_pb2.IntentFunds:
-        """Once expired: where the refund will arrive, or has arrived."""
+        """Once expired or refunded: where the refund will arrive, or has arrived."""
 
     def __init__(
         self,

@@ -157,7 +157,7 @@ class _FundsPlaceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FundsPlace
     FUNDS_PLACE_WALLET: _FundsPlace.ValueType  # 1
     """The wallet."""
     FUNDS_PLACE_BRIDGE: _FundsPlace.ValueType  # 2
-    """The source chain's SpokePool, until a fill or a refund."""
+    """The source chain's SpokePool or escrow, until a fill or a refund."""
     FUNDS_PLACE_RECIPIENT: _FundsPlace.ValueType  # 3
     """The recipient: it is delivered."""
 
@@ -169,7 +169,7 @@ FUNDS_PLACE_UNSPECIFIED: FundsPlace.ValueType  # 0
 FUNDS_PLACE_WALLET: FundsPlace.ValueType  # 1
 """The wallet."""
 FUNDS_PLACE_BRIDGE: FundsPlace.ValueType  # 2
-"""The source chain's SpokePool, until a fill or a refund."""
+"""The source chain's SpokePool or escrow, until a fill or a refund."""
 FUNDS_PLACE_RECIPIENT: FundsPlace.ValueType  # 3
 """The recipient: it is delivered."""
 Global___FundsPlace: _TypeAlias = FundsPlace  # noqa: Y015
@@ -452,7 +452,7 @@ class Step(_message.Message):
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
     CHAIN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """reset, approval, permit, association, swap, order, invalidation, deposit, fill, claim or gap_fill."""
+    """reset, approval, permit, association, swap, order, invalidation, deposit, fill, refund, claim or gap_fill."""
     status: Global___StepStatus.ValueType
     """Where it stands."""
     nonce: _builtins.int

@@ -148,7 +148,9 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
 def _chain(router: Router, text: str, field: str) -> Chain:
     if not text.strip():
         raise SwapgateError(Code.INVALID_ARGUMENT, f"{field} is empty. Send a chain's name, alias or id.")
-    bridged = {name: each for name, each in router.settings.chains.items() if each.spoke_pool or each.open_intents}
+    bridged = {
+        name: each for name, each in router.settings.chains.items() if each.spoke_pool or each.open_intents
+    }
     try:
         name = router.settings.any_chain(text).name
         if name in bridged:

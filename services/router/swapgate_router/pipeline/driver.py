@@ -23,7 +23,9 @@ _APPROVAL_POLL_SECONDS = 1
 _RESTORE_POLL_SECONDS = 1
 
 
-async def keep_moving(running: RunningOperation, move: Callable[[], Awaitable[None]], until: Callable[[], bool] = lambda: False) -> None:
+async def keep_moving(
+    running: RunningOperation, move: Callable[[], Awaitable[None]], until: Callable[[], bool] = lambda: False
+) -> None:
     """Make moves until the operation has ended, or that holds. One that fails is made again, ever later."""
     pause = _RETRY_SECONDS
     while (running.operation.is_open or running.operation.reopening) and not until():

@@ -19,8 +19,8 @@ from swapgate_router.evm.whole_balance import read_whole_balance
 from swapgate_router.model.operation import Footing, Mined, State, Step, StepState
 from swapgate_router.pipeline.running import RunningOperation
 from swapgate_router.venues.cross_chain import follower as bridge_follower
-from swapgate_router.venues.cross_chain import outcome, stages, status
 from swapgate_router.venues.cross_chain import mender as intent_mender
+from swapgate_router.venues.cross_chain import outcome, stages, status
 from swapgate_router.venues.cross_chain.records import (
     BridgeDeposit,
     ChainAmount,

@@ -183,7 +183,9 @@ class IntentChecks(EvmChecks):
             return None
         assert isinstance(operation.plan.terms, SwapTerms)
         # The wallet is sure to have only the least that the swap may buy.
-        least = self._venue.bridges[operation.intent.path].resized(later[-1].call, operation.plan.terms.min_out)
+        least = self._venue.bridges[operation.intent.path].resized(
+            later[-1].call, operation.plan.terms.min_out
+        )
         try:
             await self._run_to_deposit(operation, lane, [*calls, *least])
         except SwapgateError as error:

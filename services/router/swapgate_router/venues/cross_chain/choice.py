@@ -24,7 +24,11 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _SWAP_GAS = 180_000
-_VAGUENESS = {Code.SAFETY_PAYLOAD_NOT_ALLOWED: -1, Code.FILLER_NETWORK_UNAVAILABLE: 1, Code.CROSS_CHAIN_NOT_SUPPORTED: 2}
+_VAGUENESS = {
+    Code.SAFETY_PAYLOAD_NOT_ALLOWED: -1,
+    Code.FILLER_NETWORK_UNAVAILABLE: 1,
+    Code.CROSS_CHAIN_NOT_SUPPORTED: 2,
+}
 _NEVER_BEST = IntentPath.ERC7683
 """It makes the deposit of the Across path, at the same fee and for more gas."""
 
@@ -43,7 +47,9 @@ async def best_offer(
     for path in paths.keys() - allowed.keys():
         message = f'The policy\'s `bridges` does not list "{path.bridge}".'
         errors[path] = SwapgateError(Code.CROSS_CHAIN_NOT_SUPPORTED, message)
-    notes = {each.path: f"It offered {format_amount(each.wanted.amount, each.wanted.token)}." for each in offers}
+    notes = {
+        each.path: f"It offered {format_amount(each.wanted.amount, each.wanted.token)}." for each in offers
+    }
 
     def told(*but: IntentPath) -> str:
         said = notes | {path: error.message for path, error in errors.items()}
@@ -80,14 +86,19 @@ async def _ask(
         async with clock, asyncio.TaskGroup() as tasks:
             for path in bridges:
                 tasks.create_task(ask(path))
-    late = SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, f"It had not answered {patience:g} s after another path.")
+    late = SwapgateError(
+        Code.FILLER_NETWORK_UNAVAILABLE, f"It had not answered {patience:g} s after another path."
+    )
     found = {path: answers.get(path, late) for path in bridges}
     offers = [each for each in found.values() if isinstance(each, Intent)]
     return offers, {path: each for path, each in found.items() if isinstance(each, SwapgateError)}
 
 
 async def _ranked(
-    request: IntentRequest, offers: Sequence[Intent], bridges: Mapping[IntentPath, Bridge], networks: EvmNetworks
+    request: IntentRequest,
+    offers: Sequence[Intent],
+    bridges: Mapping[IntentPath, Bridge],
+    networks: EvmNetworks,
 ) -> Sequence[Intent]:
     """Gas counts as a share of the input's value. Where a price is missing, it only settles a tie."""
     if len(offers) < 2:
@@ -109,7 +120,9 @@ async def _ranked(
             units = gas_scale(move.sold.chain).of(units)
             gas, usd = gas + units, usd + units * usd_per_gas.get(move.sold.chain, 0)
         # The signer would refuse a swap into a token that the policy does not list.
-        is_listed = all(request.lists(move.sold.token) for move in intent.moves[1:] if move.sold.chain == paid.chain)
+        is_listed = all(
+            request.lists(move.sold.token) for move in intent.moves[1:] if move.sold.chain == paid.chain
+        )
         return is_listed, intent.wanted.amount * (1 - usd / (paid_usd or 1)), -gas
 
     return sorted(offers, key=merit, reverse=True)

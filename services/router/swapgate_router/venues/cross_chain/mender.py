@@ -10,7 +10,13 @@ from swapgate_router.model.operation import Mined, State, Step, StepState
 from swapgate_router.model.plan import StepName
 from swapgate_router.venues.cross_chain import progress, stages
 from swapgate_router.venues.cross_chain.outcome import FillWatch, relay_now
-from swapgate_router.venues.cross_chain.records import DEPOSIT, FILL, MOVE_STEPS, BridgeDeposit, IntentOperation
+from swapgate_router.venues.cross_chain.records import (
+    DEPOSIT,
+    FILL,
+    MOVE_STEPS,
+    BridgeDeposit,
+    IntentOperation,
+)
 from swapgate_router.venues.pools.venue import swapped_amounts
 
 _FILL_WAIT_SECONDS = 120

@@ -109,7 +109,10 @@ def own_relay(node: EvmNode, log: Log, asked: Deposit) -> Relay | None:
 
 
 def bridge_deposit(intent: Intent, source: Chain, found: FoundLog[Relay]) -> BridgeDeposit:
-    paid, far_block = replace(intent.held, token=wrapped(source, intent.held.token)), intent.blocks[intent.wanted.chain]
+    paid, far_block = (
+        replace(intent.held, token=wrapped(source, intent.held.token)),
+        intent.blocks[intent.wanted.chain],
+    )
     return BridgeDeposit(found.value, spoke_pool(source), paid, found.tx_hash, found.block_number, far_block)
 
 

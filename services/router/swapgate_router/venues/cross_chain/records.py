@@ -27,7 +27,7 @@ MOVE_STEPS = (StepName.SWAP, DEPOSIT, FILL)
 
 
 class IntentPath(StrEnum):
-    """How an intent crosses: by an ERC-7683 order, a plain Across deposit, the Trading API or Open Intents."""
+    """How an intent crosses: by an ERC-7683 order, an Across deposit, the Trading API or Open Intents."""
 
     ERC7683 = "ERC7683"
     ACROSS = "ACROSS"
@@ -160,7 +160,9 @@ class EscrowOrder:
     def refund_promise(self, refund: str) -> str:
         due = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(self.order.expires))
         fault = f" Its last try failed: {self.refund_fault}" if self.refund_fault else ""
-        return f"A keeper may refund {refund} within minutes. If none does, the router will, after {due}.{fault}"
+        return (
+            f"A keeper may refund {refund} within minutes. If none does, the router will, after {due}.{fault}"
+        )
 
     def note_refund(self, tx_hash: str) -> None:
         self.is_refunded, self.refund_tx_hash, self.refund_fault = True, tx_hash, ""

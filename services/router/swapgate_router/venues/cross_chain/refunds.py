@@ -38,7 +38,13 @@ def covers(transfer: int, amount: int, awaited: Iterable[int]) -> bool:
 class Refunds:
     """Looks for refunds, one search at a time, and journals what it finds."""
 
-    def __init__(self, networks: EvmNetworks, journal: Journal, server: OrderServer, in_flight: Mapping[str, RunningOperation]) -> None:
+    def __init__(
+        self,
+        networks: EvmNetworks,
+        journal: Journal,
+        server: OrderServer,
+        in_flight: Mapping[str, RunningOperation],
+    ) -> None:
         self._networks, self._journal, self._server, self._in_flight = networks, journal, server, in_flight
         self._searching = asyncio.Lock()
 
@@ -53,7 +59,10 @@ class Refunds:
 
     async def _look_at_order(self, operation: IntentOperation, crossing: EscrowOrder) -> IntentOperation:
         """The follower of an expired order sleeps long, so a caller's question wakes it if there is cause."""
-        reader, running = OrderReader(self._networks, self._server, crossing), self._in_flight.get(operation.id)
+        reader, running = (
+            OrderReader(self._networks, self._server, crossing),
+            self._in_flight.get(operation.id),
+        )
         if not operation.is_open:
             if not operation.reopening and await look_back(operation, crossing, reader):
                 await self._journal.amend(operation)
@@ -113,4 +122,6 @@ class Refunds:
         crossings = (
             e.intent.crossing for e in expired if isinstance(e, IntentOperation) and e.id != operation.id
         )
-        return [each for each in crossings if isinstance(each, BridgeDeposit) and each.paid.token.address == token]
+        return [
+            each for each in crossings if isinstance(each, BridgeDeposit) and each.paid.token.address == token
+        ]

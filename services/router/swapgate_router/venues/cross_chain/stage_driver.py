@@ -140,9 +140,7 @@ class StageDriver(EvmDriver):
             step.state, intent.signature = StepState.DONE, b""
             if crossing is None:
                 intent.untraced = True
-                message = (
-                    f"{receipt.tx_hash} was mined, and the bridge logged no such deposit. Look it up."
-                )
+                message = f"{receipt.tx_hash} was mined, and the bridge logged no such deposit. Look it up."
                 self._end(State.REVERTED, SwapgateError(Code.TX_REVERTED, message))
                 return
             progress.deposited(operation, self.lane, crossing)

@@ -184,7 +184,9 @@ def bridging(
         whole_terms(intent),
         token_in=spend.token,
         # Whatever arrives far away pays no gas here, so the gas reserve is kept.
-        token_out=replace(move.bought.token, address=_FAR_COIN) if move.bought.token.is_native else move.bought.token,
+        token_out=replace(move.bought.token, address=_FAR_COIN)
+        if move.bought.token.is_native
+        else move.bought.token,
         amount_in=spend.amount,
         amount_out=output,
         limit=move.floor,

@@ -47,7 +47,7 @@ def describe(operation: IntentOperation) -> str:
         paid = crossing.paid
         text += f" The escrow has also refunded {format_amount(paid.amount, paid.token)} on {paid.chain}."
     if crossing and crossing.spent_other_funds:
-        text += " After a reorg the deposit was mined without its swap, and so has spent the wallet's other funds."
+        text += " After a reorg the deposit was mined without its swap, and spent the wallet's other funds."
     return text
 
 

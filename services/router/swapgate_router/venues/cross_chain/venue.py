@@ -15,7 +15,13 @@ from swapgate_router.signer_client import OperatorApproval
 from swapgate_router.venues.cross_chain import stages
 from swapgate_router.venues.cross_chain.bridge import Bridge
 from swapgate_router.venues.cross_chain.choice import best_offer
-from swapgate_router.venues.cross_chain.records import Intent, IntentOperation, IntentPath, LaterStage, StagePlan
+from swapgate_router.venues.cross_chain.records import (
+    Intent,
+    IntentOperation,
+    IntentPath,
+    LaterStage,
+    StagePlan,
+)
 from swapgate_router.venues.cross_chain.request import IntentRequest
 from swapgate_router.venues.cross_chain.stages import require_floor
 from swapgate_router.venues.pools.venue import PoolVenue

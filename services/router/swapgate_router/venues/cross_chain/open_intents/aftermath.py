@@ -60,7 +60,10 @@ async def _look_for_fill(operation: IntentOperation, crossing: EscrowOrder, read
         found = await reader.fill_log(fill) or unnamed(fill.block)
         step.state, step.mined = StepState.DONE, by_another(found)
         crossing.is_filled_late, crossing.fill_tx_hash, intent.untraced = True, found.tx_hash, False
-        intent.moves_done, intent.held = len(intent.moves), replace(intent.wanted, amount=crossing.output_amount)
+        intent.moves_done, intent.held = (
+            len(intent.moves),
+            replace(intent.wanted, amount=crossing.output_amount),
+        )
     elif not fill.value and crossing.is_filled_late:
         step.state, step.mined = StepState.DROPPED, None
         crossing.is_filled_late, crossing.fill_tx_hash, intent.untraced = False, "", not crossing.is_refunded

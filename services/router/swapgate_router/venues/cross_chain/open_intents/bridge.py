@@ -85,18 +85,26 @@ class EscrowBridge(Bridge):
     async def stage(self, intent: Intent, wallet: Address, approval: OperatorApproval | None) -> Plan | None:
         if not intent.move.is_bridge:
             return None
-        quote, held, node = await self._quote(intent, wallet), intent.held, self.networks.named(intent.held.chain)
+        quote, held, node = (
+            await self._quote(intent, wallet),
+            intent.held,
+            self.networks.named(intent.held.chain),
+        )
         escrow, calls = contracts_on(node.chain).escrow, []
         if not held.token.is_native:  # an allowance that stands may be another order's, so it is set anew
             calls = await allowances.approval_calls(node, wallet, held.token.address, escrow, held.amount)
         calls.append(PlannedCall(DEPOSIT, open_intents.open_call(escrow, quote.order), self.deposit_gas))
         spend, deadline = Spend(held.token, held.amount), quote.order.fill_deadline
         plan = stages.bridging(intent, intent.recipient, quote.output, deadline, tuple(calls), spend)
-        return replace(plan, deadline=min(plan.deadline, deadline - LEAST_FILL_SECONDS), quoted_until=quote.valid_until)
+        return replace(
+            plan, deadline=min(plan.deadline, deadline - LEAST_FILL_SECONDS), quoted_until=quote.valid_until
+        )
 
     async def rehearse(self, intent: Intent, wallet: Address) -> tuple[Sequence[PlannedCall], int]:
         quote = await self._quote(intent, wallet)
-        return self._calls(contracts_on(self.networks.chain(intent.held.chain)).escrow, quote.order), quote.output
+        return self._calls(
+            contracts_on(self.networks.chain(intent.held.chain)).escrow, quote.order
+        ), quote.output
 
     def resized(self, deposit: Call, amount: int) -> Sequence[PlannedCall]:
         order = open_intents.decode_open(deposit.data)
@@ -120,7 +128,9 @@ class EscrowBridge(Bridge):
         chains = self.networks.chain(held.chain), self.networks.chain(wanted.chain)
         asked = OrderRequest(*chains, held.token, wanted.token, held.amount, wallet, intent.recipient)
         if (quote := await self.server.quote(asked)) is None:
-            message = f"No Open Intents solver takes {format_amount(held.amount, held.token)} now. Try again later."
+            message = (
+                f"No Open Intents solver takes {format_amount(held.amount, held.token)} now. Try again later."
+            )
             raise SwapgateError(Code.FILLER_NETWORK_UNAVAILABLE, message)
         stages.require_floor(intent, quote.output)
         _require_in_time(intent, quote.order)
@@ -151,5 +161,5 @@ def _middles(request: IntentRequest) -> list[Token]:
 def _require_in_time(intent: Intent, order: Order) -> None:
     seconds = order.fill_deadline - int(time.time())
     if intent.fill_seconds_asked and seconds > intent.fill_seconds + _CLOCK_SLACK_SECONDS:
-        message = f"fill_deadline_seconds: the order server sets its own, and gives solvers {seconds} s. Leave it out."
+        message = f"fill_deadline_seconds: the order server sets its own, of {seconds} s. Leave it out."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)

@@ -43,7 +43,12 @@ class EscrowFollower:
         crossing = operation.intent.crossing
         assert isinstance(crossing, EscrowOrder)
         self._running, self._operation, self._crossing = running, operation, crossing
-        self._reader, self._refunds, self._lane, self._fill = reader, refunds, refunds.lane, operation.fill_step
+        self._reader, self._refunds, self._lane, self._fill = (
+            reader,
+            refunds,
+            refunds.lane,
+            operation.fill_step,
+        )
         self._searches: list[float] = []
         self._claimed_at = self._chain_time = 0
         self._refund_tries, self._next_refund = 0, -math.inf
@@ -85,7 +90,11 @@ class EscrowFollower:
         if fill.value:
             await self._filled(fill)
         elif not crossing.expired and fill.block.timestamp > crossing.fill_deadline:
-            crossing.expired, crossing.unfilled_at, self._fill.state = True, fill.block.number, StepState.DROPPED
+            crossing.expired, crossing.unfilled_at, self._fill.state = (
+                True,
+                fill.block.number,
+                StepState.DROPPED,
+            )
             progress.await_bridge(self._operation, self._lane, crossing.order.expires)
             await self._running.save()
         else:
@@ -138,7 +147,9 @@ class EscrowFollower:
     async def _or_unnamed(self, found: FoundLog[bool] | None, block: Header) -> FoundLog[bool] | None:
         """None after a short wait, while the search for the log is worth going on with."""
         self._searches.append(time.monotonic())
-        if found or (len(self._searches) >= _LOG_TRIES and time.monotonic() - self._searches[0] > _LOG_SECONDS):
+        if found or (
+            len(self._searches) >= _LOG_TRIES and time.monotonic() - self._searches[0] > _LOG_SECONDS
+        ):
             self._searches = []
             return found or unnamed(block)
         await self._wait(most=len(self._searches))
@@ -178,8 +189,8 @@ def _refunded(crossing: EscrowOrder) -> str:
 
 def _claimed(crossing: EscrowOrder) -> str:
     return (
-        f"The escrow has paid the input of order {crossing.reference} to a solver, and the destination has no "
-        "record of a fill. Its oracle may have been deceived. Use another bridge until you know why."
+        f"The escrow has paid the input of order {crossing.reference} to a solver, and the destination has "
+        "no record of a fill. Its oracle may have been deceived. Use another bridge until you know why."
     )
 
 

@@ -30,7 +30,9 @@ class EscrowMender(IntentMender):
             reader = OrderReader(self.networks, self.server, crossing)
             fill = await reader.fill()
             found = (fill.value and await reader.fill_log(fill)) or unnamed(fill.block)
-            step.state, step.mined = (StepState.DONE, by_another(found)) if fill.value else (StepState.DROPPED, None)
+            step.state, step.mined = (
+                (StepState.DONE, by_another(found)) if fill.value else (StepState.DROPPED, None)
+            )
             step.footing = footing_on(reader.far.chain, found.block_number, found.block_hash)
             crossing.fill_tx_hash = found.tx_hash
         await self._running.save()
@@ -54,7 +56,9 @@ class EscrowMender(IntentMender):
         crossing.spent_other_funds = operation.lacks_input(step)
         progress.unfilled(intent)
         intent.untraced, operation.moved = False, ()
-        progress.await_bridge(operation, lane, crossing.order.expires if crossing.expired else crossing.fill_deadline)
+        progress.await_bridge(
+            operation, lane, crossing.order.expires if crossing.expired else crossing.fill_deadline
+        )
         operation.go_on()
 
     def _opening(self) -> Step | None:

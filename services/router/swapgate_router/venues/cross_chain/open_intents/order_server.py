@@ -97,7 +97,11 @@ def _caip(chain: Chain) -> str:
 def _body(asked: OrderRequest) -> dict[str, Any]:
     near, far, user = _caip(asked.source), _caip(asked.destination), checksummed(asked.wallet)
     sold = {"chain": near, "user": user, "asset": checksummed(asked.sold.address)}
-    bought = {"chain": far, "receiver": checksummed(asked.recipient), "asset": checksummed(asked.bought.address)}
+    bought = {
+        "chain": far,
+        "receiver": checksummed(asked.recipient),
+        "asset": checksummed(asked.bought.address),
+    }
     return {
         "user": {"chain": near, "address": user},
         "intent": {
@@ -116,10 +120,19 @@ def _read_quote(asked: OrderRequest, quote: Mapping[str, Any]) -> OrderQuote:
     _require(tx.get("chain") == _caip(asked.source), "its transaction is for another chain")
     _require(read_address(tx.get("to"), "to") == escrow, "its transaction does not go to the escrow")
     # The approval is our own. One for something else shows what the service is up to.
-    for each in items(table(wrapper.get("checks") or {}, "checks").get("allowances") or [], "allowances", _MAX_ITEMS):
+    for each in items(
+        table(wrapper.get("checks") or {}, "checks").get("allowances") or [], "allowances", _MAX_ITEMS
+    ):
         allowance = table(each, "an allowance")
-        _require(read_address(allowance.get("spender"), "spender") == escrow, "it wants another spender approved")
-        _require(read_address(allowance.get("token"), "token") == asked.sold.address, "it wants another token approved")
+        _require(
+            read_address(allowance.get("spender"), "spender") == escrow, "it wants another spender approved"
+        )
+        _require(
+            read_address(allowance.get("token"), "token") == asked.sold.address,
+            "it wants another token approved",
+        )
+        required = read_number(allowance.get("required"), "required")
+        _require(required <= asked.amount, "it wants more approved than the input")
     calldata = read_bytes(tx.get("data"), "data")
     try:
         order = open_intents.decode_open(calldata)
@@ -131,7 +144,9 @@ def _read_quote(asked: OrderRequest, quote: Mapping[str, Any]) -> OrderQuote:
     _require(order.outputs[0].amount >= shown, "its order pays out less than it quotes")
     now, latest = int(time.time()), order.fill_deadline - LEAST_FILL_SECONDS
     _require(order.fill_deadline <= order.expires, "its order expires before its fill deadline")
-    _require(order.expires <= now + open_intents.MAX_EXPIRY_SECONDS, "its order would lock the input for too long")
+    _require(
+        order.expires <= now + open_intents.MAX_EXPIRY_SECONDS, "its order would lock the input for too long"
+    )
     valid_until = min(read_number(quote.get("validUntil") or latest, "validUntil"), latest)
     if valid_until < now:
         raise MalformedData("its quote has lapsed, by this machine's clock")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from swapgate.core.addresses import Address
@@ -45,7 +45,7 @@ class OrderReader:
         self._settler, self._id = as_address(self._output.settler), crossing.order_id
         record = open_intents.fill_record(self._settler, self._id, self._output)
         # In a batch None stands for a call that failed, so an unfilled order must read otherwise.
-        self.record: Read[bytes] = replace(record, parse=lambda answer: record.parse(answer) or b"")
+        self.record = Read(record.to, record.data, lambda answer: record.parse(answer) or b"")
         self.status = open_intents.order_status(crossing.escrow, crossing.order)
         self._scans: dict[bytes, LogScan] = {}
 
@@ -66,7 +66,9 @@ class OrderReader:
                 return False
             return Output(*output) == self._output and open_intents.fill_hash(solver, filled_at) == fill.value
 
-        wanted = _Wanted(self.far, self._settler, open_intents.OUTPUT_FILLED.topic, "orderDeliveredTxHash", is_ours)
+        wanted = _Wanted(
+            self.far, self._settler, open_intents.OUTPUT_FILLED.topic, "orderDeliveredTxHash", is_ours
+        )
         return await self._find(wanted, self._crossing.unfilled_at, fill.block)
 
     async def refund_log(self, block: Header) -> FoundLog[bool] | None:
@@ -79,10 +81,14 @@ class OrderReader:
         first, found = before_reorg(node, min(unseen_at, block.number)), None
 
         def read(log: Log) -> bool | None:
-            return (log.address == wanted.address and tuple(log.topics) == topics and wanted.is_ours(log)) or None
+            return (
+                log.address == wanted.address and tuple(log.topics) == topics and wanted.is_ours(log)
+            ) or None
 
         with suppress(SwapgateError):
-            if block.number - first > _NEAR_BLOCKS and (tx_hash := await self._server.hint(self._id, wanted.hint)):
+            if block.number - first > _NEAR_BLOCKS and (
+                tx_hash := await self._server.hint(self._id, wanted.hint)
+            ):
                 receipt = await node.receipt(tx_hash)
                 if receipt and any(map(read, receipt.logs)):
                     found = FoundLog(True, receipt.tx_hash, receipt.block_number, receipt.block_hash)
