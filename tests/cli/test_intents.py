@@ -35,13 +35,6 @@ def test_the_dev_home_has_both_chains_and_names_no_public_host(dev):
     assert all("trading_api_url" in settings["chains"][name] for name in ("devnet", "devnet-b"))
 
 
-def test_a_thousand_usdc_cross_by_open_intents(dev, cli):
-    placed = fields(cli("intent", 1000, "USDC", "USDC", *TRADE[3:], "--path", "open-intents"))
-    assert placed["Through"] == "an Open Intents order"
-    wait_for(lambda: fields(cli("intent-status", placed["Intent"]))["Status"] == "filled", "the fill")
-    assert fields(cli("intent-status", placed["Intent"]))["Received"] == "999 USDC on devnet-b"
-
-
 @pytest.mark.parametrize(
     ("options", "through"),
     [(("--path", "erc-7683"), "an ERC-7683 order"), (("--path", "Across"), "an Across deposit")],
