@@ -328,7 +328,7 @@ def test_a_service_that_is_killed_at_each_step_opens_one_order_and_refunds_it_on
                 assert error.code() is grpc.StatusCode.UNAVAILABLE, error.details()
                 return None
 
-        return wait_for(answer, timeout=180)
+        return wait_for(answer, timeout=90)
 
     def restart_until(*wanted):
         assert serving.wait(60)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from swapgate.core.errors import SwapgateError
-from swapgate_router.evm.checks import EvmChecks, EvmEvidence
+from swapgate_router.evm.checks import EvmEvidence
 from swapgate_router.evm.executor import EvmExecutor
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
@@ -21,7 +21,7 @@ from swapgate_router.venues.cross_chain.open_intents.follower import EscrowFollo
 from swapgate_router.venues.cross_chain.open_intents.mender import EscrowMender
 from swapgate_router.venues.cross_chain.open_intents.order_server import OrderServer
 from swapgate_router.venues.cross_chain.open_intents.outcome import OrderReader
-from swapgate_router.venues.cross_chain.open_intents.refund import RefundDriver
+from swapgate_router.venues.cross_chain.open_intents.refund import RefundChecks, RefundDriver
 from swapgate_router.venues.cross_chain.records import FILL, REFUND, EscrowOrder, IntentOperation, IntentPath
 from swapgate_router.venues.cross_chain.stage_driver import StageDriver
 from swapgate_router.venues.cross_chain.venue import IntentVenue
@@ -38,7 +38,7 @@ class IntentExecutor(EvmExecutor):
     ) -> None:
         venues, self._venue, self._server = {"swap": venue, "approval": venue, REFUND: venue}, venue, server
         super().__init__(networks, signer, venues, IntentChecks, partial(StageDriver, networks=networks))
-        self._refund_checks = EvmChecks(signer, networks, {REFUND: EvmVenue()})
+        self._refund_checks = RefundChecks(signer, networks, {REFUND: EvmVenue()})
 
     def recall(self, operation: Operation) -> None:
         super().recall(operation)

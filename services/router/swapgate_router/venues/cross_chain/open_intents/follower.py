@@ -109,6 +109,7 @@ class EscrowFollower:
             if block.timestamp > crossing.order.expires and time.monotonic() >= self._next_refund:
                 self._next_refund = time.monotonic() + min(5 * 2**self._refund_tries, _MAX_PAUSE_SECONDS)
                 self._refund_tries += 1
+                reader.near.view.reach(block.number)  # an earlier block would turn it down
                 await self._refunds.begin()
             else:
                 await self._wait()

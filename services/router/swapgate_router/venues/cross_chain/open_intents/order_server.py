@@ -14,7 +14,7 @@ from swapgate.core.settings import RouterSettings
 from swapgate.core.tokens import Token
 from swapgate.protocols import open_intents
 from swapgate.protocols.abi import MalformedData, to_hex
-from swapgate.protocols.across import as_word
+from swapgate.protocols.across import FILL_SECONDS, as_word
 from swapgate.protocols.open_intents import Order
 from swapgate.protocols.uniswapx_json import read_address, read_bytes, read_number
 from swapgate_router.venues.trading_api.http import JsonService, ServiceError, items, table
@@ -25,6 +25,8 @@ LEAST_FILL_SECONDS = 60
 _PER_SECOND = 10
 _MAX_ITEMS = 100
 _HINT_SECONDS = 3
+_MAX_EXCLUSIVE_SECONDS = 310
+"""As at the signer, whose refusal would come too late for another path to be taken."""
 _TX_HASH = re.compile(r"0x[0-9a-f]{64}")
 
 
@@ -147,6 +149,9 @@ def _read_quote(asked: OrderRequest, quote: Mapping[str, Any]) -> OrderQuote:
     _require(
         order.expires <= now + open_intents.MAX_EXPIRY_SECONDS, "its order would lock the input for too long"
     )
+    _require(order.fill_deadline <= now + FILL_SECONDS, "its fill deadline is too far away")
+    alone = open_intents.exclusive_until(order.outputs[0]) - now
+    _require(alone <= _MAX_EXCLUSIVE_SECONDS, "its order shuts out other solvers for long")
     valid_until = min(read_number(quote.get("validUntil") or latest, "validUntil"), latest)
     if valid_until < now:
         raise MalformedData("its quote has lapsed, by this machine's clock")

@@ -1,18 +1,30 @@
 """Sends the refund of an expired order. A try that fails ends nothing, since the input is still in escrow."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from swapgate.core.errors import SwapgateError
-from swapgate.nodes.evm_records import Receipt
+from swapgate.nodes.evm_records import BlockId, Receipt
 from swapgate.protocols import open_intents
+from swapgate_router.evm.checks import EvmChecks
 from swapgate_router.evm.driver import EvmDriver
-from swapgate_router.model.operation import State, Step, StepState
+from swapgate_router.evm.lane import EvmLane
+from swapgate_router.model.operation import Operation, State, Step, StepState
 from swapgate_router.model.plan import DEFAULT_SECONDS, PlannedCall
 from swapgate_router.venues.cross_chain import progress, stages
 from swapgate_router.venues.cross_chain.records import REFUND, EscrowOrder, IntentOperation, RefundTerms
 
 _REFUND_GAS = 90_000
+
+
+class RefundChecks(EvmChecks):
+    """The checks of a refund. Whether it is due is a matter of the chain's clock."""
+
+    async def _simulate(
+        self, operation: Operation, lane: EvmLane, calls: Sequence[PlannedCall], block: BlockId
+    ) -> None:
+        """A simulation goes by this machine's clock. The gas estimate and the signer both run the call."""
 
 
 @dataclass
