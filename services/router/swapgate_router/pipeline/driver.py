@@ -26,9 +26,9 @@ _RESTORE_POLL_SECONDS = 1
 async def keep_moving(
     running: RunningOperation, move: Callable[[], Awaitable[None]], until: Callable[[], bool] = lambda: False
 ) -> None:
-    """Make moves until the operation has ended, or that holds. One that fails is made again, ever later."""
-    pause = _RETRY_SECONDS
-    while (running.operation.is_open or running.operation.reopening) and not until():
+    """Make moves until an end, a setback or that holds. One that fails is made again, ever later."""
+    operation, pause = running.operation, _RETRY_SECONDS
+    while ((operation.is_open and not operation.setback) or operation.reopening) and not until():
         try:
             await move()
             pause = _RETRY_SECONDS
@@ -64,7 +64,10 @@ class Driver(ABC, Generic[L, E]):
 
     def _end(self, state: State, error: SwapgateError) -> None:
         """Every failure of a running operation comes through here, so a venue can decide how it ends."""
-        self._operation.move_to(state, error)
+        if state in (State.REFUSED, State.REVERTED):
+            self._operation.fail(state, error)
+        else:
+            self._operation.move_to(state, error)
 
     @abstractmethod
     async def _add_step(self, evidence: E | None) -> None:
