@@ -40,6 +40,8 @@ COMMANDS = {
     "permit": "wallet",
     "batch-permit": "wallet",
     "claim": "wallet",
+    "portfolio": "portfolio",
+    "prices": "portfolio",
     "ops": "operations",
     "report": "report",
     "memory": "memory",

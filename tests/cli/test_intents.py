@@ -65,6 +65,9 @@ def test_an_intent_is_placed_once_filled_and_reported(dev, cli, options, through
     assert Decimal(after["volume_usd"]) - Decimal(before["volume_usd"]) == pytest.approx(1000, abs=2)
     row = next(csv.DictReader(cli("report", "--csv").splitlines()))
     assert (row["kind"], row["destination_chain"], row["amount_out"]) == ("intent", "devnet-b", amount)
+    holdings = json.loads(cli("portfolio", "--json"))["holdings"]
+    (bought,) = (each for each in holdings if (each["chain"], each["token"]["symbol"]) == ("devnet-b", "ETH"))
+    assert Decimal(bought["cost_basis_usd"]) == 1000 * after["intents"]
 
 
 def test_a_thousand_usdc_reach_the_second_chain_by_open_intents(dev, cli):

@@ -31,6 +31,8 @@ COMMANDS = {
     "ClaimLpRewards": "claim",
     "GetBalances": "balances",
     "GetLimits": "limits",
+    "GetPortfolio": "portfolio",
+    "GetPrices": "prices WETH",
     "GetOperation": "ops show x",
     "WatchOperation": "ops watch x",
     "ListOperations": "ops",

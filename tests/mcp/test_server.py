@@ -33,6 +33,7 @@ WRITES = {
 }
 READS = {
     *("get_quote", "get_uniswapx_order_status", "get_cross_chain_intent_status", "check_allowance"),
+    *("get_portfolio", "get_prices"),
     *("list_tokens", "find_token", "list_pools", "get_balances", "get_limits", "get_operation"),
 }
 

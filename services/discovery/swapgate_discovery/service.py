@@ -1,6 +1,7 @@
 """The handlers of DiscoveryService."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -110,8 +111,11 @@ class DiscoveryService(discovery_pb2_grpc.DiscoveryServiceServicer):
         if len(request.tokens) > _MAX_TOKENS:
             raise SwapgateError(Code.INVALID_ARGUMENT, f"tokens: give at most {_MAX_TOKENS}.")
         tokens = [parse_address(token, "tokens") for token in request.tokens]
-        prices = await self._evm_network(request.chain).surveyor.unit_prices(tokens)
-        return pb.PriceTokensResponse(unit_prices_usd=(str(price or "") for price in prices))
+        prices, as_of = await self._evm_network(request.chain).surveyor.unit_prices(tokens)
+        return pb.PriceTokensResponse(
+            unit_prices_usd=(str(price or "") for price in prices),
+            age_seconds=max(int(time.time() - as_of), 0),
+        )
 
     async def WatchPools(
         self, requests: AsyncIterator[mirror_pb2.WatchPoolsRequest], context: Context

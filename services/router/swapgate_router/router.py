@@ -33,6 +33,8 @@ from swapgate_router.pipeline.dispatcher import Dispatcher
 from swapgate_router.pipeline.executor import Executor
 from swapgate_router.pipeline.journal import Journal, journal_store
 from swapgate_router.pipeline.pipeline import Pipeline
+from swapgate_router.portfolio.bookkeeper import Bookkeeper
+from swapgate_router.portfolio.entries import EntryReader
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import AnyChain
 from swapgate_router.selection import SwapSelector
@@ -74,6 +76,7 @@ class Router:
     signer: SignerClient
     networks: EvmNetworks
     journal: Journal
+    bookkeeper: Bookkeeper
     dispatcher: Dispatcher
     pipeline: Pipeline
     memory: TradeMemory | None
@@ -171,6 +174,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             signer,
             networks,
             journal,
+            Bookkeeper(journal, EntryReader(settings.all_chains.values())),
             dispatcher,
             Pipeline(dispatcher),
             memory,

@@ -61,6 +61,8 @@ _TABLE = {
         "ClaimLpRewards": _TRADE,
         "GetBalances": _READ,
         "GetLimits": _READ,
+        "GetPortfolio": _READ,
+        "GetPrices": _READ,
         "GetOperation": _READ,
         "WatchOperation": _READ,
         "ListOperations": _READ,

@@ -684,6 +684,9 @@ class PriceTokensResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     UNIT_PRICES_USD_FIELD_NUMBER: _builtins.int
+    AGE_SECONDS_FIELD_NUMBER: _builtins.int
+    age_seconds: _builtins.int
+    """How old the state is from which they come. 0 where only stablecoins were asked for."""
     @_builtins.property
     def unit_prices_usd(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One for each token, in order: USD for one base unit, as a fraction such as "3/1000". Empty if unknown."""
@@ -692,11 +695,14 @@ class PriceTokensResponse(_message.Message):
         self,
         *,
         unit_prices_usd: _abc.Iterable[_builtins.str] | None = ...,
+        age_seconds: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["unit_prices_usd", b"unit_prices_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds", "age_seconds", b"age_seconds", "unit_prices_usd", b"unit_prices_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__age_seconds: _TypeAlias = _typing.Literal["age_seconds"]  # noqa: Y015
+    _WhichOneofArgType__age_seconds: _TypeAlias = _typing.Literal["_age_seconds", b"_age_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_seconds) -> _WhichOneofReturnType__age_seconds | None: ...
 
 Global___PriceTokensResponse: _TypeAlias = PriceTokensResponse  # noqa: Y015

@@ -6,6 +6,7 @@ import warnings
 from swapgate.v1 import intent_pb2 as swapgate_dot_v1_dot_intent__pb2
 from swapgate.v1 import operation_pb2 as swapgate_dot_v1_dot_operation__pb2
 from swapgate.v1 import order_pb2 as swapgate_dot_v1_dot_order__pb2
+from swapgate.v1 import portfolio_pb2 as swapgate_dot_v1_dot_portfolio__pb2
 from swapgate.v1 import swap_pb2 as swapgate_dot_v1_dot_swap__pb2
 from swapgate.v1 import trade_pb2 as swapgate_dot_v1_dot_trade__pb2
 from swapgate.v1 import wallet_pb2 as swapgate_dot_v1_dot_wallet__pb2
@@ -126,6 +127,16 @@ class RouterServiceStub:
                 '/swapgate.v1.RouterService/GetLimits',
                 request_serializer=swapgate_dot_v1_dot_wallet__pb2.GetLimitsRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_wallet__pb2.GetLimitsResponse.FromString,
+                _registered_method=True)
+        self.GetPortfolio = channel.unary_unary(
+                '/swapgate.v1.RouterService/GetPortfolio',
+                request_serializer=swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioResponse.FromString,
+                _registered_method=True)
+        self.GetPrices = channel.unary_unary(
+                '/swapgate.v1.RouterService/GetPrices',
+                request_serializer=swapgate_dot_v1_dot_portfolio__pb2.GetPricesRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_portfolio__pb2.GetPricesResponse.FromString,
                 _registered_method=True)
         self.GetOperation = channel.unary_unary(
                 '/swapgate.v1.RouterService/GetOperation',
@@ -284,6 +295,20 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetPortfolio(self, request, context):
+        """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPrices(self, request, context):
+        """Returns the USD prices of several tokens, each with its age or its own error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetOperation(self, request, context):
         """Returns one operation, or NOT_FOUND.
         """
@@ -399,6 +424,16 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.GetLimits,
                     request_deserializer=swapgate_dot_v1_dot_wallet__pb2.GetLimitsRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_wallet__pb2.GetLimitsResponse.SerializeToString,
+            ),
+            'GetPortfolio': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPortfolio,
+                    request_deserializer=swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioResponse.SerializeToString,
+            ),
+            'GetPrices': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPrices,
+                    request_deserializer=swapgate_dot_v1_dot_portfolio__pb2.GetPricesRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_portfolio__pb2.GetPricesResponse.SerializeToString,
             ),
             'GetOperation': grpc.unary_unary_rpc_method_handler(
                     servicer.GetOperation,
@@ -844,6 +879,60 @@ class RouterService:
             '/swapgate.v1.RouterService/GetLimits',
             swapgate_dot_v1_dot_wallet__pb2.GetLimitsRequest.SerializeToString,
             swapgate_dot_v1_dot_wallet__pb2.GetLimitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPortfolio(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/GetPortfolio',
+            swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioRequest.SerializeToString,
+            swapgate_dot_v1_dot_portfolio__pb2.GetPortfolioResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPrices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/GetPrices',
+            swapgate_dot_v1_dot_portfolio__pb2.GetPricesRequest.SerializeToString,
+            swapgate_dot_v1_dot_portfolio__pb2.GetPricesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,6 +8,7 @@ from grpc import aio as _aio
 from swapgate.v1 import intent_pb2 as _intent_pb2
 from swapgate.v1 import operation_pb2 as _operation_pb2
 from swapgate.v1 import order_pb2 as _order_pb2
+from swapgate.v1 import portfolio_pb2 as _portfolio_pb2
 from swapgate.v1 import swap_pb2 as _swap_pb2
 from swapgate.v1 import trade_pb2 as _trade_pb2
 from swapgate.v1 import wallet_pb2 as _wallet_pb2
@@ -96,6 +97,10 @@ class RouterServiceStub:
     """Returns holdings with their USD values."""
     GetLimits: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]
     """Returns the policy's limits and what is left of each."""
+    GetPortfolio: _grpc.UnaryUnaryMultiCallable[_portfolio_pb2.GetPortfolioRequest, _portfolio_pb2.GetPortfolioResponse]
+    """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD."""
+    GetPrices: _grpc.UnaryUnaryMultiCallable[_portfolio_pb2.GetPricesRequest, _portfolio_pb2.GetPricesResponse]
+    """Returns the USD prices of several tokens, each with its age or its own error."""
     GetOperation: _grpc.UnaryUnaryMultiCallable[_operation_pb2.GetOperationRequest, _operation_pb2.GetOperationResponse]
     """Returns one operation, or NOT_FOUND."""
     WatchOperation: _grpc.UnaryStreamMultiCallable[_operation_pb2.WatchOperationRequest, _operation_pb2.WatchOperationResponse]
@@ -175,6 +180,10 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Returns holdings with their USD values."""
     GetLimits: _aio.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]  # type: ignore[assignment]
     """Returns the policy's limits and what is left of each."""
+    GetPortfolio: _aio.UnaryUnaryMultiCallable[_portfolio_pb2.GetPortfolioRequest, _portfolio_pb2.GetPortfolioResponse]  # type: ignore[assignment]
+    """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD."""
+    GetPrices: _aio.UnaryUnaryMultiCallable[_portfolio_pb2.GetPricesRequest, _portfolio_pb2.GetPricesResponse]  # type: ignore[assignment]
+    """Returns the USD prices of several tokens, each with its age or its own error."""
     GetOperation: _aio.UnaryUnaryMultiCallable[_operation_pb2.GetOperationRequest, _operation_pb2.GetOperationResponse]  # type: ignore[assignment]
     """Returns one operation, or NOT_FOUND."""
     WatchOperation: _aio.UnaryStreamMultiCallable[_operation_pb2.WatchOperationRequest, _operation_pb2.WatchOperationResponse]  # type: ignore[assignment]
@@ -341,6 +350,22 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_wallet_pb2.GetLimitsResponse, _abc.Awaitable[_wallet_pb2.GetLimitsResponse]]:
         """Returns the policy's limits and what is left of each."""
+
+    @_abc_1.abstractmethod
+    def GetPortfolio(
+        self,
+        request: _portfolio_pb2.GetPortfolioRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_portfolio_pb2.GetPortfolioResponse, _abc.Awaitable[_portfolio_pb2.GetPortfolioResponse]]:
+        """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD."""
+
+    @_abc_1.abstractmethod
+    def GetPrices(
+        self,
+        request: _portfolio_pb2.GetPricesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_portfolio_pb2.GetPricesResponse, _abc.Awaitable[_portfolio_pb2.GetPricesResponse]]:
+        """Returns the USD prices of several tokens, each with its age or its own error."""
 
     @_abc_1.abstractmethod
     def GetOperation(

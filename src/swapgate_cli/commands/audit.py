@@ -1,7 +1,7 @@
 """`swapgate audit`. It reads the ledger itself, with or without a running signer."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
@@ -11,15 +11,11 @@ import typer
 from pydantic_core import from_json
 
 from swapgate.core.errors import Code, SwapgateError
-from swapgate.runtime.config import SETTINGS_FILE, find_home, load_settings
-from swapgate.runtime.database import Database
-from swapgate.runtime.files import config_error
-from swapgate.runtime.store_moves import choose_place
 from swapgate_cli.options import AsJson, Home, hand_down
 from swapgate_cli.output import print_json, print_table, say
+from swapgate_cli.signer_ledger import open_ledger
 from swapgate_cli.spreadsheet import print_csv
 from swapgate_signer.ledger import audit as log
-from swapgate_signer.ledger.ledger import NAME, has_tables, ledger_store
 
 _CSV_COLUMNS = (
     *("number", "time", "event", "wallet", "chain_id", "request_id", "operation_id", "approval_id"),
@@ -47,7 +43,7 @@ def audit(
 
 def list_entries(limit: Limit = 20, event: Event = "", home: Home = None, as_json: AsJson = False) -> None:
     """Show the latest entries."""
-    with _ledger(home) as database:
+    with open_ledger(home) as database:
         entries = map(_fields, log.read_entries(database, newest_first=True))
         wanted = (each for each in entries if event.strip().lower() in ("", each.get("event")))
         latest = list(islice(wanted, limit))[::-1]
@@ -80,7 +76,7 @@ def verify(
         if file:
             length, last = log.verify(_exported(file), anchors)
         else:
-            with _ledger(home) as database:
+            with open_ledger(home) as database:
                 anchors.append(log.read_head(database).hash)
                 length, last = log.verify(log.read_entries(database), anchors)
     except log.BrokenChain as error:
@@ -99,28 +95,13 @@ def export(
     home: Home = None,
 ) -> None:
     """Write the whole log to standard output."""
-    with _ledger(home) as database:
+    with open_ledger(home) as database:
         if form is Format.JSONL:
             for entry in log.read_entries(database):
                 print(f'{{"hash":"{entry.hash}","entry":{entry.text}}}')
             return
         entries = map(_fields, log.read_entries(database))
         print_csv(_CSV_COLUMNS, ([fields.get(column, "") for column in _CSV_COLUMNS] for fields in entries))
-
-
-@contextmanager
-def _ledger(home: Path | None) -> Iterator[Database]:
-    store = ledger_store(home := find_home(home))
-    is_bare_copy = store.file.exists() and not (home / SETTINGS_FILE).exists() and not store.moved.exists()
-    place = choose_place(store, None if is_bare_copy else load_settings(home).signer.database_url)
-    if isinstance(place, Path) and not place.exists():
-        raise config_error(place, "does not exist. The signer makes it when it first starts.")
-    with closing(Database(place, NAME)) as database:
-        if not database.read_now(has_tables):
-            raise SwapgateError(
-                Code.INVALID_CONFIG, "The database has no ledger. The signer makes it when it first starts."
-            )
-        yield database
 
 
 def _fields(entry: log.AuditEntry) -> dict[str, Any]:

@@ -144,7 +144,8 @@ async def test_wrapping_is_one_for_one(quoter, trade):
 
 async def test_usd_prices(devnet, world, quoter):
     tokens = [devnet.tokens[symbol] for symbol in ("DAI", "ETH", "wstETH", "BYTES")]
-    *prices, none = await quoter.discovery.usd_prices(world.chain, [*tokens, devnet.deploy_token("LONELY")])
+    *aged, none = await quoter.discovery.aged_prices(world.chain, [*tokens, devnet.deploy_token("LONELY")])
+    prices = [each.usd for each in aged]
     assert list(map(float, prices)) == pytest.approx([1, 3000, 3600, 1], rel=0.02)
     assert none is None
 

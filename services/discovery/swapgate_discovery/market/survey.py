@@ -1,6 +1,7 @@
 """The market of an EVM chain: a few tokens as they are now, or a ranking of all that are listed."""
 
 import asyncio
+import time
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
@@ -30,7 +31,7 @@ class EvmSurveyor:
         self._depths = DepthReader(node, known)
         self._ranking = Ranking(node, self._depths, cache)
         keeps = not node.view.mines_on_demand
-        self._prices: Memo[dict[Address, Fraction]] = Memo(128, _PRICE_SECONDS * keeps)
+        self._prices: Memo[tuple[dict[Address, Fraction], float]] = Memo(128, _PRICE_SECONDS * keeps)
         self._parts: Memo[EvmMarket] = Memo(128, _LOOK_UP_SECONDS * keeps)
 
     def close(self) -> None:
@@ -44,18 +45,19 @@ class EvmSurveyor:
         wanted = tuple(tokens)
         return await self._parts.get(wanted, lambda: self._survey(wanted))
 
-    async def unit_prices(self, tokens: Sequence[Address]) -> list[Fraction | None]:
-        """USD per base unit, as it is now, in two round trips."""
+    async def unit_prices(self, tokens: Sequence[Address]) -> tuple[list[Fraction | None], float]:
+        """USD per base unit, as it is now, in two round trips. With the Unix time of that state."""
         stables = {b.address: Fraction(1, 10**b.decimals) for b in self._chain.base_tokens if b.stable}
         addresses = [wrapped(self._chain, token) for token in tokens]
         if stables.keys() >= set(addresses):
-            return [stables[address] for address in addresses]
+            return [stables[address] for address in addresses], time.time()
         wanted = frozenset((*self._bases, *addresses))
-        prices = await self._prices.get(wanted, lambda: self._price(wanted))
-        return [prices.get(address) for address in addresses]
+        prices, as_of = await self._prices.get(wanted, lambda: self._price(wanted))
+        return [prices.get(address) for address in addresses], as_of
 
-    async def _price(self, tokens: frozenset[Address]) -> dict[Address, Fraction]:
-        return unit_prices(self._chain, (await self._depths.read(tokens)).pools)
+    async def _price(self, tokens: frozenset[Address]) -> tuple[dict[Address, Fraction], float]:
+        depths = await self._depths.read(tokens)
+        return unit_prices(self._chain, depths.pools), depths.as_of
 
     async def _survey(self, wanted: Iterable[Token]) -> EvmMarket:
         tokens = {NATIVE: self._chain.native, **self._bases, **{token.address: token for token in wanted}}

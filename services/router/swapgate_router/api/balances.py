@@ -30,7 +30,7 @@ async def get_balances(router: Router, request: pb.GetBalancesRequest) -> pb.Get
     asked = await router.quoter.names.look_up_all(chain, request.tokens)
     named, gaps = [token for token, _ in asked], list[str]()
     if not named:
-        named, gaps = await _usual_tokens(router, chain, owner.id or owner.address)
+        named, gaps = await usual_tokens(router, chain, owner.id or owner.address)
     tokens = list({token.address: token for token in named}.values())
     holdings = await adapter.balances(owner, tokens)
     read = dict(zip(tokens, holdings.units, strict=True))
@@ -89,7 +89,7 @@ async def get_limits(router: Router, request: pb.GetLimitsRequest) -> pb.GetLimi
     )
 
 
-async def _usual_tokens(router: Router, chain: AnyChain, owner: str) -> tuple[list[Token], list[str]]:
+async def usual_tokens(router: Router, chain: AnyChain, owner: str) -> tuple[list[Token], list[str]]:
     """With a warning if the policy's tokens are missing."""
     usual = [chain.native, *(base.token for base in chain.base_tokens)]
     try:

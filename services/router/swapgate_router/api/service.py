@@ -11,7 +11,17 @@ from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context, current_caller
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
-from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps
+from swapgate_router.api import (
+    allowances,
+    balances,
+    claims,
+    intents,
+    operations,
+    orders,
+    portfolio,
+    prices,
+    swaps,
+)
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.pipeline.pipeline import WriteCall
@@ -99,6 +109,8 @@ class RouterService(RouterServiceServicer):
     ClaimLpRewards = _write(_needs(Feature.POSITIONS, claims.claim_lp_rewards))
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
+    GetPortfolio = _read(portfolio.get_portfolio)
+    GetPrices = _read(prices.get_prices)
 
     GetOperation = _read(operations.get_operation)
     WatchOperation = _stream(operations.watch_operation)

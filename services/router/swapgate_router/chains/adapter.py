@@ -13,6 +13,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_router.model.operation import Operation
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ChainT, Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
@@ -57,6 +58,10 @@ class ChainAdapter(ABC, Generic[ChainT]):
         if reason := self.lacks.get(feature):
             raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, reason)
 
+    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
+        """Per display unit. None for a token that has no price."""
+        return [price.usd if price else None for price in await self.aged_prices(tokens)]
+
     async def usd_price(self, token: Token) -> Fraction | None:
         """For the record only, so that nothing waits long for it or fails without it."""
         with suppress(SwapgateError, TimeoutError):
@@ -92,5 +97,5 @@ class ChainAdapter(ABC, Generic[ChainT]):
         """The swap, planned by its best source."""
 
     @abstractmethod
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
-        """Per display unit. None for a token that has no price."""
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
+        """None for a token that has no price."""

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import ClassVar
 
 from swapgate.core.addresses import NATIVE, Address, parse_address
@@ -18,6 +17,7 @@ from swapgate_router.evm.whole_balance import read_whole_balance
 from swapgate_router.fleet.wallets import FleetWallets
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.balance import spendable
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import Party, SignerClient
@@ -76,8 +76,8 @@ class EvmAdapter(ChainAdapter[Chain]):
         kind = OrderOperation if isinstance(plan, OrderPlan) else Operation
         return kind.of(self.chain, spec.wallet, plan)
 
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
-        return await self.quoter.discovery.usd_prices(self.chain, tokens)
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
+        return await self.quoter.discovery.aged_prices(self.chain, tokens)
 
 
 def read_recipient(chain: Chain, text: str, *also_lost: Address | None) -> Address | None:

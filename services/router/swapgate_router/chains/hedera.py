@@ -20,6 +20,7 @@ from swapgate_router.hedera.account_state import read_account, read_balances
 from swapgate_router.hedera.network import HederaClient
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.balance import spendable
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.hedera import NO_PERMIT2
@@ -79,14 +80,13 @@ class HederaAdapter(ChainAdapter[HederaChain]):
     async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
         return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
 
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
         discovery = self.quoter.discovery
 
-        async def price(token: Token) -> Fraction | None:
+        async def price(token: Token) -> UsdPrice | None:
             request = FindTokenRequest(chain=self.chain.name, query=token.hedera_id or token.symbol)
-            return (
-                Fraction((await discovery.ask(discovery.stub.FindToken, request)).token.price_usd or 0)
-                or None
-            )
+            found = (await discovery.ask(discovery.stub.FindToken, request)).token
+            age = found.price_age_seconds if found.HasField("price_age_seconds") else None
+            return UsdPrice(usd, age) if (usd := Fraction(found.price_usd or 0)) else None
 
         return await asyncio.gather(*map(price, tokens))

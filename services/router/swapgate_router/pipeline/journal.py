@@ -1,7 +1,7 @@
 """The journal: every operation, durably."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -136,6 +136,18 @@ class Journal:
         query = _NEWEST.where(*(condition for given, condition in conditions if given))
         found = await self._select(query.limit(limit + 1))
         return list(found.values())[:limit], min(found) if len(found) > limit else 0
+
+    async def versions(self, wallets: Sequence[Address]) -> dict[int, float]:
+        """When each of the wallets' operations last changed, by its number."""
+        query = sa.select(OPERATIONS.c.number, OPERATIONS.c.updated_at).where(
+            OPERATIONS.c.wallet.in_(wallets)
+        )
+        return await self.database.read(lambda connection: dict(connection.execute(query).all()))
+
+    async def documents(self, numbers: Sequence[int]) -> dict[int, str]:
+        """For `decode`, which a caller with many of them runs off the event loop."""
+        query = _DOCUMENTS.where(OPERATIONS.c.number.in_(numbers))
+        return await self.database.read(lambda connection: dict(connection.execute(query).all()))
 
     async def _one(self, query: sa.Select[Any, Any], key: str) -> Operation | None:
         if "\0" in key:  # no id holds one, and PostgreSQL would refuse it

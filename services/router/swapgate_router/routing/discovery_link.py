@@ -39,6 +39,14 @@ class _Wanted:
     seen_by: PoolMirror | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class UsdPrice:
+    """USD for one display unit of a token, and the age of the state that it comes from, if that is known."""
+
+    usd: Fraction
+    age_seconds: int | None
+
+
 class DiscoveryLink:
     """The connection to discovery, with the pool state that came by it."""
 
@@ -62,11 +70,13 @@ class DiscoveryLink:
         except grpc.RpcError as error:
             raise from_rpc_error(error, "discovery service") from None
 
-    async def usd_prices(self, chain: Chain, tokens: Sequence[Token]) -> list[Fraction | None]:
+    async def aged_prices(self, chain: Chain, tokens: Sequence[Token]) -> list[UsdPrice | None]:
         """Per display unit, by the deepest path to a stablecoin. None where there is none."""
         request = PriceTokensRequest(chain=chain.name, tokens=[token.address for token in tokens])
-        prices = (await self.ask(self.stub.PriceTokens, request, choose_anew=True)).unit_prices_usd
-        return [Fraction(p) * 10**t.decimals if p else None for t, p in zip(tokens, prices, strict=True)]
+        reply = await self.ask(self.stub.PriceTokens, request, choose_anew=True)
+        age = reply.age_seconds if reply.HasField("age_seconds") else None
+        prices = zip(tokens, reply.unit_prices_usd, strict=True)
+        return [UsdPrice(Fraction(p) * 10**t.decimals, age) if p else None for t, p in prices]
 
     async def mirror(self, chain: AnyChain) -> PoolMirror:
         """The chain's mirror. After a stream has ended, a new one starts from nothing."""

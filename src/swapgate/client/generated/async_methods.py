@@ -12,6 +12,7 @@ from swapgate.v1 import (
     intent_pb2,
     operation_pb2,
     order_pb2,
+    portfolio_pb2,
     swap_pb2,
     trade_pb2,
     wallet_pb2,
@@ -270,6 +271,22 @@ class AsyncMethods(AsyncCaller):
     ) -> wallet_pb2.GetLimitsResponse:
         """Returns the policy's limits and what is left of each."""
         return await self._unary(wallet_pb2.GetLimitsRequest, wallet_pb2.GetLimitsResponse, locals())
+
+    async def get_portfolio(
+        self, *, wallet: str = "", only_chain: str | int = "", timeout: float | None = None
+    ) -> portfolio_pb2.GetPortfolioResponse:
+        """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised
+        profit in USD.
+        """
+        return await self._unary(
+            portfolio_pb2.GetPortfolioRequest, portfolio_pb2.GetPortfolioResponse, locals()
+        )
+
+    async def get_prices(
+        self, *, chain: str | int, tokens: Sequence[str], timeout: float | None = None
+    ) -> portfolio_pb2.GetPricesResponse:
+        """Returns the USD prices of several tokens, each with its age or its own error."""
+        return await self._unary(portfolio_pb2.GetPricesRequest, portfolio_pb2.GetPricesResponse, locals())
 
     async def get_operation(
         self, *, operation_id: str = "", request_id: str = "", timeout: float | None = None

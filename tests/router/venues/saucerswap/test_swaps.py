@@ -11,7 +11,15 @@ import pytest
 
 from swapgate.core.hedera import TransactionId, long_zero
 from swapgate.protocols import saucerswap
-from swapgate.v1 import discovery_pb2, operation_pb2, signer_admin_pb2, swap_pb2, trade_pb2, wallet_pb2
+from swapgate.v1 import (
+    discovery_pb2,
+    operation_pb2,
+    portfolio_pb2,
+    signer_admin_pb2,
+    swap_pb2,
+    trade_pb2,
+    wallet_pb2,
+)
 from swapgate_devnet.hedera import HBAR
 from swapgate_devnet.web import Reply
 from tests.harness.hedera import hedera  # noqa: F401
@@ -341,6 +349,19 @@ def test_the_commands_show_the_transaction_id(desk):
     row = next(row for row in rows if row["request_id"] == "by-hand")
     assert (row["transaction_id"], row["amount_in"]) == (own, "10")
     assert float(row["volume_usd"]) == pytest.approx(1, rel=0.02)
+
+
+def test_the_portfolio_has_what_was_bought_with_its_cost(desk):
+    def holdings():
+        reply = desk.router.GetPortfolio(portfolio_pb2.GetPortfolioRequest(wallet="dev"), timeout=60)
+        return reply, {each.token.symbol: each for each in reply.holdings if each.chain == CHAIN}
+
+    before, _ = holdings()
+    desk.cli("swap", "1", USDC, "HBAR", "--wallet", "dev")
+    after, rows = holdings()
+    assert float(rows["HBAR"].cost_basis_usd) > 0.5 and rows["HBAR"].HasField("price_age_seconds")
+    assert float(after.gas_usd) > float(before.gas_usd)
+    assert (after.paid_out_usd, after.unavailable_chains) == (before.paid_out_usd, [])
 
 
 def test_dollars_and_a_price_limit(desk):

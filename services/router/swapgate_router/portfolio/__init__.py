@@ -1,0 +1,1 @@
+"""Cost basis and profit, worked out from the journal."""

@@ -1,0 +1,135 @@
+"""GetPortfolio, GetPrices and the report, against the chain's own balances."""
+
+import csv
+import json
+import time
+from fractions import Fraction
+
+import pytest
+
+from swapgate.core.addresses import checksummed
+from swapgate.v1 import operation_pb2
+from swapgate.v1 import portfolio_pb2 as pb
+from swapgate.v1.signer_admin_pb2 import WithdrawRequest
+from swapgate_cli.report import Totals, is_for_another, report_row
+from swapgate_devnet.devnet import CLOSED_PORT
+from tests.harness.commands import invoke
+from tests.harness.market_moves import move_market, pool_price
+from tests.harness.stack import Stack, refused
+from tests.harness.trading import balances, swap
+
+STRANGER = checksummed("0x" + "5a" * 20)
+MICRO = Fraction(3, 10**6)
+
+
+@pytest.fixture(scope="module")
+def stack(devnet):
+    """Its second chain is at a port where nothing listens."""
+    base = {"rpc_urls": CLOSED_PORT, "trading_api_url": CLOSED_PORT, "token_lists": [str(devnet.token_list)]}
+    with Stack(devnet, settings={"chains": {"base": base}}) as services:
+        yield services
+
+
+def portfolio(stack, only_chain="devnet"):
+    reply = stack.router.GetPortfolio(pb.GetPortfolioRequest(only_chain=only_chain), timeout=60)
+    return reply, {each.token.symbol: each for each in reply.holdings}
+
+
+def near(text, figure, within=MICRO):
+    return abs(Fraction(text) - figure) <= within
+
+
+def test_the_profit_is_what_the_chains_balances_say(stack, devnet):
+    wbtc, began = devnet.tokens["WBTC"], int(time.time())
+    deposited = balances(devnet, "WBTC")[0]
+    _, rows = portfolio(stack)
+    assert (rows["WBTC"].cost_basis_usd, rows["WBTC"].unrealised_usd) == ("", "")
+
+    def trade(*terms):
+        """What the wallet gained of dollars and of WBTC, and paid for gas in USD."""
+        ether = pool_price(devnet, devnet.pool(3, "WETH", "USDC"), devnet.tokens["WETH"]) / 10**6
+        before = balances(devnet, "USDC", "WBTC", "ETH")
+        swap(stack, *terms)
+        usdc, units, wei = (
+            b - a for a, b in zip(before, balances(devnet, "USDC", "WBTC", "ETH"), strict=True)
+        )
+        return Fraction(usdc, 10**6), units, -wei * ether
+
+    first = trade("1000", "USDC", "WBTC")
+    move_market(devnet, "WBTC", 1.02)
+    second = trade("2000", "USDC", "WBTC")
+    devnet.mint(wbtc, devnet.wallet, 10**7)
+    move_market(devnet, "WBTC", 1.02)
+    sale = trade("0.02", "WBTC", "USDC")
+    move_market(devnet, "WBTC", 1.1)
+    dollars, bought, gas = map(sum, zip(first, second, sale, strict=True))
+    assert first[1] < -sale[1] < first[1] + second[1]  # the sale ends within the second lot
+
+    reply, rows = portfolio(stack)
+    row, price = rows["WBTC"], Fraction(rows["WBTC"].price_usd) / 10**8
+    in_ether = pool_price(devnet, devnet.pool(3, "WBTC", "WETH"), wbtc)
+    ether = pool_price(devnet, devnet.pool(3, "WETH", "USDC"), devnet.tokens["WETH"]) / 10**6
+    assert float(price) == pytest.approx(float(in_ether * ether), rel=0.005)
+    basis = -second[0] * bought / second[1]
+    assert near(row.cost_basis_usd, basis)
+    assert near(reply.realised_usd, dollars + basis)
+    assert near(reply.unrealised_usd, bought * price - basis)
+    assert near(reply.gas_usd, gas, gas / 200) and gas > 0
+    assert near(reply.profit_usd, dollars + bought * price - Fraction(reply.gas_usd))
+    assert Fraction(reply.profit_usd) > 100 and not reply.is_partial
+    assert Fraction(row.amount_without_cost) * 10**8 == deposited + 10**7
+    assert "Profit after gas" in invoke(stack.home, "portfolio", "--chain", "devnet")
+
+    listed = stack.router.ListOperations(operation_pb2.ListOperationsRequest(since=began)).operations
+    assert [each.swap.token_in.amount for each in listed] == ["0.02", "2000", "1000"]
+
+    stack.admin.Withdraw(WithdrawRequest(chain="devnet", token="WBTC", amount="max", recipient=STRANGER))
+    after, rows = portfolio(stack)
+    assert Fraction(rows["WBTC"].amount_missing) * 10**8 == bought
+    assert (after.realised_usd, after.unrealised_usd) == (reply.realised_usd, "0")
+    assert any("by no operation" in text for text in after.warnings)
+
+    gone, *swaps = csv.DictReader(invoke(stack.home, "report", "--csv", "--wallet", "dev").splitlines())
+    assert (gone["kind"], gone["recipient"], gone["token_in"]) == ("withdrawal", STRANGER, "WBTC")
+    assert Fraction(gone["amount_in"]) * 10**8 == deposited + 10**7 + bought
+    assert {each["recipient"] for each in swaps} == {checksummed(devnet.wallet)}
+    assert STRANGER in invoke(stack.home, "report")
+    for other in (("--chain", "base"), ("--agent", "a"), ("--until", "1h"), ("--wallet", STRANGER)):
+        assert json.loads(invoke(stack.home, "report", "--json", *other))["withdrawals"] == []
+
+
+def test_a_chain_that_does_not_answer_is_named_and_the_rest_stands(stack):
+    reply, _ = portfolio(stack, "")
+    assert (reply.unavailable_chains, reply.is_partial) == (["base"], True)
+    assert reply.value_usd == portfolio(stack)[0].value_usd != ""
+
+
+def test_each_price_has_its_age_or_its_own_error(stack, devnet):
+    asked = ["WETH", "NOSUCH", devnet.deploy_token("LONELY").address, "usdc", ""]
+    rows = stack.router.GetPrices(pb.GetPricesRequest(chain="devnet", tokens=asked), timeout=60).prices
+    assert [each.error_code for each in rows[:4]] == ["", "TOKEN_NOT_FOUND", "POOL_NOT_FOUND", ""]
+    assert [each.HasField("age_seconds") for each in rows] == [True, False, False, True, False]
+    assert float(rows[0].price_usd) == pytest.approx(3000, rel=0.02)
+    assert [each.price_usd for each in rows[1:]] == ["", "", "1", ""] and rows[4].error_code
+    assert rows[0].price_usd in invoke(stack.home, "prices", "WETH", "--chain", "devnet")
+    for tokens in ([], ["WETH"] * 51):
+        with refused("INVALID_ARGUMENT"):
+            stack.router.GetPrices(pb.GetPricesRequest(chain="devnet", tokens=tokens))
+
+
+@pytest.mark.parametrize(("status", "paid"), [("SUCCESS", "5"), ("REFUSED", "")])
+def test_the_report_counts_a_payment_that_was_made_and_names_any_recipient(status, paid):
+    transfer = {"sent": {"amount": "5", "symbol": "USDC"}, "value_usd": "5", "payee": "rent"}
+    payment = operation_pb2.Operation(
+        status=f"OPERATION_STATUS_{status}", recipient=STRANGER, transfer=transfer
+    )
+    row, totals = report_row(payment), Totals()
+    totals.add(payment)
+    assert [row[key] for key in ("recipient", "payee", "amount_in", "paid_usd")] == [
+        STRANGER,
+        "rent",
+        paid,
+        paid,
+    ]
+    assert (totals.payments, is_for_another(payment)) == (bool(paid), bool(paid))
+    assert (totals.paid_usd, totals.volume_usd) == (int(paid or 0), 0)
