@@ -9,16 +9,18 @@ from swapgate.protocols.abi import from_hex
 from swapgate.protocols.universal_router import V3Swap, decode_execute
 from swapgate.v1 import order_pb2, signer_admin_pb2, swap_pb2
 from tests.harness.hosted import hosted  # noqa: F401
-from tests.harness.stack import refused
+from tests.harness.stack import refused, wait_for
 from tests.harness.trading import (
     EXACT_OUT,
     balances,
     ended,
     new_id,
+    no_mining,
     quote,
     settled_quote,
     status,
     swap,
+    swap_request,
 )
 from tests.router.venues.trading_api.trades import API, OURS, hosted_stack, let_api_win
 
@@ -160,3 +162,16 @@ def test_dollars_and_shares_become_tokens_once(stack, devnet):
         swap(stack, "$400", "WETH", "USDC", quote_id=quoted.quote_id)
     with refused("INVALID_AMOUNT"):
         quote(stack, "50%", trade_type=EXACT_OUT)
+
+
+def test_a_share_that_is_repeated_with_no_id_while_in_flight_is_a_twin(stack, devnet):
+    request = swap_request("0.01%", "DAI", "USDC", **V3)
+    swap(stack, "1", "DAI", "USDC", **V3)
+    stack.reset()
+    with no_mining(devnet):
+        first = stack.router.ExecuteSwap.future(request, timeout=60)
+        wait_for(stack.tap.signing_calls)
+        with refused("SAFETY_NONCE_CONFLICT"):
+            stack.router.ExecuteSwap(request, timeout=20)
+    devnet.mine()
+    assert status(first.result()) == "SUCCESS"

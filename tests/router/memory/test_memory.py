@@ -88,6 +88,19 @@ def test_it_learns_from_its_own_swaps_and_hints_without_changing_the_quote(stack
     assert changes(swap(stack)) == []
 
 
+def test_a_quote_after_a_swap_has_its_hints_and_keeps_them_while_lancedb_opens(stack):
+    opened = stack.log("router").count("memory is ready")
+    stack.restart("router")
+    assert swap(stack, request_id=new_id()).memory_context.episode_stored
+
+    def is_open():
+        was_open = stack.log("router").count("memory is ready") > opened
+        assert quote(stack).memory_hints.similar_episodes == 1
+        return was_open
+
+    wait_for(is_open, "LanceDB")
+
+
 def test_a_slippage_or_a_quote_that_the_caller_chose_stands(stack):
     teach(stack)
     by_quote = swap_pb2.ExecuteSwapRequest(quote_id=quote(stack).quote_id)

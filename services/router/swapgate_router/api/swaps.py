@@ -1,6 +1,6 @@
 """GetQuote, WatchQuote, ExecuteSwap and BuildSwap."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +56,8 @@ async def execute_swap(
     async def prepare() -> Operation:
         spec = await _read_spec(router, request, sender=None)
         if router.memory:
+            for wallet in {request.wallet, ""}:  # so that the next quote has its hints
+                router.memory.wallet_at_hand(*_asker(router, spec.trade, wallet), spec.trade)
             is_default = not request.HasField("slippage_bps") and not request.quote_id.strip()
             spec = replace(spec, advice=await router.memory.consult(spec.wallet, spec.trade, is_default))
         return await router.chains[spec.trade.chain.name].swap(spec)
@@ -102,18 +104,26 @@ async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap
 
 
 def _hinted(router: Router, quote: Quote[AnyChain], wallet: str) -> trade_pb2.GetQuoteResponse:
-    adapter, wallet = router.chains[quote.trade.chain.name], wallet.strip()[:_LONGEST_WALLET]
+    adapter = router.chains[quote.trade.chain.name]
+    message = quote_message(quote, has_permits=Feature.PERMITS not in adapter.lacks)
+    message.quote_id = router.quote_ids.id_of(quote)
+    if memory := router.memory:
+        hints = memory.hints(quote, *_asker(router, quote.trade, wallet))
+        vpin = router.quoter.vpin(quote)
+        message.memory_hints.CopyFrom(hints_message(hints, vpin, memory.settings.vpin_threshold))
+    return message
+
+
+def _asker(
+    router: Router, trade: Trade[AnyChain], wallet: str
+) -> tuple[Hashable, Callable[[], Awaitable[Address]]]:
+    """Memory's key for a caller who names this wallet, and the way to its address."""
+    adapter, wallet = router.chains[trade.chain.name], wallet.strip()[:_LONGEST_WALLET]
 
     async def payer() -> Address:
         return (await adapter.wallet(router.signer, wallet)).address
 
-    message = quote_message(quote, has_permits=Feature.PERMITS not in adapter.lacks)
-    message.quote_id = router.quote_ids.id_of(quote)
-    if memory := router.memory:
-        hints = memory.hints(quote, (current_caller().wallets, adapter.chain.name, wallet), payer)
-        vpin = router.quoter.vpin(quote)
-        message.memory_hints.CopyFrom(hints_message(hints, vpin, memory.settings.vpin_threshold))
-    return message
+    return (current_caller().wallets, adapter.chain.name, wallet), payer
 
 
 def _by_pools(trade: Trade, rpc: str) -> Trade:

@@ -32,11 +32,20 @@ _NO_ANSWER = Answer()
 
 
 class WorkerLink:
-    """The connection to the memory process. `on_change` is called when earlier answers no longer hold."""
+    """The connection to the memory process.
 
-    def __init__(self, folder: Path, settings: LearningSettings, on_change: Callable[[], None]) -> None:
+    `on_loss` is called when earlier answers no longer hold, and `on_ready` when it could now add to them.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: LearningSettings,
+        on_loss: Callable[[], None],
+        on_ready: Callable[[], None],
+    ) -> None:
         self._arguments = str(folder), settings.model_dump_json()
-        self._patience, self._on_change = settings.patience_seconds, on_change
+        self._patience, self._on_loss, self._on_ready = settings.patience_seconds, on_loss, on_ready
         self._writer: asyncio.StreamWriter | None = None
         self._unanswered: deque[tuple[float, asyncio.Future[Answer]]] = deque()
         self._fault = ""
@@ -95,7 +104,7 @@ class WorkerLink:
             self._writer = None
             while self._unanswered:
                 self._unanswered.popleft()[1].set_result(_NO_ANSWER)
-            self._on_change()
+            self._on_loss()
 
     def _spawn(self, theirs: socket.socket) -> subprocess.Popen[bytes]:
         # Not asyncio's: uvloop forks, which runs gRPC's fork handlers in a process full of threads.
@@ -113,7 +122,10 @@ class WorkerLink:
         if answer.news is None:
             self._unanswered.popleft()[1].set_result(answer)
             return
-        self._on_change()
+        if answer.news == "ready":
+            self._on_ready()
+        else:
+            self._on_loss()
         if answer.news != "fault":
             self._fault = ""
             log.info(f"memory is {answer.news}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from swapgate.core.addresses import Address
-from swapgate.core.errors import SwapgateError
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.learning_settings import LearningSettings
 from swapgate_router.memory.augment import advise, covers, insights
 from swapgate_router.memory.link import WorkerLink
@@ -49,7 +49,7 @@ class TradeMemory:
         self._fetching: set[Cell] = set()
         self._wallets: dict[Hashable, tuple[float, Address | None]] = {}
         self._lookups: dict[Hashable, asyncio.Task[None]] = {}
-        self._link = WorkerLink(folder, settings, self._recalls.clear)
+        self._link = WorkerLink(folder, settings, self._recalls.clear, self._refresh)
 
     async def close(self) -> None:
         for lookup in self._lookups.values():
@@ -65,9 +65,7 @@ class TradeMemory:
         """
         if quote.routing.is_wrap:
             return Hints()
-        until, wallet = self._wallets.get(asker, (0, None))
-        if until < time.monotonic() and asker not in self._lookups and len(self._lookups) < _MOST_LOOKUPS:
-            self._lookups[asker] = asyncio.create_task(self._look_up(asker, find_wallet, quote.trade))
+        wallet = self.wallet_at_hand(asker, find_wallet, quote.trade)
         recall = self._at_hand(_cell(wallet, quote.trade)) if wallet else _NOTHING
         is_own = quote.routing is RouteType.CLASSIC and not quote.offer
         bps = advise(
@@ -76,6 +74,15 @@ class TradeMemory:
         return Hints(
             recall.episodes, insights(recall, self.settings), bps if bps < DEFAULT_SLIPPAGE_BPS else None
         )
+
+    def wallet_at_hand(
+        self, asker: Hashable, find_wallet: Callable[[], Awaitable[Address]], trade: Trade[AnyChain]
+    ) -> Address | None:
+        """The asker's wallet as last known. One that is unknown or old is looked up for the next time."""
+        until, wallet = self._wallets.get(asker, (0, None))
+        if until < time.monotonic() and asker not in self._lookups and len(self._lookups) < _MOST_LOOKUPS:
+            self._lookups[asker] = asyncio.create_task(self._look_up(asker, find_wallet, trade))
+        return wallet
 
     async def consult(self, wallet: Address, trade: Trade[AnyChain], is_default: bool) -> Advice:
         """`is_default` says that the caller chose no slippage, neither by a number nor by a quote."""
@@ -86,8 +93,8 @@ class TradeMemory:
 
     def reflect(self, operation: Operation) -> None:
         if episode := episode_of(operation):
-            added = self._link.send(Question(add=episode))
-            added.add_done_callback(partial(self._renew, episode.cell))
+            self._link.send(Question(add=episode))
+            self._fetch(episode.cell)  # answers come in order, so this is at hand before `has_stored` returns
 
     async def has_stored(self, operation: Operation) -> bool:
         return not operation.is_open and (await self._link.ask(Question(has=operation.id))).stored
@@ -99,8 +106,9 @@ class TradeMemory:
         try:
             wallet = await find()
             self._at_hand(_cell(wallet, trade))
-        except SwapgateError:
-            pass  # a quote needs neither a wallet nor the signer
+        except SwapgateError as error:  # a quote needs neither a wallet nor the signer
+            if error.code is Code.UPSTREAM_UNAVAILABLE:
+                wallet = self._wallets.get(asker, (0, None))[1]
         finally:
             _keep(self._wallets, asker, wallet)
             del self._lookups[asker]
@@ -111,8 +119,11 @@ class TradeMemory:
             self._fetch(cell)
         return recall
 
-    def _renew(self, cell: Cell, _: object) -> None:
-        if cell in self._recalls and cell not in self._fetching:
+    def _refresh(self) -> None:
+        """What is at hand serves until the fuller answer comes. The latest cells get theirs at once."""
+        for cell, (_, recall) in self._recalls.items():
+            self._recalls[cell] = 0, recall
+        for cell in [*self._recalls][-_MOST_FETCHES:]:
             self._fetch(cell)
 
     def _fetch(self, cell: Cell) -> None:
