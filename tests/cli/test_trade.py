@@ -44,6 +44,12 @@ def test_a_swap_moves_what_was_quoted_and_can_be_repeated(stack):
     assert devnet.balance(dai, stack.wallet) - before == 10005 * 10**17
 
 
+def test_a_price_limit_and_dollars_and_what_a_shell_leaves_of_them(stack):
+    missed = stack.cli("swap", "100USD", "USDC", "WETH", "--min-amount-out", "1")
+    assert "PRICE_LIMIT_NOT_MET: 100 USDC now buys" in missed.stderr
+    assert "100USD" in stack.cli("swap", "05", "USDC", "WETH").stderr
+
+
 def test_a_wrap_has_no_pools(stack):
     assert re.search(
         r"(?m)^Receive +1\.5 WETH\n(.*\n)*Route +wrap$", output(stack.cli("quote", 1.5, "ETH", "WETH"))
