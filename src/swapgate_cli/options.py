@@ -32,7 +32,6 @@ WalletName = Annotated[
 RequestId = Annotated[
     str, typer.Option("--request-id", help="Makes it safe to run the command again.", show_default=False)
 ]
-Amount = Annotated[str, typer.Argument(metavar="AMOUNT", help="In display units, or `max`.")]
 MinAmountOut = Annotated[
     str, typer.Option(metavar="AMOUNT", help="Refuse to receive fewer tokens than this.", show_default=False)
 ]

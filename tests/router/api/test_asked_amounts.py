@@ -62,7 +62,9 @@ async def test_dollars_need_a_fresh_price_from_a_deep_pool(devnet, figures, said
         return FindTokenResponse(token=found)
 
     discovery = SimpleNamespace(ask=ask, stub=SimpleNamespace(FindToken=None))
-    adapter = SimpleNamespace(chain=devnet.chain, quoter=SimpleNamespace(discovery=discovery))
+    adapter = SimpleNamespace(
+        chain=devnet.chain, oldest_price_seconds=120, quoter=SimpleNamespace(discovery=discovery)
+    )
     assert await read_amount(adapter, parse_asked("$100"), TOKEN, None) == 3333
     found |= figures
     with pytest.raises(SwapgateError) as raised:

@@ -13,7 +13,6 @@ from swapgate.core.amounts import (
     parse_asked,
     parse_limit,
 )
-from swapgate.core.chains import Chain
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.v1.discovery_pb2 import FindTokenRequest
@@ -23,7 +22,6 @@ from swapgate_router.routing.route import AnyChain, Trade
 from swapgate_router.signer_client import Party
 
 _LEAST_LIQUIDITY_USD = 1000
-_OLDEST_PRICE_SECONDS = 120
 
 
 async def read_amount(
@@ -87,16 +85,9 @@ async def _usd_price(adapter: ChainAdapter[Any], token: Token) -> Fraction:
         problem = "no pool of any depth joins it to a stablecoin"
     elif liquidity < _LEAST_LIQUIDITY_USD:
         problem = f"its pools hold ${int(liquidity)}, and a price needs ${_LEAST_LIQUIDITY_USD}"
-    elif found.price_age_seconds > _OLDEST_PRICE_SECONDS + _slowness(chain):
+    elif found.price_age_seconds > adapter.oldest_price_seconds:
         problem = f"its price is {found.price_age_seconds} s old"
     else:
         return price
     message = f"An amount in USD needs the price of {token.label}, but {problem}. Give a number of tokens."
     raise SwapgateError(Code.USD_PRICE_UNAVAILABLE, message)
-
-
-def _slowness(chain: AnyChain) -> float:
-    """The seconds by which the chain's settings let a price be older than usual."""
-    if isinstance(chain, Chain):
-        return max(chain.max_block_age_seconds - _OLDEST_PRICE_SECONDS, 0)
-    return chain.pools_cache_seconds

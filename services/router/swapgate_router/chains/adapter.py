@@ -19,6 +19,7 @@ from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.allowances import Allowances
 from swapgate_router.venues.swaps import SwapSpec
 
+OLDEST_PRICE_SECONDS = 120
 _PRICE_PATIENCE_SECONDS = 5
 
 
@@ -52,6 +53,11 @@ class ChainAdapter(ABC, Generic[ChainT]):
     chain: ChainT
     quoter: Quoter
     allowances: Allowances
+
+    @property
+    def oldest_price_seconds(self) -> float:
+        """The greatest age of a price by which dollars become tokens."""
+        return OLDEST_PRICE_SECONDS
 
     def require(self, feature: Feature) -> None:
         if reason := self.lacks.get(feature):

@@ -11,7 +11,7 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols import multicall
 from swapgate.protocols.universal_router import ROUTER, SENDER
-from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
+from swapgate_router.chains.adapter import OLDEST_PRICE_SECONDS, ChainAdapter, Feature, Holdings
 from swapgate_router.evm.balance import balances_of
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.whole_balance import read_whole_balance
@@ -75,6 +75,10 @@ class EvmAdapter(ChainAdapter[Chain]):
         plan = await self.selector.choose(spec)
         kind = OrderOperation if isinstance(plan, OrderPlan) else Operation
         return kind.of(self.chain, spec.wallet, plan)
+
+    @property
+    def oldest_price_seconds(self) -> float:
+        return max(OLDEST_PRICE_SECONDS, self.chain.max_block_age_seconds)
 
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
         return await self.quoter.discovery.usd_prices(self.chain, tokens)

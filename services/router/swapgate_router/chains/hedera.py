@@ -12,7 +12,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.v1.discovery_pb2 import FindTokenRequest
-from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
+from swapgate_router.chains.adapter import OLDEST_PRICE_SECONDS, ChainAdapter, Feature, Holdings
 from swapgate_router.fleet.leases import LaneKey
 from swapgate_router.fleet.wallets import FleetWallets
 from swapgate_router.hedera import accounts
@@ -78,6 +78,10 @@ class HederaAdapter(ChainAdapter[HederaChain]):
 
     async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
         return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
+
+    @property
+    def oldest_price_seconds(self) -> float:
+        return OLDEST_PRICE_SECONDS + self.chain.pools_cache_seconds
 
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
         discovery = self.quoter.discovery
