@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hiero_sdk_python.hapi.services.transaction_pb2 import TransactionBody
 
-from swapgate.core.addresses import Address
+from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.hedera import entity_number
 from swapgate.core.settings import Settings
 from swapgate.protocols import saucerswap, saucerswap_v1
@@ -81,6 +81,13 @@ class Bodies:
     def v1_swap(self, tokens, amount, limit, to=None, exact_in=True, **fields):
         call = v1_call(tokens, amount, limit, to or self.address, exact_in, int(time.time()) + 300)
         return self.call(call.data, call.value, contract=V1_ROUTER, **fields)
+
+    def transfer(self, address, *legs, **fields):
+        """Each leg is an account id and its change."""
+        changes = [{"accountID": account(entity), "amount": amount} for entity, amount in legs]
+        coins = {"transfers": {"accountAmounts": changes}}
+        tokens = {"tokenTransfers": [{"token": token(address), "transfers": changes}]}
+        return self.bodies(cryptoTransfer=coins if address == NATIVE else tokens, **fields)
 
     def associate(self, *tokens, owner=None, **fields):
         terms = {"account": account(owner or self.id), "tokens": [*map(token, tokens)]}

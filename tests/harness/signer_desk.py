@@ -11,7 +11,7 @@ from pathlib import Path
 
 import grpc
 
-from swapgate.core.addresses import Address, checksummed
+from swapgate.core.addresses import NATIVE, Address, checksummed
 from swapgate.protocols import erc20, permit2
 from swapgate.protocols.abi import MAX_UINT256, Call, to_hex
 from swapgate.protocols.universal_router import SENDER, V3Swap, encode_execute
@@ -81,6 +81,11 @@ class Requests:
 
     def approve(self, token, spender, units, **fields):
         return self.transaction(erc20.APPROVE.call(self.token(token).address, spender, units), **fields)
+
+    def pay(self, to, amount, token="USDC", **fields):
+        units, address = self.units(amount, token), self.token(token).address
+        call = Call(to, value=units) if address == NATIVE else erc20.TRANSFER.call(address, to, units)
+        return self.transaction(call, **fields)
 
     def cancel(self, **fields):
         return self.transaction(Call(self.devnet.wallet), **({"gas_limit": 21_000} | fields))

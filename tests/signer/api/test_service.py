@@ -106,10 +106,10 @@ def test_a_contract_or_selector_that_is_not_pinned(desk):
     desk.refuses(PAYLOAD, elsewhere)
     usdc = desk.token("USDC").address
     desk.sign(desk.transaction(erc20.APPROVE.call(usdc, desk.contracts.permit2, 1)))
-    desk.refuses(PAYLOAD, desk.transaction(erc20.TRANSFER.call(usdc, desk.contracts.permit2, 1)))
+    desk.refuses(PAYLOAD, desk.transaction(erc20.WITHDRAW.call(usdc, 1)))
 
 
-def test_of_plain_transfers_only_the_empty_self_send_is_signed(desk):
+def test_of_transfers_that_pay_nobody_only_the_empty_self_send_is_signed(desk):
     desk.sign(desk.transaction(Call(desk.wallet)))
     for call in (Call(STRANGER), Call(desk.wallet, value=1), Call(desk.wallet, b"\0")):
         desk.refuses(PAYLOAD, desk.transaction(call))

@@ -207,8 +207,8 @@ def test_refused_beside_its_twin(name):
 
 def test_every_other_kind_of_body_is_refused():
     kinds = {field.name: field.number for field in TransactionBody.DESCRIPTOR.oneofs_by_name["data"].fields}
-    others = kinds.keys() - {"contractCall", "tokenAssociate", "cryptoApproveAllowance"}
-    assert {"cryptoTransfer", "cryptoUpdateAccount", "scheduleCreate", "ethereumTransaction"} < others
+    others = kinds.keys() - {"contractCall", "cryptoTransfer", "tokenAssociate", "cryptoApproveAllowance"}
+    assert {"tokenAirdrop", "cryptoUpdateAccount", "scheduleCreate", "ethereumTransaction"} < others
     for kind in others:
         with pytest.raises(SwapgateError, match=f"field {kinds[kind]} of TransactionBody"):
             read(make.bodies(**{kind: {}}))
@@ -259,3 +259,37 @@ def test_only_allowances_that_are_all_zero_are_recovery():
     assert read(make.approve(USDC, 0, also=[make.allowance(SAUCE, 0)])).kind is Kind.RECOVERY
     mixed = read(make.approve(USDC, 0, also=[make.allowance(SAUCE, 7)]))
     assert (mixed.kind, mixed.allowances[1]) == (Kind.APPROVAL, AllowanceGrant(Layer.TOKEN, SAUCE, ROUTER, 7))
+
+
+@pytest.mark.parametrize("address", [NATIVE, USDC])
+def test_a_transfer_is_one_debit_of_the_wallet_and_one_equal_credit(address):
+    mine, theirs = make.id, "0.0.9001"
+    for legs in ([(mine, -5), (theirs, 5)], [(theirs, 5), (mine, -5)]):
+        effects = read(make.transfer(address, *legs))
+        assert (effects.kind, effects.most_out) == (Kind.PAYMENT, (Outflow(address, 5),))
+        assert effects.least_in == (Inflow(f"0x{9001:040x}", address, 5),)
+    for legs in (
+        [(mine, 5), (theirs, -5)],
+        [(mine, -6), (theirs, 5)],
+        [(mine, 5), (theirs, -6)],
+        [(mine, 0), (theirs, 0)],
+        [(mine, -5), (mine, 5)],
+        [("0.0.7002", -5), (theirs, 5)],
+        [(mine, -5), (theirs, 4), ("0.0.9002", 1)],
+    ):
+        with pytest.raises(SwapgateError, match="transfer"):
+            read(make.transfer(address, *legs))
+
+
+def test_a_transfer_moves_one_thing_and_spends_no_allowance():
+    legs = [{"accountID": account(make.id), "amount": -5}, {"accountID": account("0.0.9001"), "amount": 5}]
+    usdc, sauce = ({"token": token(each), "transfers": legs} for each in (USDC, SAUCE))
+    read(make.bodies(cryptoTransfer={"transfers": {}, "tokenTransfers": [usdc]}))
+    for terms in (
+        {"transfers": {"accountAmounts": legs}, "tokenTransfers": [usdc]},
+        {"tokenTransfers": [usdc, sauce]},
+        {"tokenTransfers": [usdc | {"nftTransfers": [{"serialNumber": 1}]}]},
+        {"transfers": {"accountAmounts": [legs[0] | {"is_approval": True}, legs[1]]}},
+    ):
+        with pytest.raises(SwapgateError):
+            read(make.bodies(cryptoTransfer=terms))

@@ -6,6 +6,7 @@ from swapgate.core.addresses import NATIVE
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate_devnet import WALLET
+from swapgate_signer.policy.budgets import payee_budget
 from swapgate_signer.policy.model import load_policy
 
 WETH, USDC = "0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2", "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48"
@@ -113,3 +114,35 @@ def test_a_wrong_file_names_itself_the_key_and_the_cause(load, old, new, words):
         load(CLEAN.replace(old, new))
     assert raised.value.code is Code.INVALID_CONFIG
     assert "policy.toml: " in raised.value.message and words in raised.value.message
+
+
+def payee(name, address, chain="ethereum", day_usd=5):
+    return f'[chains.{chain}.payees.{name}]\naddress = "{address}"\nday_usd = {day_usd}\n'
+
+
+@pytest.mark.parametrize(
+    ("tables", "problem"),
+    [
+        (payee('"alice.eth"', WALLET), "a name is up to 32"),
+        (payee("alice", WALLET) + payee("bob", WALLET), "another payee already"),
+        (payee("alice", FEED), "among `recipients`"),
+        (payee("alice", USDC), "lost or free"),
+        (payee("alice", MULTICALL), "lost or free"),
+        (payee("alice", "0.0.5005"), "no Hedera ids"),
+    ],
+)
+def test_a_payee_that_is_refused(load, tables, problem):
+    assert load(CLEAN + payee("alice", WALLET))[1].payee_at(WALLET) == "alice"
+    with pytest.raises(SwapgateError, match=problem):
+        load(CLEAN + tables)
+
+
+def test_a_payee_on_two_chains_has_one_budget(tmp_path):
+    chains = {"eth": {"rpc_urls": "http://127.0.0.1:1"}, "hedera": {"mirror_urls": "http://127.0.0.1:1"}}
+    settings, path = Settings.model_validate({"home": tmp_path, "chains": chains}), tmp_path / "policy.toml"
+    path.write_text(CLEAN + payee("alice", WALLET) + payee("alice", "0.0.5005", "hedera"))
+    here, there = load_policy(settings, {"main": WALLET}).chains.values()
+    assert payee_budget(here, "alice") == payee_budget(there, "alice")
+    path.write_text(CLEAN + payee("alice", WALLET) + payee("alice", "0.0.5005", "hedera", 6))
+    with pytest.raises(SwapgateError, match="the same day_usd"):
+        load_policy(settings, {"main": WALLET})

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from swapgate.core.addresses import checksummed
+from swapgate.core.addresses import NATIVE, checksummed
 from swapgate.core.errors import SwapgateError
 from swapgate.core.hedera import long_zero
 from swapgate.nodes.hedera.port import Approval, Association
@@ -124,6 +124,20 @@ def test_a_repeated_request_is_free_across_a_restart_and_audited_once(desk):
     assert signed["transaction_id"] == conflict["transaction_id"]
     assert signed["transaction_id"] in invoke(desk.home, "audit", "export", "--format", "csv")
     invoke(desk.home, "audit", "verify")
+
+
+def test_a_payment_reaches_a_payee_or_a_recipient_that_has_an_alias(desk):
+    def pay(to, hbar):
+        return desk.ed.transfer(NATIVE, (desk.ed.id, -hbar * HBAR), (to, hbar * HBAR))
+
+    own = {"id": desk.friend.id, "address": desk.friend.address}
+    desk.set_policy({"payees": {"carol": {"address": "0.0.9001", "day_usd": 15}}, "recipients": [own]})
+    desk.sign(pay("0.0.9001", 100))
+    (carol,), (friend,) = desk.budget("ec").payees, desk.budget().recipients
+    assert (carol.account_id, carol.remaining_usd, friend.account_id) == ("0.0.9001", "5", desk.friend.id)
+    desk.refuses("SAFETY_SPENDING_LIMIT_EXCEEDED", pay("0.0.9001", 51))
+    desk.refuses("SAFETY_RECIPIENT_NOT_ALLOWED", pay("0.0.9002", 1))
+    assert Decimal(desk.sign(pay(desk.friend.id, 200)).effects.loss_usd) == 0
 
 
 def test_a_distant_valid_start(desk):

@@ -1,6 +1,6 @@
 """The signer's own types as the messages of policy.proto."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from swapgate.core.addresses import Address, checksummed
 from swapgate.core.tokens import Token
@@ -10,7 +10,7 @@ from swapgate_signer.clock import Moment
 from swapgate_signer.keys.wallet import KeyType, Wallet
 from swapgate_signer.ledger.approvals import TradeApproval
 from swapgate_signer.policy.budgets import Budget, policy_key
-from swapgate_signer.policy.model import Policy
+from swapgate_signer.policy.model import ChainPolicy, Policy
 from swapgate_signer.policy.statement import Statement, StatementLine
 from swapgate_signer.signing.evaluation import Ruling
 
@@ -82,6 +82,26 @@ def budget_messages(spent: Iterable[tuple[Budget, int]]) -> list[policy_pb2.Budg
             chain=budget.chain,
         )
         for budget, used in spent
+    ]
+
+
+def payee_messages(policy: ChainPolicy, paid: Mapping[str, tuple[Budget, int]]) -> list[policy_pb2.Payee]:
+    return [
+        policy_pb2.Payee(
+            name=name,
+            address=checksummed(policy.payees[name].address),
+            account_id=policy.name(policy.payees[name].address) if policy.is_hedera else "",
+            day_usd=budget.display(budget.limit),
+            remaining_usd=budget.display(max(budget.limit - used, 0)),
+        )
+        for name, (budget, used) in sorted(paid.items())
+    ]
+
+
+def recipient_messages(policy: ChainPolicy) -> list[policy_pb2.Payee]:
+    return [
+        policy_pb2.Payee(address=checksummed(address), account_id=policy.account_ids.get(address, ""))
+        for address in sorted(policy.recipients)
     ]
 
 

@@ -97,6 +97,8 @@ class SignerService(signer_pb2_grpc.SignerServiceServicer):
             tokens=tokens,
             hooks=map(checksummed, sorted(policy.hooks) if policy else ()),
             fee_recipients=map(checksummed, sorted(policy.fee_recipients) if policy else ()),
+            payees=messages.payee_messages(policy, usage.paid) if policy else (),
+            recipients=messages.recipient_messages(policy) if policy else (),
         )
 
     async def DropApprovals(

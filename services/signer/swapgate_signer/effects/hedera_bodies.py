@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from swapgate.core.addresses import Address
+from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.hedera import MAX_INT64, NANOS, EntityId, TransactionId, entity_id, long_zero
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.protocols.abi import MalformedData
 from swapgate_signer.effects import hedera_wire
 from swapgate_signer.effects.hedera_wire import Message
 from swapgate_signer.effects.limits import require_at_most
-from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer, not_allowed
+from swapgate_signer.effects.model import AllowanceGrant, Effects, Kind, Layer, not_allowed, payment
 from swapgate_signer.effects.saucerswap_call import read_v1_call, read_v2_call
 
 MAX_BODIES = 10
@@ -20,7 +20,7 @@ MAX_TOKENS = 20
 MAX_GAS = 15_000_000
 VALID_SECONDS = range(15, 181)
 
-_KINDS = ("contractCall", "tokenAssociate", "cryptoApproveAllowance")
+_KINDS = ("contractCall", "cryptoTransfer", "tokenAssociate", "cryptoApproveAllowance")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def read_shared_body(bodies: Sequence[bytes]) -> SharedBody:
     if any(other | {"nodeAccountID": body["nodeAccountID"]} != body for other in messages):
         raise not_allowed("its bodies differ in more than the node")
     if len(kinds := [kind for kind in _KINDS if kind in body]) != 1:
-        raise not_allowed("a body must be one contract call, association or token allowance")
+        raise not_allowed("a body must be one contract call, transfer, association or token allowance")
     memo = body.get("memo", b"")
     require_at_most(MAX_MEMO_BYTES, memo, "bytes of memo")
     if memo.decode(errors="ignore").encode() != memo:
@@ -81,6 +81,8 @@ def read_effects(envelope: SharedBody, account: EntityId, wallet: Address, chain
         raise not_allowed(f"its payer is {envelope.id.payer}, and the wallet's account is {account}")
     if envelope.kind == "contractCall":
         effects = _read_call(envelope.content, wallet, chain)
+    elif envelope.kind == "cryptoTransfer":
+        effects = _read_transfer(envelope.content, account)
     elif envelope.kind == "tokenAssociate":
         effects = _read_association(envelope.content, account)
     else:
@@ -94,7 +96,7 @@ def _decode(body: bytes) -> Message:
     try:
         return hedera_wire.decode(hedera_wire.BODY, body)
     except MalformedData as error:
-        raise not_allowed(f"read as a contract call, an association or a token allowance, {error}") from None
+        raise not_allowed(f"read as a call, a transfer, an association or an allowance, {error}") from None
 
 
 def _read_call(call: Message, wallet: Address, chain: HederaChain) -> Effects:
@@ -106,6 +108,20 @@ def _read_call(call: Message, wallet: Address, chain: HederaChain) -> Effects:
         return readers[contract](call.get("functionParameters", b""), call.get("amount", 0), wallet, chain)
     except MalformedData as error:
         raise not_allowed(f"read as a call to SaucerSwap's router, {error}") from None
+
+
+def _read_transfer(transfer: Message, account: EntityId) -> Effects:
+    """A sint64 is written as 2n for n, and as 2n - 1 for -n, so the debit sorts just before its credit."""
+    coins, token = transfer.get("hbar", {}), transfer.get("token")
+    moved = coins if token is None else token
+    changes = sorted((each.get("zigzag", 0), _id(each, "account")) for each in moved.get("changes", ()))
+    if len(changes) != 2 or (coins and token is not None):
+        raise not_allowed("a transfer must move HBAR or one token, between two accounts")
+    (debit, sender), (credit, recipient) = changes
+    if sender != account or credit % 2 or debit != credit - 1:
+        raise not_allowed(f"a transfer must take from {account} just what it gives to the other account")
+    address = NATIVE if token is None else long_zero(_id(token, "id"))
+    return payment(address, credit // 2, long_zero(recipient), long_zero(account))
 
 
 def _read_association(association: Message, account: EntityId) -> Effects:

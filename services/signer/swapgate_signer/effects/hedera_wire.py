@@ -48,10 +48,16 @@ _ALLOWANCE: Schema = {
     3: Field("spender", _ID),
     4: Field("amount", "number"),
 }
+_CHANGE: Schema = {1: Field("account", _ID), 2: Field("zigzag", "number")}
+_TRANSFER: Schema = {
+    1: Field("hbar", {1: Field("changes", _CHANGE, repeated=True)}),
+    2: Field("token", {1: Field("id", _ID), 2: Field("changes", _CHANGE, repeated=True)}),
+}
 
 BODY: Schema = {
     **_HEADER,
     7: Field("contractCall", _CALL),
+    14: Field("cryptoTransfer", _TRANSFER),
     40: Field("tokenAssociate", {1: Field("account", _ID), 2: Field("tokens", _ID, repeated=True)}),
     48: Field("cryptoApproveAllowance", {3: Field("tokenAllowances", _ALLOWANCE, repeated=True)}),
 }

@@ -15,6 +15,8 @@ class Kind(StrEnum):
     """What a payload is for, which decides the rules and budgets that apply to it."""
 
     TRADE = "trade"
+    PAYMENT = "payment"
+    """A transfer of one token to one account: `most_out` and `least_in` each have that one entry."""
     WRAP = "wrap"
     """A deposit to the wrapped native coin or a withdrawal from it: one for one, to the wallet."""
     APPROVAL = "approval"
@@ -147,6 +149,17 @@ class Effects:
     crossing: CrossChainTerms | None = None
     opening: OrderOpening | None = None
     refund: OrderRefund | None = None
+
+
+def payment(token: Address, amount: int, recipient: Address, wallet: Address) -> Effects:
+    if not amount or recipient == wallet:
+        raise not_allowed("it is a transfer of nothing, or to the wallet itself")
+    return Effects(
+        Kind.PAYMENT,
+        most_out=(Outflow(token, amount),),
+        least_in=(Inflow(recipient, token, amount),),
+        recipients=frozenset({recipient}),
+    )
 
 
 def not_allowed(problem: str) -> SwapgateError:

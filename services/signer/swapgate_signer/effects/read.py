@@ -12,7 +12,7 @@ from swapgate.protocols.transactions import Transaction
 from swapgate_signer.effects.allowances import permit_grants, read_permit2_approval, read_token_approval
 from swapgate_signer.effects.cross_chain import read_deposit, read_opening
 from swapgate_signer.effects.limits import MAX_CALLDATA_BYTES, require_at_most
-from swapgate_signer.effects.model import Effects, Inflow, Kind, Outflow, not_allowed
+from swapgate_signer.effects.model import Effects, Inflow, Kind, Outflow, not_allowed, payment
 from swapgate_signer.effects.open_intents import read_escrow_call
 from swapgate_signer.effects.orders import read_invalidation
 from swapgate_signer.effects.positions import read_v3_collection, read_v4_collection
@@ -46,7 +46,7 @@ def _read_simple_call(tx: Transaction, wallet: Address, chain: Chain) -> Effects
     selector, wrapped = tx.data[:4], chain.wrapped_native.address
     if not tx.data:
         if tx.to != wallet or tx.value:
-            raise not_allowed("it is a plain transfer")
+            return payment(NATIVE, tx.value, tx.to, wallet)
         return Effects(Kind.RECOVERY)
     if tx.to == wrapped and selector == erc20.DEPOSIT.selector:
         canonical.arguments(erc20.DEPOSIT, tx.data)
@@ -73,6 +73,9 @@ def _read_simple_call(tx: Transaction, wallet: Address, chain: Chain) -> Effects
         return read_v4_collection(tx.data, wallet)
     if selector == erc20.APPROVE.selector:
         return read_token_approval(tx, chain)
+    if selector == erc20.TRANSFER.selector and tx.to != NATIVE:
+        recipient, amount = canonical.arguments(erc20.TRANSFER, tx.data)
+        return payment(tx.to, amount, recipient, wallet)
     raise not_allowed(f"function {to_hex(selector)} of {checksummed(tx.to)} is not one that it knows")
 
 

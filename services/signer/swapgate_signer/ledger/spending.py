@@ -9,7 +9,7 @@ from typing import NamedTuple
 from swapgate.core.addresses import Address
 from swapgate_signer.clock import DAY
 from swapgate_signer.ledger.claims import Claim
-from swapgate_signer.policy.budgets import window
+from swapgate_signer.policy.budgets import PAYEE, policy_key, window
 
 _Key = tuple[Address, str, str]
 
@@ -52,6 +52,8 @@ class Spending:
             del self.open[oldest]
 
     def used(self, wallet: Address, budget: str) -> int:
+        if policy_key(budget) == PAYEE:
+            return sum(units for (_, key), units in self._totals.items() if key == budget)
         return self._totals.get((wallet, budget), 0)
 
     def in_slot(self, wallet: Address, budget: str, slot: str) -> int:

@@ -14,13 +14,6 @@ from swapgate.core.hedera import EntityId, TransactionId, entity_number, require
 from swapgate_signer.effects.hedera_wire import BODY, Field, Message, Schema, encode
 
 _VALID_SECONDS = 120
-_ID = BODY[2].type
-_CHANGE: Schema = {1: Field("account", _ID), 2: Field("zigzag", "number")}
-_TRANSFER: Schema = {
-    1: Field("hbar", {1: Field("changes", _CHANGE, repeated=True)}),
-    2: Field("token", {1: Field("id", _ID), 2: Field("changes", _CHANGE, repeated=True)}),
-}
-_BODY: Schema = {**BODY, 14: Field("cryptoTransfer", _TRANSFER)}
 _PAIR: Schema = {1: Field("publicKey", "bytes"), 3: Field("ed25519", "bytes"), 6: Field("ecdsa", "bytes")}
 _TRANSACTION: Schema = {
     5: Field("signed", {1: Field("body", "bytes"), 2: Field("signatures", {1: Field("pair", _PAIR)})})
@@ -52,7 +45,7 @@ def body(action: Message, transaction_id: TransactionId, node: EntityId, fee_cap
         "transactionFee": require_int64(fee_cap, "The fee"),
         "transactionValidDuration": {"seconds": _VALID_SECONDS},
     }
-    return encode(_BODY, header | action)
+    return encode(BODY, header | action)
 
 
 def signed(content: bytes, public_key: bytes, signature: bytes) -> bytes:

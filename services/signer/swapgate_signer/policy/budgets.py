@@ -16,6 +16,8 @@ DAY_LOSS = "day_loss_usd"
 DAY_UNPRICED = "day_unpriced_usd"
 DAY_GAS = "day_gas_usd"
 TRADES = "trades_per_hour"
+PAYEE = "payee_day_usd"
+"""The one budget that all wallets share."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,10 @@ def sale_budget(policy: ChainPolicy, address: Address) -> Budget:
     assert isinstance(source, Unpriced)
     key, limit = day_sell(policy.chain.chain_id, address), _units(source.day_sell, token.decimals)
     return Budget(key, limit, token.symbol, token.decimals, policy.chain.name)
+
+
+def payee_budget(policy: ChainPolicy, name: str) -> Budget:
+    return Budget(f"{PAYEE}:{name}", _units(policy.payees[name].day_usd, USD_DECIMALS), "USD", USD_DECIMALS)
 
 
 def all_budgets(limits: Limits, policy: ChainPolicy | None) -> list[Budget]:

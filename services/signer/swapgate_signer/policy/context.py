@@ -16,6 +16,9 @@ from swapgate_signer.policy.file import Limits
 from swapgate_signer.policy.model import ChainPolicy
 from swapgate_signer.policy.prices import Prices
 
+APPROVABLE = (Kind.TRADE, Kind.PAYMENT)
+"""What the owner can let past a limit."""
+
 Share = Literal["ordinary", "cancel", "revocation", "invalidation", "refund"]
 """Each has a flood limit of its own, so that no kind of recovery can crowd out another."""
 
@@ -138,6 +141,8 @@ def tokens_to_price(effects: Effects, policy: ChainPolicy, pays_fees: bool) -> l
         arriving = () if effects.crossing else effects.least_in
         moved = [*(flow.token for flow in effects.most_out), *(flow.token for flow in arriving)]
         tokens += [token for token in moved if not policy.is_unpriced(token)]
+    if effects.kind is Kind.PAYMENT:
+        tokens.append(effects.most_out[0].token)
     return list(dict.fromkeys([*tokens, NATIVE] if pays_fees else tokens))
 
 
@@ -175,6 +180,13 @@ def appraise(context: RuleContext) -> Worth:
             charges[budgets.DAY_UNPRICED] = _charge(shortfall)
         else:
             lost += shortfall
+    if effects.kind is Kind.PAYMENT:
+        (paid,) = effects.least_in
+        value = _sum(context, [(paid.token, paid.amount)])
+        shortfall = Fraction(0) if context.policy.is_owners(paid.recipient) else value
+        charges |= {budgets.DAY_VOLUME: _charge(value), budgets.TRADES: 1}
+        if name := context.policy.payee_at(paid.recipient):
+            charges[budgets.payee_budget(context.policy, name).key] = _charge(value)
     charges[budgets.DAY_LOSS] = _charge(lost)
     charged = {budget: units for budget, units in charges.items() if units}
     return Worth(value, granted + shortfall, charged, gain)
@@ -189,8 +201,13 @@ def accepted_tax(context: RuleContext) -> Fraction:
 
 
 def sells_without_price(context: RuleContext) -> bool:
-    """Whether it is a trade on one chain that spends a token whose source has failed."""
+    """Whether it is a trade on one chain that spends a token whose source has failed.
+
+    So does a payment of any token that has no price.
+    """
     effects, policy = context.effects, context.policy
+    if effects.kind is Kind.PAYMENT:
+        return effects.most_out[0].token not in context.prices.usd
     lacking = (
         flow.token not in context.prices.usd and not policy.is_unpriced(flow.token)
         for flow in effects.most_out

@@ -22,6 +22,10 @@ symbol = "USDC"
 decimals = 6
 price = { source = "fixed", usd = 1, follow_market = true }
 
+[chains.ethereum.payees.alice]
+address = "0x7099…"
+day_usd = 100
+
 [chains.hedera]  # HBAR takes the network's exchange rate
 recipients = ["0.0.1234", { id = "0.0.5678", address = "0x7E5F…" }]
 
@@ -185,6 +189,13 @@ class Recipient(Section):
     address: AddressField | None = None
 
 
+class Payee(Section):
+    """An account that may be paid `day_usd` in a day. One name on several chains is one payee."""
+
+    address: Place
+    day_usd: Amount
+
+
 class ChainTable(Section):
     """One chain's table: its allowed tokens and parties, and the signer's own endpoints."""
 
@@ -196,6 +207,7 @@ class ChainTable(Section):
     hooks: Addresses = ()
     spenders: Annotated[tuple[Place, ...], OneOrMore] = ()
     fee_recipients: Addresses = ()
+    payees: dict[str, Payee] = Field(default_factory=dict)
     tokens: dict[Place, TokenTable] = Field(default_factory=dict)
 
 

@@ -37,6 +37,10 @@ def resolve(key: str, chain: Chain | HederaChain, table: ChainTable) -> ChainTab
     changes = {
         "tokens": tokens,
         "native_price": _source(f"{key}.native_price", chain, table.native_price, True),
+        "payees": {
+            name: payee.model_copy(update={"address": _entity(f"{key}.payees", chain, payee.address)})
+            for name, payee in table.payees.items()
+        },
         "spenders": tuple(_entity(f"{key}.spenders", chain, text) for text in table.spenders),
     }
     return table.model_copy(update=changes)

@@ -1,6 +1,7 @@
 """The policy in force: the file, tied to the configured chains and the keys."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -24,6 +25,7 @@ from swapgate_signer.policy.file import (
     ExchangeRateSource,
     Feed,
     Limits,
+    Payee,
     PolicyFile,
     Priced,
     Source,
@@ -74,6 +76,7 @@ class ChainPolicy:
     fee_recipients: frozenset[Address]
     account_ids: Mapping[Address, EntityId] = field(default_factory=dict)
     day_usd: Decimal = Limits().day_usd
+    payees: Mapping[str, Payee] = field(default_factory=dict)
 
     @property
     def is_hedera(self) -> bool:
@@ -86,6 +89,17 @@ class ChainPolicy:
 
     def name(self, address: Address) -> str:
         return self.account_ids.get(address) or hedera_ids.place_name(self.chain, address)
+
+    def payee_at(self, address: Address) -> str | None:
+        return next((name for name, payee in self.payees.items() if payee.address == address), None)
+
+    def is_owners(self, address: Address) -> bool:
+        """Whether a transfer to it reaches one of `recipients`. On Hedera a transfer names no alias."""
+        return address in self.recipients or address in map(long_zero, self.account_ids.values())
+
+    def is_unpayable(self, address: Address) -> bool:
+        is_token = address in self.listings or address == self.chain.wrapped_native.address
+        return is_token or is_unsafe_party(self.chain, address)
 
     def token(self, address: Address) -> Token:
         """A token that the policy does not list goes by its address, in base units."""
@@ -164,6 +178,10 @@ def build_policy(file: PolicyFile, settings: Settings, wallets: Mapping[str, Add
         if chain.chain_id in chains:
             raise ValueError(f"{key}: {chain.name} stands twice")
         chains[chain.chain_id] = _chain_policy(key, chain, hedera_ids.resolve(key, chain, table), day_usd)
+    days_of: dict[str, Decimal] = {}
+    for name, payee in (each for policy in chains.values() for each in policy.payees.items()):
+        if days_of.setdefault(name, payee.day_usd) != payee.day_usd:
+            raise ValueError(f"payees.{name}: one limit spans all chains, so give each the same day_usd")
     return Policy(file.limits, limits, chains, bridges=frozenset(file.bridges))
 
 
@@ -200,7 +218,16 @@ def _chain_policy(key: str, chain: Chain | HederaChain, table: ChainTable, day_u
         fee_recipients=frozenset(table.fee_recipients),
         account_ids={address: account for address, account in recipients.items() if account},
         day_usd=day_usd,
+        payees=table.payees,
     )
+    for name, payee in policy.payees.items():
+        where, account = f"{key}.payees.{printable(name, 60)}", policy.name(payee.address)
+        if not re.fullmatch("[a-z][a-z0-9_-]{0,31}", name):
+            raise ValueError(f"{where}: a name is up to 32 of a-z, 0-9, - and _, and starts with a letter")
+        if policy.payee_at(payee.address) != name or policy.is_owners(payee.address):
+            raise ValueError(f"{where}: {account} is another payee already, or among `recipients`")
+        if policy.is_unpayable(payee.address):
+            raise ValueError(f"{where}: what {account} gets is lost or free to anyone")
     for address in policy.listings:
         _check_quotes(key, policy, address)
     # V1's router needs no listing, but a policy may be older than that.

@@ -17,6 +17,7 @@ from swapgate_signer.effects.model import AllowanceGrant, CrossChainTerms, Kind,
 from swapgate_signer.policy import budgets
 from swapgate_signer.policy.budgets import Budget
 from swapgate_signer.policy.context import (
+    APPROVABLE,
     RuleContext,
     Worth,
     accepted_tax,
@@ -38,6 +39,8 @@ MAX_EXCLUSIVITY_SECONDS = 300
 APPROVAL_THRESHOLD = "approval_above_usd"
 NO_PRICE = "price"
 """The waiver for a sale of a token whose source gives no price, or a price that could not be checked."""
+NO_PAYEE = "payees"
+"""The waiver for a payment to an account that the policy does not list."""
 
 _SPARE_SIGNATURES = 1000
 _SIGNATURES_PER_TRADE = 20
@@ -129,6 +132,8 @@ def payload(context: RuleContext) -> Iterator[Breach]:
         if context.arrival.policy.tax_bps(flow.token) and flow.token not in effects.measured:
             symbol = context.arrival.policy.token(flow.token).symbol
             shape = "only the minimum of a V2 exact input that pays the recipient is checked after the tax"
+            if effects.kind is Kind.PAYMENT:
+                shape = "a taxed token is not paid"
             yield Breach(not_allowed(f"{symbol} has a transfer tax and could arrive short: {shape}"))
     for hook in sorted(effects.hooks - context.policy.hooks):
         yield Breach(not_allowed(f"the V4 hook {checksummed(hook)} is not among the policy's `hooks`"))
@@ -243,6 +248,14 @@ def _listed(context: RuleContext, tokens: list[Address]) -> Iterator[Breach]:
 
 def recipients(context: RuleContext) -> Iterator[Breach]:
     effects, policy = context.effects, context.arrival.policy
+    if effects.kind is Kind.PAYMENT:
+        (to,), code = effects.recipients, Code.SAFETY_RECIPIENT_NOT_ALLOWED
+        if policy.is_unpayable(to):
+            yield Breach(SwapgateError(code, f"What {policy.name(to)} gets is lost or free to anyone."))
+        elif not (policy.payee_at(to) or policy.is_owners(to)):
+            message = f"{policy.name(to)} is not among the policy's `payees` on {policy.chain.name}."
+            yield Breach(SwapgateError(code, message), NO_PAYEE)
+        return
     paid = effects.recipients | {flow.recipient for flow in effects.least_in}
     strangers = {
         "recipients": paid - policy.recipients - {context.wallet},
@@ -295,10 +308,15 @@ def spending_limit(context: RuleContext, worth: Worth) -> Iterator[Breach]:
     code, limits = Code.SAFETY_SPENDING_LIMIT_EXCEEDED, context.limits
     if worth.value > limits.trade_usd:
         most = f"{limits.trade_usd:f}"
-        message = f"The trade is worth {_usd(worth.value)}, and trade_usd is {most}. Trade less."
+        message = (
+            f"The {context.effects.kind} is worth {_usd(worth.value)}, and trade_usd is {most}. Trade less."
+        )
         yield Breach(SwapgateError(code, message, {"limit": most, "remaining": most}), "trade_usd")
     for key in (budgets.DAY_VOLUME, budgets.DAY_UNPRICED):
         yield from _within(context, worth, budgets.wallet_budget(limits, key), code)
+    for name in filter(None, map(context.policy.payee_at, context.effects.recipients)):
+        advice = f"That is {name}'s limit, for all wallets and chains. Each charge lapses after 24 hours."
+        yield from _within(context, worth, budgets.payee_budget(context.policy, name), code, advice)
     for flow in context.effects.most_out:
         if context.policy.is_unpriced(flow.token):
             bought = format_amount(context.account.bought(flow.token), context.policy.token(flow.token))
@@ -352,9 +370,9 @@ def loss(context: RuleContext, worth: Worth) -> Iterator[Breach]:
 
 
 def approval(context: RuleContext, worth: Worth) -> Iterator[Breach]:
-    threshold = context.limits.approval_above_usd
+    threshold, kind = context.limits.approval_above_usd, context.effects.kind
     if threshold is not None and worth.value > threshold:
-        message = f"The trade is worth {_usd(worth.value)}, and approval_above_usd is {threshold:f}."
+        message = f"The {kind} is worth {_usd(worth.value)}, and approval_above_usd is {threshold:f}."
         error = SwapgateError(Code.SAFETY_APPROVAL_REQUIRED, message, {"limit": f"{threshold:f}"})
         yield Breach(error, APPROVAL_THRESHOLD)
 
@@ -386,7 +404,7 @@ def _within(
             f"{budget.name} is {facts['limit']} {budget.unit}, of which {facts['remaining']} is left, "
             f"and this needs {budget.display(added)}. {advice or 'Each charge lapses after 24 hours.'}"
         )
-        waiver = budget.key if context.effects.kind is Kind.TRADE else ""
+        waiver = budget.key if context.effects.kind in APPROVABLE else ""
         yield Breach(SwapgateError(code, message, facts | {"budget": budget.name}), waiver)
 
 

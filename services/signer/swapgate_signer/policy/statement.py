@@ -58,12 +58,17 @@ class Statement:
 
     def has_tokens_of(self, other: "Statement") -> bool:
         """Whether both spend the same tokens, for the same tokens to the same recipients."""
-        return _amounts(self.max_out).keys() == _amounts(other.max_out).keys() and (
-            _amounts(self.min_in).keys() == _amounts(other.min_in).keys()
+        return (
+            self.kind is other.kind
+            and _amounts(self.max_out).keys() == _amounts(other.max_out).keys()
+            and _amounts(self.min_in).keys() == _amounts(other.min_in).keys()
         )
 
     def covers(self, other: "Statement") -> bool:
-        """Whether `other` is the same trade, spends no more and gets no less."""
+        """Whether `other` is the same trade, spends no more and gets no less.
+
+        A payment spends what it delivers, so it covers only the very same amount.
+        """
         out, back = _amounts(self.max_out), _amounts(self.min_in)
         return (
             self.has_tokens_of(other)
@@ -145,6 +150,11 @@ def _action(
     context: RuleContext, out: tuple[StatementLine, ...], back: tuple[StatementLine, ...]
 ) -> list[str]:
     kind = context.effects.kind
+    if kind is Kind.PAYMENT:
+        (to,), policy = context.effects.recipients, context.policy
+        payee = policy.payee_at(to)
+        who = f"the payee {payee}" if payee else "the owner's own" if policy.is_owners(to) else "not a payee"
+        return [f"Pay {_valued(out[0])} to {policy.name(to)}, which is {who}."]
     if kind is Kind.FEE_COLLECTION:
         return ["Collect the fees of liquidity positions."]
     if kind is Kind.OPENING:

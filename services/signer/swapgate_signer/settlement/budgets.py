@@ -35,7 +35,7 @@ from swapgate_signer.settlement.outcomes import SlotOutcome
 
 SETTLED_BUDGETS = (budgets.DAY_VOLUME, budgets.DAY_LOSS, budgets.DAY_UNPRICED, budgets.DAY_GAS)
 
-_FOR_GOOD = (budgets.TRADES, "deposit_nonce", "resale")
+_FOR_GOOD = (budgets.TRADES, budgets.PAYEE, "deposit_nonce", "resale")
 _WAIT_SECONDS = 4
 _AT_ONCE = 4
 _HEDERA_COPY_SECONDS = 200  # a copy that another node was given can be charged for three minutes

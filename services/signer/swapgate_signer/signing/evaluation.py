@@ -12,7 +12,7 @@ from swapgate_signer.ledger.claims import WalletToken
 from swapgate_signer.ledger.snapshot import LedgerSnapshot
 from swapgate_signer.payloads.model import Payload
 from swapgate_signer.policy import budgets
-from swapgate_signer.policy.context import Destination, RuleContext, Share, tokens_touched
+from swapgate_signer.policy.context import APPROVABLE, Destination, RuleContext, Share, tokens_touched
 from swapgate_signer.policy.model import Policy
 from swapgate_signer.policy.prices import Prices
 from swapgate_signer.policy.rules import Breach, Rule, judge
@@ -153,7 +153,7 @@ def _rule(
     approval = min(
         fitting, key=lambda a: (a.decision is not ApprovalState.USED, a.operation_id != operation_id)
     )
-    if context.effects.kind is Kind.TRADE and approval.decision is not ApprovalState.USED:
+    if context.effects.kind in APPROVABLE and approval.decision is not ApprovalState.USED:
         approval = replace(
             approval, decision=ApprovalState.USED, slot=slot, lapses_at=now + context.limits.deadline_seconds
         )
@@ -172,7 +172,7 @@ def _serves(
 ) -> bool:
     """Beside its trade it serves the steps round that, of which it can lift only the gas."""
     kind, trade = context.effects.kind, approval.statement
-    if kind is Kind.TRADE:
+    if kind in APPROVABLE:
         return approval.serves(slot, now) and trade.covers(statement)
     is_open = approval.decision in (ApprovalState.APPROVED, ApprovalState.USED) and now < approval.lapses_at
     tokens = {line.token for line in (*trade.max_out, *trade.min_in)}

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from swapgate.core.amounts import format_units
 from swapgate.core.errors import Code, SwapgateError
-from swapgate_signer.effects.model import Kind
 from swapgate_signer.ledger.approvals import MAX_PENDING, ApprovalState, TradeApproval
 from swapgate_signer.ledger.snapshot import LedgerSnapshot
 from swapgate_signer.ledger.writer import Fields, LedgerWriter
 from swapgate_signer.payloads.model import Payload
 from swapgate_signer.policy.budgets import DAY_GAS
+from swapgate_signer.policy.context import APPROVABLE
 from swapgate_signer.policy.model import Policy
 from swapgate_signer.policy.rules import Breach, Rule
 from swapgate_signer.policy.statement import Statement
@@ -139,7 +139,7 @@ def _draft(
     payload: Payload, ruling: Ruling, policy: Policy, operation_id: str, now: float
 ) -> TradeApproval | None:
     breaches = ruling.all_breaches
-    if not ruling.statement or ruling.statement.kind is not Kind.TRADE or ruling.blames_preceding:
+    if not ruling.statement or ruling.statement.kind not in APPROVABLE or ruling.blames_preceding:
         return None
     if not all(breach.waiver for breach in breaches):
         return None

@@ -70,6 +70,8 @@ class BudgetUsage:
     spent: Sequence[tuple[Budget, int]]
     pause_reason: str | None
     moment: Moment
+    paid: Mapping[str, tuple[Budget, int]]
+    """The same for each of the chain's payees."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,9 +308,14 @@ def _halt(confirmed: InForce, ledger: LedgerSnapshot) -> str | None:
 def _budget_usage(confirmed: InForce, wallet: Address, chain_id: int, ledger: LedgerSnapshot) -> BudgetUsage:
     """While the ledger is in doubt, no budget is known to have anything left."""
     halt, policy = _halt(confirmed, ledger), confirmed.policy
-    found = budgets.all_budgets(policy.limits(wallet), policy.chains.get(chain_id))
-    spent = [(each, max(ledger.spending.used(wallet, each.key), each.limit if halt else 0)) for each in found]
-    return BudgetUsage(policy, spent, halt or ledger.pause, ledger.moment)
+    chain = policy.chains.get(chain_id)
+
+    def usage(budget: Budget) -> tuple[Budget, int]:
+        return budget, max(ledger.spending.used(wallet, budget.key), budget.limit if halt else 0)
+
+    spent = [usage(each) for each in budgets.all_budgets(policy.limits(wallet), chain)]
+    paid = {name: usage(budgets.payee_budget(chain, name)) for name in chain.payees} if chain else {}
+    return BudgetUsage(policy, spent, halt or ledger.pause, ledger.moment, paid)
 
 
 def _read(payload: Payload, policy: Policy) -> Effects | SwapgateError:
