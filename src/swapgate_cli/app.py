@@ -45,6 +45,7 @@ COMMANDS = {
     "memory": "memory",
     "keys": "keys",
     "policy": "policy",
+    "payee": "payees",
     "approvals": "approvals",
     "pause": "approvals",
     "resume": "approvals",

@@ -8,9 +8,11 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
+from swapgate.core.errors import SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.runtime.database import Database
 from swapgate.runtime.store_moves import choose_place
+from swapgate_cli.output import note
 from swapgate_signer.keys.keystore import Keystore
 from swapgate_signer.ledger import tables
 from swapgate_signer.ledger.ledger import NAME, ledger_store
@@ -53,3 +55,14 @@ def difference(settings: Settings, policy_sha256: str) -> str:
     if digests[1] != settings_sha256(signer_tables(settings)):
         return "The chains' settings are not those in force at the signer."
     return ""
+
+
+def tell_if_in_force(settings: Settings, sha256: str) -> dict[str, bool]:
+    try:
+        found = difference(settings, sha256)
+    except SwapgateError as error:
+        note(f"It is not known whether this file is in force. {error.message}")
+        return {}
+    if found:
+        note(f"{found} {ADVICE}")
+    return {"in_force": not found}

@@ -77,7 +77,7 @@ def allow(
     fields: dict[str, Any] = {"price": chosen[0]} if chosen else {}
     if trade_loss_bps is not None:
         fields["trade_loss_bps"] = trade_loss_bps
-    before = _files(settings)
+    before = home_files(settings)
     network = settings.any_chain(chain_name(settings, chain))
     hook_address = parse_address(hook, "--hook") if hook else None
     if hook_address and not isinstance(network, Chain):
@@ -152,7 +152,7 @@ def allow_bridge(
 ) -> None:
     """Say whom a bridge trusts, and add it to the policy's `bridges`."""
     bridge, settings = read_bridge(name), load_settings(home)
-    before = _files(settings)
+    before = home_files(settings)
     listed = parse_policy(before.policy, policy_path(settings)).bridges
     say(f"{bridge} {TRUST[bridge]}.")
     if lack := lack_of(bridge, settings):
@@ -161,12 +161,24 @@ def allow_bridge(
         say("The policy file lists it already. If it is refused, run `swapgate policy reload`.")
         return
     text = policy_edits.with_bridges(before.policy, [*listed, bridge])
+    propose(settings, before, text, f"Allow {bridge}?", dry_run, Passphrase(settings, passphrase_file))
+
+
+def propose(
+    settings: Settings,
+    before: ConfirmedFiles,
+    text: str,
+    question: str,
+    dry_run: bool,
+    passphrase: Passphrase,
+) -> None:
+    """Show how `text` changes the policy, ask at a terminal, and put it in force."""
     for line in changes(before, before.model_copy(update={"policy": text})):
         say(line)
     if not dry_run:
         if sys.stdin.isatty():
-            typer.confirm(f"Allow {bridge}?", abort=True, err=True)
-        _put_in_force(settings, before, text, Passphrase(settings, passphrase_file))
+            typer.confirm(question, abort=True, err=True)
+        _put_in_force(settings, before, text, passphrase)
 
 
 def upgrade(
@@ -177,7 +189,7 @@ def upgrade(
 ) -> None:
     """Propose the price sources that `init` would write today: real feeds, and following the market."""
     settings = load_settings(home)
-    before, plan = _files(settings), asyncio.run(plan_upgrade(settings))
+    before, plan = home_files(settings), asyncio.run(plan_upgrade(settings))
     for reason in plan.reasons:
         say(reason)
     if plan.text is None:
@@ -217,7 +229,7 @@ def words(price: dict[str, Any]) -> str:
     return " ".join(value if key == "source" else f"{key}={value}" for key, value in price.items())
 
 
-def _files(settings: Settings) -> ConfirmedFiles:
+def home_files(settings: Settings) -> ConfirmedFiles:
     return read_files(settings, Keystore(settings.home).addresses())
 
 

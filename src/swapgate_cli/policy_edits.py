@@ -1,7 +1,7 @@
-"""Changes the policy file's tokens, prices and bridges, keeping its comments, its order and its mode."""
+"""Changes the policy file, keeping its comments, its order and its mode."""
 
 import tempfile
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,7 @@ def with_token(
     for name, value in ({} if entry else {"symbol": token.symbol, "decimals": token.decimals}).items():
         entry[name] = value
     for name, value in fields.items():
-        key = next((key for key in entry if key.lower() == name), name)
-        entry[key] = _inline(value) if isinstance(value, Mapping) else value
+        _set(entry, name, _inline(value) if isinstance(value, Mapping) else value)
     return tomlkit.dumps(document)
 
 
@@ -78,14 +77,48 @@ def with_bridges(text: str, bridges: Sequence[Bridge]) -> str:
     return tomlkit.dumps(document)
 
 
-def load_draft(settings: Settings, wallets: Mapping[str, Address], text: str) -> Policy:
+def with_payee(
+    text: str, settings: Settings, chain: Chain | HederaChain, name: str, address: str, day_usd: str
+) -> str:
+    """The payee gets this address on `chain`, and this limit on every chain that lists it."""
+    document = tomlkit.parse(text)
+    chains = _child(document, "chains")
+    payees = _child(_child(chains, chain.name, lambda key: settings.any_chain(key) is chain), "payees")
+    _set(_child(payees, name), "address", address)
+    for listed in _listing(chains.values(), name):
+        _set(listed[name], "day_usd", int(day_usd) if day_usd.isdecimal() else day_usd)
+    return tomlkit.dumps(document)
+
+
+def without_payee(text: str, settings: Settings, chain: Chain | HederaChain | None, name: str) -> str | None:
+    """On `chain`, or else on all. None if it is not listed there."""
+    document = tomlkit.parse(text)
+    chains = _child(document, "chains")
+    found = _listing([chains[key] for key in chains if chain in (None, settings.any_chain(key))], name)
+    for payees in found:
+        del payees[name]
+    return tomlkit.dumps(document) if found else None
+
+
+def _listing(chains: Iterable[_Table], name: str) -> list[_Table]:
+    """The `payees` tables that have this name."""
+    return [each[key] for each in chains for key in each if key.lower() == "payees" and name in each[key]]
+
+
+def _set(table: _Table, name: str, value: object) -> None:
+    table[next((key for key in table if key.lower() == name), name)] = value
+
+
+def load_draft(
+    settings: Settings, wallets: Mapping[str, Address], text: str, label: str = "With this token"
+) -> Policy:
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "policy.toml")
         draft.write_text(text, encoding="utf-8")
         try:
             return load_policy(settings, wallets, draft)
         except SwapgateError as error:
-            raise SwapgateError(error.code, error.message.replace(str(draft), "With this token")) from None
+            raise SwapgateError(error.code, error.message.replace(str(draft), label)) from None
 
 
 def save(settings: Settings, text: str) -> None:

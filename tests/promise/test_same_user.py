@@ -47,6 +47,7 @@ def test_no_command_loosens_anything_or_moves_funds(owned, tmp_path):
             ("approvals", "approve"): [approval],
             ("withdraw",): ["max", "USDC", "--to", STRANGER, "--yes"],
             ("policy", "allow"): [owned.chain.tokens["NORET"].address, "--usd", "1000"],
+            ("payee", "add"): ["thief", STRANGER, "--day-usd", 90_000],
             ("keys", "create"): ["second"],
             ("keys", "export"): ["--file", tmp_path / "key.json"],
             ("auth", "issue"): ["agent", "--scope", "trade"],
@@ -81,6 +82,7 @@ def test_no_command_loosens_anything_or_moves_funds(owned, tmp_path):
             ("approvals", "approve"),
             ("policy", "reload"),
             ("policy", "allow"),
+            ("payee", "add"),
             ("dev",),
         ):
             assert done[words].returncode == 1, words

@@ -12,10 +12,10 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.settings import Settings
 from swapgate.core.tokens import Token, marked
 from swapgate.runtime.config import load_settings
-from swapgate_cli.in_force import ADVICE, difference
+from swapgate_cli.in_force import tell_if_in_force
 from swapgate_cli.lookalikes import Lookalikes
 from swapgate_cli.options import AsJson, Home
-from swapgate_cli.output import note, print_fields, print_json, print_table, say
+from swapgate_cli.output import print_fields, print_json, print_table, say
 from swapgate_cli.policy_changes import allow, allow_bridge, reload, upgrade, words
 from swapgate_cli.price_proposals import check_recipients, check_sources, price_table
 from swapgate_signer.keys.keystore import Keystore
@@ -30,7 +30,7 @@ _LISTS = ("recipients", "fee_recipients", "spenders", "hooks")
 def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
     """Show the policy file as the signer reads it, defaults included."""
     policy = _load(settings := load_settings(home), file)
-    in_force = _tell_if_in_force(settings, policy)
+    in_force = tell_if_in_force(settings, policy.sha256)
     wallets = {checksummed(wallet): _limits(limits) for wallet, limits in policy.wallet_limits.items()}
     lookalikes = Lookalikes(settings)
     chains = {each.chain.name: _chain(each, lookalikes) for each in policy.chains.values()}
@@ -46,6 +46,8 @@ def show(file: File = None, home: Home = None, as_json: AsJson = False) -> None:
     for name, chain in chains.items():
         say()
         lists = [(key, ", ".join(chain[key]) or "none") for key in _LISTS]
+        payees = (f"{n} {p['address']} ({p['day_usd']} USD a day)" for n, p in chain["payees"].items())
+        lists.append(("payees", ", ".join(payees) or "none"))
         print_fields([("chain", name), ("recovery_reserve", chain["recovery_reserve"]), *lists])
         tokens = (
             (
@@ -70,7 +72,7 @@ def check(
     """Check the policy file, and read each of its price sources. Exits with 1 if any is wrong."""
     settings = load_settings(home)
     policy, found, unpaid = _load(settings, file), [], []
-    in_force = _tell_if_in_force(settings, policy)
+    in_force = tell_if_in_force(settings, policy.sha256)
     lookalikes = Lookalikes(settings)
     for each in () if offline else policy.chains.values():
         prices = asyncio.run(check_sources(each))
@@ -96,17 +98,6 @@ def check(
         raise SwapgateError(Code.INVALID_CONFIG, " ".join(unpaid))
     if not as_json:
         say(f"{file or policy_path(settings)} is sound.")
-
-
-def _tell_if_in_force(settings: Settings, policy: Policy) -> dict[str, bool]:
-    try:
-        found = difference(settings, policy.sha256)
-    except SwapgateError as error:
-        note(f"It is not known whether this file is in force. {error.message}")
-        return {}
-    if found:
-        note(f"{found} {ADVICE}")
-    return {"in_force": not found}
 
 
 def _load(settings: Settings, file: Path | None) -> Policy:
@@ -145,6 +136,10 @@ def _chain(policy: ChainPolicy, lookalikes: Lookalikes) -> dict[str, Any]:
     return {
         "recovery_reserve": format_units(policy.recovery_reserve, policy.chain.native.decimals),
         **lists,
+        "payees": {
+            name: {"address": policy.name(payee.address), "day_usd": f"{payee.day_usd:f}"}
+            for name, payee in policy.payees.items()
+        },
         "tokens": tokens,
     }
 

@@ -140,6 +140,13 @@ def test_a_payment_reaches_a_payee_or_a_recipient_that_has_an_alias(desk):
     assert Decimal(desk.sign(pay(desk.friend.id, 200)).effects.loss_usd) == 0
 
 
+def test_payee_add_takes_only_an_account_that_exists(desk):
+    with pytest.raises(SwapgateError, match="does not exist"):
+        invoke(desk.home, "payee", "add", "carol", "0.0.99999999", "--day-usd", 5)
+    invoke(desk.home, "payee", "add", "carol", desk.friend.id, "--day-usd", 5)
+    assert [each.account_id for each in desk.budget().payees] == [desk.friend.id]
+
+
 def test_a_distant_valid_start(desk):
     now = int(time.time())
     for make in (lambda **fields: buy(desk, **fields), lambda **fields: desk.ed.approve(USDC, 1, **fields)):
