@@ -229,6 +229,7 @@ def name_the_wrapped_coin(body):
 
 def test_the_trading_api_an_order_and_a_far_swap_buy_only_what_can_be_sold(cross, devnet, traps):  # noqa: F811
     near, far = traps["V4"], Trap(cross.devnet_b, "FAR", 3)
+    cross.hosted.quotes.pools = list(devnet.pools)  # whichever fixture came first
     cross.hosted_b.quotes.pools.append(far.pool)
     listing = dev_home.allowed(far.token, {"source": "fixed", "usd": 1})
     with cross_stack(
