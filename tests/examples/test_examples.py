@@ -89,3 +89,17 @@ def test_an_agent_framework_trades_through_mcp(dev, example):
     with Client.from_home(dev.home) as client:
         made = client.get_operation(operation_id=told["operation_id"]).operation
     assert (made.swap.token_in.amount, made.tx_hash) == ("7", told["tx_hash"])
+
+
+def test_the_rebalancer_trades_towards_its_target_and_keeps_one_stop_loss(dev):
+    def gap():
+        first, second = client.get_balances(chain="devnet", tokens=["WETH", "USDC"]).balances
+        return float(first.value_usd) - float(second.value_usd)
+
+    with Client.from_home(dev.home) as client:
+        client.execute_swap(chain="devnet", token_in="USDC", token_out="WETH", amount=600)
+        before = gap()
+        printed = [run(dev, sys.executable, EXAMPLES / "python/rebalance.py") for _ in range(2)]
+        assert printed[0].startswith("Sold ") and gap() < before - 1000
+        (stop,) = client.iter_triggers()
+    assert float(stop.price_below) == pytest.approx(2700, rel=0.01) and stop.token_in.symbol == "WETH"
