@@ -40,6 +40,7 @@ COMMANDS = {
     "permit": "wallet",
     "batch-permit": "wallet",
     "claim": "wallet",
+    "pay": "pay",
     "ops": "operations",
     "report": "report",
     "memory": "memory",

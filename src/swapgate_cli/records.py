@@ -93,6 +93,13 @@ def chains_text(operation: Operation) -> str:
     return operation.chain + (destination and f" > {destination}")
 
 
+def recipient_text(operation: Operation) -> str:
+    if operation.recipient == operation.wallet:
+        return "the wallet"
+    payee = operation.transfer.payee
+    return f"{payee} ({operation.recipient})" if payee else operation.recipient
+
+
 def funds_text(funds: IntentFunds) -> str:
     if not funds.chain:
         return ""

@@ -29,6 +29,7 @@ COMMANDS = {
     "SignPermit2": "permit USDC 5",
     "BatchPermit2": "batch-permit USDC=5",
     "ClaimLpRewards": "claim",
+    "Transfer": "pay 5 USDC --to alice",
     "GetBalances": "balances",
     "GetLimits": "limits",
     "GetOperation": "ops show x",

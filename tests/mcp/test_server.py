@@ -29,7 +29,7 @@ SUCCESS = "OPERATION_STATUS_SUCCESS"
 LOOSENING = re.compile(r"approvals approve|swapgate resume|policy (allow|reload)\b")
 WRITES = {
     *("execute_swap", "submit_uniswapx_order", "submit_cross_chain_intent", "claim_lp_rewards"),
-    *("approve_token", "sign_permit2", "batch_permit2"),
+    *("approve_token", "sign_permit2", "batch_permit2", "transfer"),
 }
 READS = {
     *("get_quote", "get_uniswapx_order_status", "get_cross_chain_intent_status", "check_allowance"),

@@ -46,6 +46,8 @@ from swapgate_router.venues.cross_chain.refunds import Refunds
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 from swapgate_router.venues.lp_fees.venue import LpFeeVenue
+from swapgate_router.venues.payments.evm import EvmPaymentVenue
+from swapgate_router.venues.payments.hedera import HederaPaymentVenue
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.venue import QuoteComparer
@@ -115,13 +117,15 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         selector = SwapSelector(quoter, comparer, orders, signer, networks.lane)
         lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
         venues = {"swap": selector, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
+        venues["transfer"] = EvmPaymentVenue()
         saucerswap = SaucerSwapVenue(hedera, quoter)
+        on_hedera = {"swap": saucerswap, "approval": HederaVenue(), "transfer": HederaPaymentVenue()}
         across = closed_later(AcrossClient(settings.router))
         intents = IntentVenue(quoter, networks, across, CrossChainApi(api, signer, networks, quoter))
         order_driver = partial(OrderDriver, api=api, order_service=order_service)
         executors: dict[str, Executor[Any, Any]] = {
             EVM: EvmExecutor(networks, signer, venues | more_venues),
-            HEDERA: HederaExecutor(hedera, signer, {"swap": saucerswap, "approval": HederaVenue()}),
+            HEDERA: HederaExecutor(hedera, signer, on_hedera),
             ORDERS: EvmExecutor(networks, signer, {"swap": orders}, OrderChecks, order_driver),
             INTENTS: IntentExecutor(networks, signer, intents),
         }

@@ -59,6 +59,7 @@ _TABLE = {
         "SignPermit2": _TRADE,
         "BatchPermit2": _TRADE,
         "ClaimLpRewards": _TRADE,
+        "Transfer": _TRADE,
         "GetBalances": _READ,
         "GetLimits": _READ,
         "GetOperation": _READ,

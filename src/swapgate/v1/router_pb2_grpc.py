@@ -8,6 +8,7 @@ from swapgate.v1 import operation_pb2 as swapgate_dot_v1_dot_operation__pb2
 from swapgate.v1 import order_pb2 as swapgate_dot_v1_dot_order__pb2
 from swapgate.v1 import swap_pb2 as swapgate_dot_v1_dot_swap__pb2
 from swapgate.v1 import trade_pb2 as swapgate_dot_v1_dot_trade__pb2
+from swapgate.v1 import transfer_pb2 as swapgate_dot_v1_dot_transfer__pb2
 from swapgate.v1 import wallet_pb2 as swapgate_dot_v1_dot_wallet__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -34,8 +35,8 @@ class RouterServiceStub:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -117,6 +118,11 @@ class RouterServiceStub:
                 request_serializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.FromString,
                 _registered_method=True)
+        self.Transfer = channel.unary_unary(
+                '/swapgate.v1.RouterService/Transfer',
+                request_serializer=swapgate_dot_v1_dot_transfer__pb2.TransferRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_transfer__pb2.TransferResponse.FromString,
+                _registered_method=True)
         self.GetBalances = channel.unary_unary(
                 '/swapgate.v1.RouterService/GetBalances',
                 request_serializer=swapgate_dot_v1_dot_wallet__pb2.GetBalancesRequest.SerializeToString,
@@ -158,8 +164,8 @@ class RouterServiceServicer:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -270,6 +276,15 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Transfer(self, request, context):
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+        It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+        SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetBalances(self, request, context):
         """Returns holdings with their USD values.
         """
@@ -278,7 +293,7 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetLimits(self, request, context):
-        """Returns the policy's limits and what is left of each.
+        """Returns the policy's limits and payees, and what is left of each.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -390,6 +405,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.SerializeToString,
             ),
+            'Transfer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Transfer,
+                    request_deserializer=swapgate_dot_v1_dot_transfer__pb2.TransferRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_transfer__pb2.TransferResponse.SerializeToString,
+            ),
             'GetBalances': grpc.unary_unary_rpc_method_handler(
                     servicer.GetBalances,
                     request_deserializer=swapgate_dot_v1_dot_wallet__pb2.GetBalancesRequest.FromString,
@@ -437,8 +457,8 @@ class RouterService:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -790,6 +810,33 @@ class RouterService:
             '/swapgate.v1.RouterService/ClaimLpRewards',
             swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.SerializeToString,
             swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Transfer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/Transfer',
+            swapgate_dot_v1_dot_transfer__pb2.TransferRequest.SerializeToString,
+            swapgate_dot_v1_dot_transfer__pb2.TransferResponse.FromString,
             options,
             channel_credentials,
             insecure,

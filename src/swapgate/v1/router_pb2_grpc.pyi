@@ -10,6 +10,7 @@ from swapgate.v1 import operation_pb2 as _operation_pb2
 from swapgate.v1 import order_pb2 as _order_pb2
 from swapgate.v1 import swap_pb2 as _swap_pb2
 from swapgate.v1 import trade_pb2 as _trade_pb2
+from swapgate.v1 import transfer_pb2 as _transfer_pb2
 from swapgate.v1 import wallet_pb2 as _wallet_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -35,8 +36,8 @@ class RouterServiceStub:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -92,10 +93,15 @@ class RouterServiceStub:
     """Collects the fees of the wallet's liquidity positions, and leaves the liquidity in place.
     Fails with NOT_FOUND for a position that is not the wallet's.
     """
+    Transfer: _grpc.UnaryUnaryMultiCallable[_transfer_pb2.TransferRequest, _transfer_pb2.TransferResponse]
+    """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+    It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+    SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+    """
     GetBalances: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.GetBalancesRequest, _wallet_pb2.GetBalancesResponse]
     """Returns holdings with their USD values."""
     GetLimits: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]
-    """Returns the policy's limits and what is left of each."""
+    """Returns the policy's limits and payees, and what is left of each."""
     GetOperation: _grpc.UnaryUnaryMultiCallable[_operation_pb2.GetOperationRequest, _operation_pb2.GetOperationResponse]
     """Returns one operation, or NOT_FOUND."""
     WatchOperation: _grpc.UnaryStreamMultiCallable[_operation_pb2.WatchOperationRequest, _operation_pb2.WatchOperationResponse]
@@ -117,8 +123,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -171,10 +177,15 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Collects the fees of the wallet's liquidity positions, and leaves the liquidity in place.
     Fails with NOT_FOUND for a position that is not the wallet's.
     """
+    Transfer: _aio.UnaryUnaryMultiCallable[_transfer_pb2.TransferRequest, _transfer_pb2.TransferResponse]  # type: ignore[assignment]
+    """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+    It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+    SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+    """
     GetBalances: _aio.UnaryUnaryMultiCallable[_wallet_pb2.GetBalancesRequest, _wallet_pb2.GetBalancesResponse]  # type: ignore[assignment]
     """Returns holdings with their USD values."""
     GetLimits: _aio.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]  # type: ignore[assignment]
-    """Returns the policy's limits and what is left of each."""
+    """Returns the policy's limits and payees, and what is left of each."""
     GetOperation: _aio.UnaryUnaryMultiCallable[_operation_pb2.GetOperationRequest, _operation_pb2.GetOperationResponse]  # type: ignore[assignment]
     """Returns one operation, or NOT_FOUND."""
     WatchOperation: _aio.UnaryStreamMultiCallable[_operation_pb2.WatchOperationRequest, _operation_pb2.WatchOperationResponse]  # type: ignore[assignment]
@@ -195,8 +206,8 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -327,6 +338,17 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def Transfer(
+        self,
+        request: _transfer_pb2.TransferRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_transfer_pb2.TransferResponse, _abc.Awaitable[_transfer_pb2.TransferResponse]]:
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+        It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+        SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+
+    @_abc_1.abstractmethod
     def GetBalances(
         self,
         request: _wallet_pb2.GetBalancesRequest,
@@ -340,7 +362,7 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _wallet_pb2.GetLimitsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_wallet_pb2.GetLimitsResponse, _abc.Awaitable[_wallet_pb2.GetLimitsResponse]]:
-        """Returns the policy's limits and what is left of each."""
+        """Returns the policy's limits and payees, and what is left of each."""
 
     @_abc_1.abstractmethod
     def GetOperation(

@@ -818,7 +818,7 @@ class GetLimitsRequest(_message.Message):
     CHAIN_FIELD_NUMBER: _builtins.int
     WALLET_FIELD_NUMBER: _builtins.int
     chain: _builtins.str
-    """Adds this chain's own budgets, and its tokens."""
+    """Adds this chain's own budgets, its tokens and its payees."""
     wallet: _builtins.str
     """A name or address. Default: the only one."""
     def __init__(
@@ -845,6 +845,8 @@ class GetLimitsResponse(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    PAYEES_FIELD_NUMBER: _builtins.int
+    RECIPIENTS_FIELD_NUMBER: _builtins.int
     wallet: _builtins.str
     """The wallet's address."""
     paused: _builtins.bool
@@ -865,6 +867,14 @@ class GetLimitsResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names the look-alikes among `tokens`, or says that they could not be checked."""
 
+    @_builtins.property
+    def payees(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """Whom Transfer may pay on the chain, and what each may still be paid."""
+
+    @_builtins.property
+    def recipients(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """The owner's own wallets on the chain, which Transfer may also reach."""
+
     def __init__(
         self,
         *,
@@ -874,10 +884,12 @@ class GetLimitsResponse(_message.Message):
         paused: _builtins.bool = ...,
         tokens: _abc.Iterable[_common_pb2.Token] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        payees: _abc.Iterable[_policy_pb2.Payee] | None = ...,
+        recipients: _abc.Iterable[_policy_pb2.Payee] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "limits", b"limits", "paused", b"paused", "tokens", b"tokens", "wallet", b"wallet", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "limits", b"limits", "paused", b"paused", "payees", b"payees", "recipients", b"recipients", "tokens", b"tokens", "wallet", b"wallet", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,6 +14,7 @@ from swapgate_cli.records import (
     funds_text,
     is_operation_id,
     read_time,
+    recipient_text,
     status_text,
     step_fields,
     time_text,
@@ -61,11 +62,12 @@ def _print_list(reply: pb.ListOperationsResponse) -> None:
             chains_text(o),
             status_text(o.status),
             o.summary,
+            o.transfer.payee or recipient_text(o),
             o.error_code,
         )
         for o in reply.operations
     ]
-    print_table(("Time", "Operation", "Chain", "Status", "What", "Error"), rows)
+    print_table(("Time", "Operation", "Chain", "Status", "What", "To", "Error"), rows)
     if reply.next_page_token:
         say(f"There are more: add --page-token {reply.next_page_token}")
 
@@ -115,7 +117,11 @@ def _print(reply: pb.GetOperationResponse | pb.WatchOperationResponse | pb.Cance
     operation = reply.operation
     swap, succeeded = operation.swap, operation.status == pb.OPERATION_STATUS_SUCCESS
     cost, usd = operation.gas_cost, usd_text(operation.gas_cost_usd)
-    moved = (("Paid", swap.token_in), ("Received", swap.token_out)) if succeeded else ()
+    got = "Received" if operation.recipient in ("", operation.wallet) else "Recipient got"
+    paid, received = swap.token_in, swap.token_out
+    if operation.HasField("transfer"):
+        paid, received = operation.transfer.sent, operation.transfer.received
+    moved = (("Paid", paid), (got, received)) if succeeded else ()
     cancelling = operation.cancel_requested and operation.status == pb.OPERATION_STATUS_SUBMITTED
     print_fields(
         [
@@ -129,6 +135,7 @@ def _print(reply: pb.GetOperationResponse | pb.WatchOperationResponse | pb.Cance
             ("Error", operation.error_code and f"{operation.error_code}: {operation.error_message}"),
             ("Asked", time_text(operation.created_at) + (operation.agent and f" by {operation.agent}")),
             ("Wallet", f"{operation.wallet} on {operation.chain}"),
+            ("Recipient", recipient_text(operation)),
             ("Destination", operation.intent.destination_chain),
             ("Funds", funds_text(operation.intent.funds)),
             ("Approval", operation.approval_id),

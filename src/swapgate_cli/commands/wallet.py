@@ -31,7 +31,7 @@ def balances(
 
 @command
 def limits(session: OnWallet) -> None:
-    """Show the policy's limits, and what is left of each."""
+    """Show the policy's limits and payees, and what is left of each."""
     is_known = session.given_chain or session.settings.default_chain or len(session.chains) == 1
     chain = session.chain if is_known else ""
     session.show(session.client.get_limits(chain=chain, wallet=session.wallet), _print_limits)
@@ -126,6 +126,11 @@ def _print_limits(reply: pb.GetLimitsResponse) -> None:
     say()
     rows = [(b.name, b.limit, b.used, b.remaining, b.unit) for b in reply.budgets]
     print_table(("Budget", "Limit", "Used", "Left", "Unit"), rows, ("Limit", "Used", "Left"))
+    payees = [(p.name, p.account_id or p.address, p.day_usd, p.remaining_usd) for p in reply.payees]
+    payees += [("(own wallet)", p.account_id or p.address, "", "") for p in reply.recipients]
+    if payees:
+        say()
+        print_table(("Payee", "Account", "USD a day", "Left"), payees, ("USD a day", "Left"))
 
 
 def _print_allowance(reply: pb.CheckAllowanceResponse) -> None:

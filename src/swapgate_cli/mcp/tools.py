@@ -57,6 +57,7 @@ DEFAULT = (
     Tool("submit_cross_chain_intent", "SubmitCrossChainIntent", writes=True),
     Tool("get_cross_chain_intent_status", "GetCrossChainIntentStatus"),
     Tool("claim_lp_rewards", "ClaimLpRewards", writes=True),
+    Tool("transfer", "Transfer", writes=True),
     Tool("check_allowance", "CheckAllowance"),
     Tool("approve_token", "ApproveToken", writes=True),
     Tool("sign_permit2", "SignPermit2", writes=True),

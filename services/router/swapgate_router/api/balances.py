@@ -85,6 +85,8 @@ async def get_limits(router: Router, request: pb.GetLimitsRequest) -> pb.GetLimi
         budgets=budget.budgets,
         paused=budget.paused,
         tokens=budget.tokens,
+        payees=budget.payees,
+        recipients=budget.recipients,
         warnings=warnings,
     )
 

@@ -9,7 +9,7 @@ from swapgate.core.amounts import format_price
 from swapgate.core.settings import Settings
 from swapgate.protocols.swap_math import PIPS
 from swapgate.runtime.messages import amount_message
-from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2
+from swapgate.v1 import operation_pb2, swap_pb2, trade_pb2, transfer_pb2
 from swapgate.v1.common_pb2 import TokenAmount
 from swapgate_router.api.quotes import percent_text, route_messages, usd_text
 from swapgate_router.model.operation import Operation, Step
@@ -69,6 +69,22 @@ def swap_reply(operation: Operation, settings: Settings) -> swap_pb2.ExecuteSwap
     )
 
 
+def transfer_reply(operation: Operation, settings: Settings) -> transfer_pb2.TransferResponse:
+    terms = operation.plan.terms
+    assert isinstance(terms, TransferTerms)
+    record = transfer_record(operation, terms)
+    return transfer_pb2.TransferResponse(
+        **transaction_fields(operation, settings),
+        **_gas_fields(operation),
+        sent=record.sent,
+        received=record.received if record.HasField("received") else None,
+        recipient=recipient_of(operation),
+        payee=record.payee,
+        value_usd=record.value_usd,
+        approval_id=operation.approval_id,
+    )
+
+
 def checks_message(operation: Operation) -> swap_pb2.SafetyChecks:
     return swap_pb2.SafetyChecks(**{f"{check}_passed": True for check in operation.checks_passed})
 
@@ -99,7 +115,7 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
         created_at=int(operation.created_at),
         updated_at=int(operation.updated_at),
         deadline=operation.plan.deadline,
-        summary=operation.plan.summary,
+        summary=operation.summary,
         steps=[_step_message(operation, step) for step in operation.steps],
         error_code=failure.code if failure else "",
         error_message=failure.message if failure else "",
@@ -119,11 +135,10 @@ def _operation_message(operation: Operation) -> operation_pb2.Operation:
 
 def recipient_of(operation: Operation) -> str:
     terms = operation.plan.terms
-    if isinstance(terms, TransferTerms):
-        return terms.account_id or checksummed(terms.recipient)
-    if isinstance(terms, SwapTerms):
-        return checksummed(terms.recipient)
-    return checksummed(operation.wallet) if isinstance(terms, ClaimTerms) else ""
+    if isinstance(terms, TransferTerms) and terms.account_id:
+        return terms.account_id
+    recipient = operation.wallet if isinstance(terms, ClaimTerms) else operation.recipient
+    return checksummed(recipient) if recipient else ""
 
 
 def transfer_record(operation: Operation, terms: TransferTerms) -> operation_pb2.TransferRecord:

@@ -11,7 +11,7 @@ from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context, current_caller
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
-from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps
+from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps, transfers
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.pipeline.pipeline import WriteCall
@@ -97,6 +97,7 @@ class RouterService(RouterServiceServicer):
     SignPermit2 = _write(_needs(Feature.PERMITS, allowances.sign_permit))
     BatchPermit2 = _write(_needs(Feature.PERMITS, allowances.batch_permit))
     ClaimLpRewards = _write(_needs(Feature.POSITIONS, claims.claim_lp_rewards))
+    Transfer = _write(transfers.transfer)
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
 

@@ -78,10 +78,10 @@ def read_slippage(request: Any) -> int:
     return request.slippage_bps if request.HasField("slippage_bps") else DEFAULT_SLIPPAGE_BPS
 
 
-def read_query(field: str, text: str) -> str:
+def read_query(field: str, text: str, wanted: str = "a symbol, a name or an address") -> str:
     query = text.strip()
     if not query:
-        raise SwapgateError(Code.INVALID_ARGUMENT, f"{field} is empty. Send a symbol, a name or an address.")
+        raise SwapgateError(Code.INVALID_ARGUMENT, f"{field} is empty. Send {wanted}.")
     if len(query) > _MAX_QUERY_LENGTH:
         message = f"{field} is longer than {_MAX_QUERY_LENGTH} characters."
         raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(_MAX_QUERY_LENGTH)})

@@ -12,7 +12,9 @@ from typing import Any, ClassVar, Generic
 from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
+from swapgate.v1.policy_pb2 import Payee
 from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ChainT, Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
@@ -63,6 +65,9 @@ class ChainAdapter(ABC, Generic[ChainT]):
             return (await asyncio.wait_for(self.usd_prices([token]), _PRICE_PATIENCE_SECONDS))[0]
         return None
 
+    async def token_to_pay(self, text: str) -> Token:
+        return await self.quoter.resolve(self.chain, text)
+
     @abstractmethod
     async def wallet(self, signer: SignerClient, text: str) -> Party: ...
 
@@ -90,6 +95,12 @@ class ChainAdapter(ABC, Generic[ChainT]):
     @abstractmethod
     async def swap(self, spec: SwapSpec[Any]) -> Operation:
         """The swap, planned by its best source."""
+
+    @abstractmethod
+    async def payment(
+        self, wallet: Party, token: Token, amount: int, to: str, payees: Sequence[Payee]
+    ) -> Plan:
+        """`to` is as the caller wrote it. Whether it may be paid is for the signer to say."""
 
     @abstractmethod
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:

@@ -11,16 +11,19 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols import multicall
 from swapgate.protocols.universal_router import ROUTER, SENDER
+from swapgate.v1.policy_pb2 import Payee
 from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
 from swapgate_router.evm.balance import balances_of
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.whole_balance import read_whole_balance
 from swapgate_router.fleet.wallets import FleetWallets
 from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.balance import spendable
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import Party, SignerClient
+from swapgate_router.venues.payments.evm import evm_payment
 from swapgate_router.venues.swaps import SwapSpec
 from swapgate_router.venues.uniswapx.records import OrderOperation, OrderPlan
 
@@ -75,6 +78,11 @@ class EvmAdapter(ChainAdapter[Chain]):
         plan = await self.selector.choose(spec)
         kind = OrderOperation if isinstance(plan, OrderPlan) else Operation
         return kind.of(self.chain, spec.wallet, plan)
+
+    async def payment(
+        self, wallet: Party, token: Token, amount: int, to: str, payees: Sequence[Payee]
+    ) -> Plan:
+        return evm_payment(self.chain, wallet.address, token, amount, to, payees)
 
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
         return await self.quoter.discovery.usd_prices(self.chain, tokens)

@@ -12,6 +12,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.v1.discovery_pb2 import FindTokenRequest
+from swapgate.v1.policy_pb2 import Payee
 from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
 from swapgate_router.fleet.leases import LaneKey
 from swapgate_router.fleet.wallets import FleetWallets
@@ -19,10 +20,12 @@ from swapgate_router.hedera import accounts
 from swapgate_router.hedera.account_state import read_account, read_balances
 from swapgate_router.hedera.network import HederaClient
 from swapgate_router.model.operation import Operation
+from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.balance import spendable
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.hedera import NO_PERMIT2
+from swapgate_router.venues.payments.hedera import hedera_payment, require_not_whbar
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.swaps import SwapSpec
 
@@ -78,6 +81,15 @@ class HederaAdapter(ChainAdapter[HederaChain]):
 
     async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
         return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))
+
+    async def token_to_pay(self, text: str) -> Token:
+        require_not_whbar(self.chain, text)
+        return await super().token_to_pay(text)
+
+    async def payment(
+        self, wallet: Party, token: Token, amount: int, to: str, payees: Sequence[Payee]
+    ) -> Plan:
+        return await hedera_payment(self.network, wallet, token, amount, to, payees)
 
     async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
         discovery = self.quoter.discovery

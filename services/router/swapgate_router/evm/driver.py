@@ -118,6 +118,9 @@ class EvmDriver(Driver[EvmLane, EvmEvidence]):
             step.state = StepState.REVERTED
             if error:
                 self._end(State.REVERTED, error)
+        elif step.planned and (failure := await self.venue.failure_in(operation, node, receipt)):
+            step.state = StepState.REVERTED
+            self._end(State.REVERTED, failure)
         elif completes:
             await self._complete(step, receipt)
         else:

@@ -11,6 +11,7 @@ from swapgate_router.evm.fees import read_fees
 from swapgate_router.evm.history import find_nonce_use
 from swapgate_router.evm.sender import SendResult, TxSender
 from swapgate_router.model.operation import Step, StepState
+from swapgate_router.model.plan import TransferTerms
 
 _RESEND_SECONDS = 5
 _BUMPS_ABOVE_MARKET = 3
@@ -193,7 +194,8 @@ class TxFollower:
         operation = self._operation
         # Its caller may have made a failed one again, and some calls, such as a wrap, have no deadline.
         had_failed = self._step.before_reorg not in (None, StepState.DONE)
-        is_stopped = operation.must_stop and time.time() < operation.plan.deadline
+        is_live = time.time() < operation.plan.deadline or isinstance(operation.plan.terms, TransferTerms)
+        is_stopped = operation.must_stop and is_live
         withdrawn = had_failed or is_stopped or operation.lacks_input(self._step)
         if time.time() - self._sent_at < interval or (withdrawn and not self._step.signed[-1].cancels):
             return False

@@ -79,6 +79,8 @@ class Mender:
             state = StepState.DONE if outcome.succeeded else StepState.REVERTED
             if any(attempt.cancels and attempt.tx_hash == outcome.tx_hash for attempt in step.signed):
                 state = StepState.CANCELLED
+            elif await self._quiet_failure(step, outcome):
+                state = StepState.REVERTED
         if outcome.tx_hash:
             lane.note_consumed(step.nonce, outcome.block_number)
             lane.node.view.reach(outcome.block_number)
@@ -129,8 +131,15 @@ class Mender:
             self._operation, self._lane(step).node, await self._receipt(step)
         )
 
+    async def _quiet_failure(self, step: Step, receipt: Receipt) -> SwapgateError | None:
+        if not step.planned or not receipt.succeeded:
+            return None
+        return await self.driver.venue.failure_in(self._operation, self._lane(step).node, receipt)
+
     async def _revert_error(self, step: Step) -> SwapgateError:
         lane, receipt = self._lane(step), await self._receipt(step)
+        if failure := await self._quiet_failure(step, receipt):
+            return failure
         assert step.call is not None
         reason = await revert_reason(lane.node, lane.wallet, step.call, step.gas_limit, receipt)
         message = (

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from swapgate.core.addresses import NATIVE, Address
-from swapgate.core.amounts import format_fixed
+from swapgate.core.amounts import format_amount, format_fixed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import BlockId, call_object, quantity
@@ -19,7 +19,7 @@ from swapgate.protocols.forwarder import CallResult, forwarder_code, metered, me
 from swapgate.protocols.reverts import describe_revert
 from swapgate.protocols.transactions import MAX_GAS
 from swapgate_router.evm.gas import check_gas_cap
-from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms
+from swapgate_router.model.plan import Plan, PlannedCall, SwapTerms, TransferTerms
 from swapgate_router.pipeline.checks import check_amounts, revert_error
 from swapgate_router.routing.taxes import ROUNDING_UNITS
 from swapgate_router.routing.transfers import vault
@@ -219,6 +219,8 @@ def _balances(read: Read[list[Any]], data: bytes) -> list[int]:
 
 def watched(plan: Plan, wallet: Address) -> list[TokenOwner]:
     terms = plan.terms
+    if isinstance(terms, TransferTerms) and not terms.token.is_native:  # a contract may pass the coin on
+        return [(terms.token.address, wallet), (terms.token.address, terms.recipient)]
     if not isinstance(terms, SwapTerms):
         return []
     return [(terms.token_in.address, wallet), (terms.token_out.address, terms.recipient)]
@@ -237,6 +239,22 @@ def check_simulation(
     terms = plan.terms
     if isinstance(terms, SwapTerms) and result.changes:
         check_amounts(terms, -result.changes[0], result.changes[1], tolerance_bps)
+    if isinstance(terms, TransferTerms) and result.changes:
+        _check_payment(terms, -result.changes[0], result.changes[1])
+
+
+def _check_payment(terms: TransferTerms, left: int, arrived: int) -> None:
+    """By the balances, since a token may return false or nothing, whether or not it moves."""
+    asked = format_amount(terms.amount, terms.token)
+    if arrived <= 0:
+        message = f"In simulation the transfer of {asked} did not revert, but nothing reached the recipient."
+        raise SwapgateError(Code.SAFETY_SIMULATION_FAILED, message)
+    if left > terms.amount + ROUNDING_UNITS:
+        message = (
+            f"In simulation the transfer of {asked} took {format_amount(left, terms.token)} from the wallet. "
+            "The policy would not count the rest, so Swapgate does not pay in this token."
+        )
+        raise SwapgateError(Code.SAFETY_SIMULATION_DIVERGED, message)
 
 
 @asynccontextmanager

@@ -41,6 +41,10 @@ class EvmVenue:
         """The amounts that the plan's last call really moved."""
         return ()
 
+    async def failure_in(self, operation: Operation, node: EvmNode, receipt: Receipt) -> SwapgateError | None:
+        """Where a call of the plan can fail without reverting: the error, if this one has."""
+        return None
+
     def saw_block(self, chain: Chain, number: int) -> None:
         """One of the venue's transactions is confirmed in this block."""
 

@@ -15,7 +15,7 @@ from swapgate_router.hedera.network import HederaClient
 from swapgate_router.hedera.records import consensus_ns
 from swapgate_router.hedera.token_rules import holding_fault, named, newcomer_fault, token_fault
 from swapgate_router.model.operation import Operation
-from swapgate_router.model.plan import ApprovalTerms, Plan, SwapTerms
+from swapgate_router.model.plan import ApprovalTerms, Plan, SwapTerms, TransferTerms
 from swapgate_router.pipeline.balance import Balances, committed
 from swapgate_router.signer_client import Party
 
@@ -112,13 +112,14 @@ async def _association(
     terms = plan.terms if plan else None
     if isinstance(terms, ApprovalTerms):
         return await _association_for_allowance(network, mirror, wallet, terms)
-    if not isinstance(terms, SwapTerms):
+    if not isinstance(terms, SwapTerms | TransferTerms):
         return AssociationCheck()
-    token, other = terms.token_out, None
+    token, what = (terms.token_out, "swap") if isinstance(terms, SwapTerms) else (terms.token, "payment")
+    other = None
     if terms.recipient != wallet.address:
         other = await accounts.existing(mirror, terms.recipient, "recipient")
         if other.receiver_must_sign:
-            message = f"The recipient {other.id} takes only transfers that it signs, and a swap is not one."
+            message = f"The recipient {other.id} takes only transfers that it signs, and a {what} is not one."
             return AssociationCheck(SwapgateError(Code.SAFETY_SIMULATION_FAILED, message))
     if token.is_native:
         return AssociationCheck()

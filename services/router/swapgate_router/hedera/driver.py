@@ -159,6 +159,8 @@ class HederaDriver(Driver[HederaLane, HederaEvidence]):
             if result is None or not result.succeeded:
                 raise SwapgateError(Code.UPSTREAM_UNAVAILABLE, f"The mirror node lacks the result of {own}.")
             operation.moved = self.venue.moved(operation.plan, result)
+        elif step.planned:
+            operation.moved = self.venue.transferred(operation.plan, own.payer, record)
 
         gas = result.gas_used if result else 0
         tx_hash, block = (result.tx_hash, result.block_number) if result else (record.tx_hash, 0)

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from swapgate.core.addresses import Address
 from swapgate.core.hedera import NANOS, EntityId, entity_at
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.nodes.hedera.port import Approval, Association, ContractCall
+from swapgate.nodes.hedera.port import Approval, Association, ContractCall, Payload, Transfer
 from swapgate.v1 import signer_pb2
 from swapgate_router.hedera import costs
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.network import BACKDATE_SECONDS, HederaClient
 from swapgate_router.hedera.records import ASSOCIATION, HederaStep, HederaTransaction, consensus_ns
 from swapgate_router.model.operation import Operation, State, StepState
-from swapgate_router.model.plan import ApprovalTerms, Plan, Spend, StepName
+from swapgate_router.model.plan import ApprovalTerms, Plan, Spend, StepName, TransferTerms
 
 VALID_SECONDS = 60
 """Half the usual time: a transaction that is lost can be made again only once it has expired."""
@@ -32,7 +32,7 @@ class RequiredTransaction:
     """A transaction that a plan still needs: its own if `planned`, or else one that prepares for that."""
 
     name: str
-    payload: ContractCall | Association | Approval
+    payload: Payload
     planned: bool = False
 
     @property
@@ -68,6 +68,11 @@ def main_transaction(plan: Plan, associates: bool = False) -> RequiredTransactio
         assert spender is not None
         return RequiredTransaction(
             StepName.APPROVAL, Approval(EntityId(terms.token.hedera_id), spender, terms.amount), True
+        )
+    if isinstance(terms, TransferTerms):
+        token = None if terms.token.is_native else EntityId(terms.token.hedera_id)
+        return RequiredTransaction(
+            StepName.TRANSFER, Transfer(token, EntityId(terms.account_id), terms.amount), True
         )
     (swap,) = plan.calls
     router = entity_at(swap.call.to)

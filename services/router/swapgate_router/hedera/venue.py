@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from swapgate.core.errors import SwapgateError
+from swapgate.core.hedera import EntityId
 from swapgate.core.hedera_chains import HederaChain
-from swapgate.nodes.mirror_records import ContractResult
+from swapgate.nodes.mirror_records import ContractResult, Transaction
 from swapgate.protocols.reverts import describe_revert
 from swapgate_router.hedera.account_state import AccountState
 from swapgate_router.hedera.network import HederaLane
@@ -53,6 +54,10 @@ class HederaVenue:
 
     def moved(self, plan: Plan, result: ContractResult) -> tuple[int, ...]:
         """The amounts that the plan's call really moved."""
+        return ()
+
+    def transferred(self, plan: Plan, payer: EntityId, record: Transaction) -> tuple[int, ...]:
+        """The same for a plan that calls no contract."""
         return ()
 
     def describe_failure(self, revert_data: bytes) -> str:

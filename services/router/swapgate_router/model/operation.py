@@ -7,14 +7,14 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import Annotated, Any, Self
 
-from swapgate.core.addresses import Address
+from swapgate.core.addresses import Address, checksummed
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols.abi import Call, Read
 from swapgate.protocols.permit2 import Permit
 from swapgate.protocols.transactions import Transaction
 from swapgate_router.model.extensible import AnySubclass, Extensible
-from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.model.plan import Plan, SwapTerms, TransferTerms
 from swapgate_router.routing.route import AnyChain
 
 
@@ -261,6 +261,20 @@ class Operation(Extensible):
         return ""
 
     @property
+    def recipient(self) -> Address | None:
+        """Who gets a swap's output or a payment."""
+        terms = self.plan.terms
+        return terms.recipient if isinstance(terms, SwapTerms | TransferTerms) else None
+
+    @property
+    def summary(self) -> str:
+        """The plan's, with whoever gets the money in the wallet's place. A payment's says that already."""
+        recipient = self.recipient
+        if not recipient or recipient == self.wallet or isinstance(self.plan.terms, TransferTerms):
+            return self.plan.summary
+        return f"{self.plan.summary}, paid to {checksummed(recipient)}"
+
+    @property
     def waiting_since(self) -> float:
         """From when the time counts after which it is stuck."""
         return self.reopening.at if self.reopening else self.plan.deadline - self.plan.seconds
@@ -390,6 +404,9 @@ class Operation(Extensible):
         if self.reopening is None:
             self.reopening = Reopening(self.state, self.failure, self.moved, time.time())
             self.reorgs += 1
+            if self.state is State.SUCCESS and isinstance(self.plan.terms, TransferTerms):
+                # Its caller was told that it is paid, and it holds no price that could have gone stale.
+                self.plan = self.plan.restarted()
             if self.state is not State.REFUSED:
                 self.state, self.failure, self.moved = State.SUBMITTED, None, ()
 

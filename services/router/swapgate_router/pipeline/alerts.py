@@ -61,7 +61,7 @@ async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running
         "approval_id": operation.approval_id,
         "chain": operation.chain,
         "wallet": checksummed(operation.wallet),
-        "summary": operation.plan.summary,
+        "summary": operation.summary,
         "status": str(operation.state),
     }
     reply = await client.request("POST", url.get_secret_value(), body=body, read_if=())

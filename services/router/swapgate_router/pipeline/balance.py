@@ -8,7 +8,7 @@ from swapgate.core.amounts import format_amount, format_units
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_router.model.operation import Operation, State
-from swapgate_router.model.plan import Plan, SwapTerms
+from swapgate_router.model.plan import Plan, SwapTerms, TransferTerms
 
 RESERVE_SWAPS = 5
 
@@ -39,20 +39,21 @@ class Balances:
 
 
 def check_balances(plan: Plan, native: Token, balances: Balances, gas: int) -> None:
-    spend = plan.spend
+    spend, is_payment = plan.spend, isinstance(plan.terms, TransferTerms)
+    purpose = "for the payment" if is_payment else "for the trade"
     if spend and not spend.token.is_native:
         held = balances.committed(spend.token.address)
         require_balance(
             spend.token,
             balances.token_balance,
-            {"for the trade": spend.amount, "for operations in flight": held},
+            {purpose: spend.amount, "for operations in flight": held},
         )
     # The reserve exists to keep the wallet able to act: to revoke, and to buy more of the native coin.
-    keeps_reserve = isinstance(plan.terms, SwapTerms) and not (
-        plan.terms.token_out.is_native or plan.is_gasless
+    keeps_reserve = is_payment or (
+        isinstance(plan.terms, SwapTerms) and not (plan.terms.token_out.is_native or plan.is_gasless)
     )
     needs = {
-        "for the trade": spend.amount if spend and spend.token.is_native else 0,
+        purpose: spend.amount if spend and spend.token.is_native else 0,
         "for gas": gas,
         "for operations in flight": balances.committed(NATIVE),
         **(balances.reserve if keeps_reserve else {}),

@@ -14,6 +14,7 @@ from swapgate.v1 import (
     order_pb2,
     swap_pb2,
     trade_pb2,
+    transfer_pb2,
     wallet_pb2,
 )
 
@@ -253,6 +254,23 @@ class AsyncMethods(AsyncCaller):
             wallet_pb2.ClaimLpRewardsRequest, wallet_pb2.ClaimLpRewardsResponse, locals()
         )
 
+    async def transfer(
+        self,
+        *,
+        chain: str | int,
+        token: str,
+        amount: Amount,
+        to: str,
+        wallet: str = "",
+        request_id: str = "",
+        timeout: float | None = None,
+    ) -> transfer_pb2.TransferResponse:
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is
+        confirmed. It cannot be undone. GetLimits names the payees, and what each may still be paid.
+        Anyone else is SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+        return await self._unary(transfer_pb2.TransferRequest, transfer_pb2.TransferResponse, locals())
+
     async def get_balances(
         self, *, chain: str | int, wallet: str = "", tokens: Sequence[str] = (), timeout: float | None = None
     ) -> wallet_pb2.GetBalancesResponse:
@@ -262,7 +280,7 @@ class AsyncMethods(AsyncCaller):
     async def get_limits(
         self, *, chain: str | int = "", wallet: str = "", timeout: float | None = None
     ) -> wallet_pb2.GetLimitsResponse:
-        """Returns the policy's limits and what is left of each."""
+        """Returns the policy's limits and payees, and what is left of each."""
         return await self._unary(wallet_pb2.GetLimitsRequest, wallet_pb2.GetLimitsResponse, locals())
 
     async def get_operation(

@@ -208,6 +208,10 @@ class IntentOperation(Operation):
         return super().may_have_traded or bool(self.intent.crossing or self.intent.untraced)
 
     @property
+    def recipient(self) -> Address:
+        return self.intent.recipient
+
+    @property
     def fill_step(self) -> Step | None:
         return next((step for step in self.steps if step.name == FILL), None)
 

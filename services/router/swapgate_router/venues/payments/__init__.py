@@ -1,0 +1,1 @@
+"""Payments: the coin or a token, sent to another account."""
