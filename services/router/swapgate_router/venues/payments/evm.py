@@ -71,7 +71,7 @@ class EvmPaymentVenue(EvmVenue):
 async def _moved_without_log(
     node: EvmNode, wallet: Address, terms: TransferTerms, block: int
 ) -> tuple[int, int]:
-    """To call a payment failed invites a second, so the balances across its block must agree with the logs."""
+    """A payment that is called failed gets made again, so the balances must agree with the logs."""
     reads = [erc20.BALANCE_OF.read(terms.token.address, owner) for owner in (wallet, terms.recipient)]
     try:
         before, after = await all_of(node.read_many(reads, block - 1), node.read_many(reads, block))
