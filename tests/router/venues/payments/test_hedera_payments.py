@@ -4,7 +4,7 @@ import pytest
 
 from swapgate.v1 import signer_admin_pb2, transfer_pb2
 from tests.harness.hedera import hedera  # noqa: F401
-from tests.harness.stack import refused, wait_for
+from tests.harness.stack import wait_for
 from tests.harness.trading import new_id, operation, replayed, status
 from tests.router.hedera.desk import CHAIN, Desk, raw
 
