@@ -21,7 +21,7 @@ async def transfer(router: Router, request: pb.TransferRequest, call: WriteCall)
 async def _prepare(router: Router, request: pb.TransferRequest) -> Operation:
     adapter = router.chain(request.chain)
     chain, query = adapter.chain, read_query("token", request.token)
-    to = read_query("to", request.to, "a payee's name, an address or a Hedera id")
+    to = read_query("to", request.to, "a payee's name, an address or an account's id")
     wallet = await adapter.wallet(router.signer, request.wallet)
     token = await adapter.token_to_pay(query)
     if is_max(request.amount):

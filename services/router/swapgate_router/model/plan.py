@@ -122,7 +122,8 @@ class ApprovalTerms(PlanTerms):
 class TransferTerms(PlanTerms):
     """A payment of `amount`. Its operation's `moved` is what left the wallet, and what arrived.
 
-    `payee` is the recipient's name in the policy, if it had one. On Hedera the recipient has an `account_id`.
+    `payee` is the recipient's name in the policy, if it had one.
+    `account_id` is set on a chain that numbers its accounts.
     """
 
     token: Token
