@@ -42,7 +42,7 @@ footprint: $(READY) ## The packages and the lines that a running signer has load
 	$(BIN)/python -m tests.harness.signer_footprint
 
 crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each service, three times
-	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/pipeline/test_driver.py
+	CRASH_SCHEDULES=216 $(BIN)/pytest -n 2 tests/router/pipeline/test_driver.py tests/router/venues/payments/test_hedera_payments.py
 
 schedules: $(READY) ## 1,000 seeded schedules of lag, throttling, stuck endpoints, reorgs and kill -9
 	$(BIN)/python -m tests.schedules $(SEEDS) --rigs $(RIGS)

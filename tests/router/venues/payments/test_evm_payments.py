@@ -27,7 +27,7 @@ SET_MODE = Function("setMode(uint8)")
 
 @pytest.fixture(scope="module")
 def devnet():
-    with start_devnet(block_time=1) as chain:
+    with start_devnet(block_time=0.5) as chain:
         code = compile_solidity(Path(__file__).with_name("quiet.sol").read_text())["Quiet"]
         chain.quiet = Token(chain.deploy(code), "QUIET", 18, listed=False)
         chain.mint(chain.quiet, chain.wallet, 10**21)
@@ -47,7 +47,7 @@ def stack(devnet):
             providers=[provider],
             allow=allow,
             chain=PATIENT,
-            limits={"trade_usd": 10**7},
+            limits={"trade_usd": 10**8, "day_usd": 10**8},
             policy={"chains": {"devnet": parties}},
         ) as services,
     ):
@@ -206,7 +206,9 @@ def test_a_swap_for_another_account_names_it(stack):
 
 def test_max_of_the_coin_leaves_gas(stack, devnet):
     before = held(devnet, "ETH", devnet.wallet)
-    reply = json.loads(stack.cli("pay", "max", "ETH", "--to", OWNER, "--json").stdout)
+    done = stack.cli("pay", "max", "ETH", "--to", OWNER, "--json")
+    assert done.returncode == 0, done.stderr
+    reply = json.loads(done.stdout)
     left, gas = held(devnet, "ETH", devnet.wallet), int(reply["gas_cost"]["amount_raw"])
     assert held(devnet, "ETH", OWNER) == int(reply["sent"]["amount_raw"]) == before - left - gas
     assert 10 * gas < left < 10**17

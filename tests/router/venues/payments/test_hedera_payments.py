@@ -1,5 +1,7 @@
 """Payments on the Hedera simulator."""
 
+import os
+
 import pytest
 
 from swapgate.v1 import signer_admin_pb2, transfer_pb2
@@ -90,6 +92,7 @@ def test_a_stranger_is_paid_only_the_one_payment_that_the_owner_approves(desk):
     assert desk.balance("HBAR", stranger) == 2 * 10**8
 
 
+@pytest.mark.skipif("CRASH_SCHEDULES" not in os.environ, reason="`make crashes` runs it")
 def test_a_payment_survives_kill_9_and_happens_once(desk):
     before = desk.balance("USDC", desk.payees["alice"])
     desk.hedera.consensus.inject(lambda _: desk.kill("router"), TRANSFER, 1)
