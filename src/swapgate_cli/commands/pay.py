@@ -14,7 +14,7 @@ from swapgate_cli.trades import amount_text, outcome_text
 
 @command
 def pay(
-    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="In display units, or `max`.")],
+    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Such as 25, '$25', 50% or `max`.")],
     token: Annotated[str, typer.Argument(metavar="TOKEN", help="A symbol, name, address or Hedera id.")],
     to: Annotated[str, typer.Option("--to", metavar="PAYEE", help="A payee's name, address or Hedera id.")],
     session: Writing,

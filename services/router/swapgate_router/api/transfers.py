@@ -3,10 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-from swapgate.core.amounts import is_max, parse_amount
+from swapgate.core.amounts import parse_asked
 from swapgate.v1 import transfer_pb2 as pb
+from swapgate_router.api.amounts import read_amount
 from swapgate_router.api.records import transfer_reply
-from swapgate_router.api.trades import read_query, tradable
+from swapgate_router.api.trades import read_query
 from swapgate_router.api.writes import submit
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.pipeline import WriteCall
@@ -22,12 +23,10 @@ async def _prepare(router: Router, request: pb.TransferRequest) -> Operation:
     adapter = router.chain(request.chain)
     chain, query = adapter.chain, read_query("token", request.token)
     to = read_query("to", request.to, "a payee's name, an address or an account's id")
+    asked = parse_asked(request.amount)
     wallet = await adapter.wallet(router.signer, request.wallet)
     token = await adapter.token_to_pay(query)
-    if is_max(request.amount):
-        amount = tradable(await adapter.spendable(wallet, token), token)
-    else:
-        amount = parse_amount(request.amount, token)
+    amount = await read_amount(adapter, asked, token, wallet)
     budget = await router.signer.budget(wallet.id or wallet.address, chain.chain_id, prices=False)
     plan = await adapter.payment(wallet, token, amount, to, budget.payees)
     unpriced = [each for each in {chain.native, token} if each.address not in plan.usd_prices]

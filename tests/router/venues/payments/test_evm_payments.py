@@ -92,7 +92,7 @@ def test_a_payee_is_paid_once_by_name_and_every_view_names_it(stack, devnet):
     shown = " ".join(stack.cli("ops", "show", "first").stdout.split())
     assert f"Recipient alice ({ALICE})" in shown and "Recipient got 25 USDC" in shown
     with refused("SAFETY_SPENDING_LIMIT_EXCEEDED"):
-        pay(stack, "980")
+        pay(stack, "$980")
 
 
 def test_the_record_has_what_each_kind_of_token_really_moved(stack, devnet):
