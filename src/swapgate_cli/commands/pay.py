@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from swapgate.v1.transfer_pb2 import TransferResponse
-from swapgate_cli.options import TAKES_AMOUNT
+from swapgate_cli.options import TAKES_AMOUNT, TradeAmount
 from swapgate_cli.output import print_fields
 from swapgate_cli.records import usd_text
 from swapgate_cli.session import Writing, command
@@ -14,7 +14,7 @@ from swapgate_cli.trades import amount_text, outcome_text
 
 @command
 def pay(
-    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="Such as 25, '$25', 50% or `max`.")],
+    amount: TradeAmount,
     token: Annotated[str, typer.Argument(metavar="TOKEN", help="A symbol, name, address or Hedera id.")],
     to: Annotated[str, typer.Option("--to", metavar="PAYEE", help="A payee's name, address or Hedera id.")],
     session: Writing,
