@@ -23,10 +23,12 @@ _APPROVAL_POLL_SECONDS = 1
 _RESTORE_POLL_SECONDS = 1
 
 
-async def keep_moving(running: RunningOperation, move: Callable[[], Awaitable[None]]) -> None:
-    """Make moves until an end or a setback. One that fails is made again, after ever longer pauses."""
-    pause = _RETRY_SECONDS
-    while (running.operation.is_open and not running.operation.setback) or running.operation.reopening:
+async def keep_moving(
+    running: RunningOperation, move: Callable[[], Awaitable[None]], until: Callable[[], bool] = lambda: False
+) -> None:
+    """Make moves until an end, a setback or that holds. One that fails is made again, ever later."""
+    operation, pause = running.operation, _RETRY_SECONDS
+    while ((operation.is_open and not operation.setback) or operation.reopening) and not until():
         try:
             await move()
             pause = _RETRY_SECONDS

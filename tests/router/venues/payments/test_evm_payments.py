@@ -201,7 +201,7 @@ def test_a_stuck_payment_is_cancelled_at_its_nonce(stack, devnet):
 def test_a_swap_for_another_account_names_it(stack):
     swap(stack, "0.01", "ETH", "USDC", recipient=OWNER, request_id="gift")
     found = operation(stack, "gift")
-    assert (found.recipient, found.summary) == (OWNER, f"Swap 0.01 ETH for USDC, paid to {OWNER}")
+    assert (found.recipient, found.summary) == (OWNER, f"Swap 0.01 ETH for USDC, with the output to {OWNER}")
 
 
 def test_max_of_the_coin_leaves_gas(stack, devnet):
