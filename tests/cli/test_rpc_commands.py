@@ -32,6 +32,8 @@ COMMANDS = {
     "Transfer": "pay 5 USDC --to alice",
     "GetBalances": "balances",
     "GetLimits": "limits",
+    "GetPortfolio": "portfolio",
+    "GetPrices": "prices WETH",
     "GetOperation": "ops show x",
     "WatchOperation": "ops watch x",
     "ListOperations": "ops",

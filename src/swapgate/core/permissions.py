@@ -62,6 +62,8 @@ _TABLE = {
         "Transfer": _TRADE,
         "GetBalances": _READ,
         "GetLimits": _READ,
+        "GetPortfolio": _READ,
+        "GetPrices": _READ,
         "GetOperation": _READ,
         "WatchOperation": _READ,
         "ListOperations": _READ,

@@ -11,7 +11,18 @@ from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context, current_caller
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
-from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps, transfers
+from swapgate_router.api import (
+    allowances,
+    balances,
+    claims,
+    intents,
+    operations,
+    orders,
+    portfolio,
+    prices,
+    swaps,
+    transfers,
+)
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.pipeline.pipeline import WriteCall
@@ -100,6 +111,8 @@ class RouterService(RouterServiceServicer):
     Transfer = _write(transfers.transfer)
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
+    GetPortfolio = _read(portfolio.get_portfolio)
+    GetPrices = _read(prices.get_prices)
 
     GetOperation = _read(operations.get_operation)
     WatchOperation = _stream(operations.watch_operation)

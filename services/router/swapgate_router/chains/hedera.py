@@ -13,7 +13,7 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.core.tokens import Token
 from swapgate.v1.discovery_pb2 import FindTokenRequest
 from swapgate.v1.policy_pb2 import Payee
-from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
+from swapgate_router.chains.adapter import OLDEST_PRICE_SECONDS, ChainAdapter, Feature, Holdings
 from swapgate_router.fleet.leases import LaneKey
 from swapgate_router.fleet.wallets import FleetWallets
 from swapgate_router.hedera import accounts
@@ -22,6 +22,7 @@ from swapgate_router.hedera.network import HederaClient
 from swapgate_router.model.operation import Operation
 from swapgate_router.model.plan import Plan
 from swapgate_router.pipeline.balance import spendable
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.hedera import NO_PERMIT2
@@ -91,14 +92,17 @@ class HederaAdapter(ChainAdapter[HederaChain]):
     ) -> Plan:
         return await hedera_payment(self.network, wallet, token, amount, to, payees)
 
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
+    @property
+    def oldest_price_seconds(self) -> float:
+        return OLDEST_PRICE_SECONDS + self.chain.pools_cache_seconds
+
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
         discovery = self.quoter.discovery
 
-        async def price(token: Token) -> Fraction | None:
+        async def price(token: Token) -> UsdPrice | None:
             request = FindTokenRequest(chain=self.chain.name, query=token.hedera_id or token.symbol)
-            return (
-                Fraction((await discovery.ask(discovery.stub.FindToken, request)).token.price_usd or 0)
-                or None
-            )
+            found = (await discovery.ask(discovery.stub.FindToken, request)).token
+            age = found.price_age_seconds if found.HasField("price_age_seconds") else None
+            return UsdPrice(usd, age) if (usd := Fraction(found.price_usd or 0)) else None
 
         return await asyncio.gather(*map(price, tokens))
