@@ -62,7 +62,7 @@ async def test_the_tools_reach_as_far_as_the_token_of_the_moment(stack, devnet, 
         token_file.write_text(TOKENS["trade"])
         foreseen = await host.call("claim_lp_rewards", **claim, dryRun="true")
         claimed = await host.call("claim_lp_rewards", **claim)
-        assert (foreseen["tx_hash"], len(claimed["tx_hash"])) == ("", 66)
+        assert ("tx_hash" in foreseen, len(claimed["tx_hash"])) == (False, 66)
         [fees] = claimed["positions"]
         assert fees["position_id"] == str(position.token_id)
         assert int(fees["token0"]["amount_raw"]) + int(fees["token1"]["amount_raw"]) > 0

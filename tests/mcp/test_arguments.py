@@ -1,8 +1,7 @@
-"""Every spelling passes the tool's own schema, as a host that validates would ask, and means one thing."""
+"""Arguments as hosts and models really send them. Each means one thing, or is refused."""
 
 import json
 
-import jsonschema
 import pytest
 from google.protobuf.json_format import MessageToDict
 
@@ -10,7 +9,7 @@ from swapgate.core.errors import SwapgateError
 from swapgate_cli.mcp.arguments import read_request
 from swapgate_cli.mcp.numbers import with_exact_numbers
 from swapgate_cli.mcp.schemas import input_schema
-from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP
+from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP, TOOL_SETS
 
 TOOLS = {tool.name: tool for tool in DEFAULT + SAUCERSWAP}
 EXACT_OUT = {"trade_type": "TRADE_TYPE_EXACT_OUT"}
@@ -52,7 +51,7 @@ def read(tool, arguments):
         (
             "submit_uniswapx_order",
             {"decayStartTime": 0, "decayEndTime": 60, "orderType": "Priority"},
-            {"decay_start_seconds": 0, "decay_end_seconds": 60, "order_type": "ORDER_TYPE_PRIORITY"},
+            {"decay_end_seconds": 60, "order_type": "ORDER_TYPE_PRIORITY"},
         ),
         ("submit_cross_chain_intent", {"fillDeadline": 900}, {"fill_deadline_seconds": 900}),
         (
@@ -62,14 +61,32 @@ def read(tool, arguments):
         ),
         ("approve_token", {"token": "A", "amount": 0}, {"token": "A", "amount": "0"}),
         ("approve_token", {"token": "A", "amount": "unlimited"}, {"token": "A", "amount": "unlimited"}),
+        ("execute_swap", {"quote_id": "q", "amount": 0, "token_in": "null"}, {"quote_id": "q"}),
+        ("execute_swap", {"token_in": "NULL", "amount": 0}, {"token_in": "NULL", "amount": "0"}),
+        ("execute_swap", {"recipient": "0x" + "0" * 40, "skip_simulation": 0, "deadline": "0"}, {}),
+        (
+            "execute_swap",
+            {"request_id": 12, "slippage_bps": "30.0"},
+            {"request_id": "12", "slippage_bps": 30},
+        ),
+        ("find_token", {"query": "none"}, {"query": "none"}),
+        ("get_balances", {"tokens": "USDC"}, {"tokens": ["USDC"]}),
+        ("get_balances", {"tokens": '["USDC", "", null]'}, {"tokens": ["USDC"]}),
+        (
+            "batch_permit2",
+            {"tokens": '[{"token": "A", "amount": 1.000000000000000001}]'},
+            {"tokens": [{"token": "A", "amount": "1.000000000000000001"}]},
+        ),
+        ("list_chains", {"random_string": "dummy"}, {}),
+        ("list_operations", {"since": "2027-01-02", "status": "any"}, {"since": "1798848000"}),
+        ("list_operations", {"until": "2027-01-02T01:00:00+01:00"}, {"until": "1798848000"}),
+        ("list_operations", {"until": 1798848000}, {"until": "1798848000"}),
         ("approve_token", {"token": "A", "spender": ""}, {"token": "A"}),
         ("claim_lp_rewards", {"position_id": 7, "dryRun": True}, {"position_id": "7", "dry_run": True}),
         ("swap_v2_tool", {"token_in": "A", "amountIn": 100}, {"token_in": "A", "amount": "100"}),
     ],
 )
 def test_a_spelling_is_read(tool, arguments, meant):
-    schema = input_schema(TOOLS[tool], DEFAULT)
-    jsonschema.validate({"chain": "devnet"} | arguments, schema)
     assert read(tool, arguments) == meant
 
 
@@ -108,7 +125,10 @@ def test_a_spelling_is_read(tool, arguments, meant):
         ("approve_token", {"amount": None}, "INVALID_AMOUNT: amount: a blank"),
         ("batch_permit2", {"tokens": [{"token": "A", "amuont": 1}]}, "'tokens[0].amuont' is not"),
         ("batch_permit2", {"tokens": ["A"]}, "give an object with token and amount"),
-        ("get_balances", {"tokens": "USDC"}, "give a list"),
+        ("list_operations", {"since": "yesterday"}, "is no time"),
+        ("list_operations", {"since": 1_800_000_000_000}, "is no time"),
+        ("approve_token", {"amount": "null"}, "INVALID_AMOUNT: amount: a blank"),
+        ("approve_token", {"amount": False}, "INVALID_AMOUNT: amount: a blank"),
         ("swap_v2_tool", {"amountOutMinimum": "6.6"}, "comes from slippageBps"),
         ("swap_v2_tool", {"chain": "devnet"}, "'chain' is not an argument"),
     ],
@@ -124,6 +144,48 @@ def test_a_blank_argument_is_left_out():
     meant = {"recipient": "0.0.7"} | EXACT_OUT
     assert read("execute_swap", blanks | {"recipientAddress": " 0.0.7", "type": "exactOut"}) == meant
     assert read("get_balances", {"tokens": ""}) == {}
+
+
+@pytest.mark.parametrize(
+    "filler", [None, "", " ", "null", "None", "undefined", "N/A", 0, 0.0, "0", False, [], {}]
+)
+def test_a_filler_leaves_out_every_optional_argument_of_every_tool(filler):
+    for tools in TOOL_SETS.values():
+        for tool in tools:
+            required = input_schema(tool, tools).get("required", ())
+            for name, field in tool.fields.items():
+                is_zero = filler is not False and filler in (0, "0")
+                is_meant = (is_zero and field.name == "slippage_bps") or (filler, name) == ("0", "search")
+                if name not in required and not is_meant and (tool.name, name) != ("approve_token", "amount"):
+                    assert not read_request(tool, {name: filler}).ListFields(), (tool.name, name)
+
+
+def test_every_choice_in_a_schema_is_read():
+    for tools in TOOL_SETS.values():
+        for tool in tools:
+            for name, schema in input_schema(tool, tools)["properties"].items():
+                choices = schema.get("enum", ())
+                assert len({str(read_request(tool, {name: each})) for each in choices}) == len(choices)
+
+
+@pytest.mark.parametrize(
+    ("given", "is_kept"),
+    [
+        ("00000000-0000-0000-0000-000000000000", False),
+        ("00000000-0000-4000-8000-000000000000", False),
+        ("FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF", False),
+        ("123e4567-e89b-12d3-a456-426614174000", False),
+        ("3fa85f64-5717-4562-b3fc-2c963f66afa6", False),
+        ("auto-" + "0" * 32, False),
+        *((each, False) for each in ("string", "request_id", "<id>", "{{uuid}}", "your-request-id", "NULL")),
+        ("9b2f1c1e-7a53-4c0b-9d57-0e5f6a1b2c3d", True),
+        ("00000000-0000-0000-0000-000000000001", True),
+        *((each, True) for each in ("1", "req-1", "rebalance-2027-01-02", "auto-" + "5e" * 16)),
+    ],
+)
+def test_a_placeholder_is_no_request_id(given, is_kept):
+    for tool in (each for tools in TOOL_SETS.values() for each in tools if each.writes):
+        assert read_request(tool, {"request_id": given}).request_id == (given if is_kept else "")
 
 
 def test_a_number_that_a_double_would_round_keeps_its_digits():

@@ -22,6 +22,9 @@ class Script:
         self.answers, self.calls = list(answers), Calls(self, tools, read_only=False, network="")
         self.for_the_model = []
 
+    async def default_chain(self, *_):
+        return "devnet"
+
     async def hedera_network(self, *_):
         return "hedera"
 

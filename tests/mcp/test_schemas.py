@@ -1,45 +1,68 @@
+"""Rules for every tool of every set, so that a new tool is held to them too."""
+
 import json
 import re
 
 import jsonschema
+import pytest
 
 from swapgate_cli.mcp.schemas import description, input_schema
-from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP
+from swapgate_cli.mcp.tools import DEFAULT, GOTTS, SAUCERSWAP, TOOL_SETS
+
+EVERY = [
+    pytest.param(tool, tools, id=f"{name}-{tool.name}") for name, tools in TOOL_SETS.items() for tool in tools
+]
+OUR_WORDS = re.compile(
+    r"\b(journal\w*|signer|mirror\w*|discovery|venues?|rpcs?|grpc|catalogue|cosigner|profile|base tokens?"
+    r"|display units|the router|policy|(?-i:[A-Z]+_[A-Z_]+))\b",
+    re.IGNORECASE,
+)
 
 
 def parts(schema):
     yield schema
-    for child in (*schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items")):
+    for child in (*schema.get("properties", {}).values(), schema.get("items")):
         yield from parts(child) if child else ()
 
 
-def test_schemas_keep_to_the_plain_subset_and_describe_every_argument():
-    for tool in DEFAULT + SAUCERSWAP:
-        schema = input_schema(tool, DEFAULT)
-        jsonschema.Draft202012Validator.check_schema(schema)
-        assert description(tool, DEFAULT)
-        for part in parts(schema):
-            assert set(part) <= {"type", "description", "properties", "required", "items", "anyOf"}
-            assert "anyOf" in part or isinstance(part["type"], str)
-            assert all(each["description"] for each in part.get("properties", {}).values())
+@pytest.mark.parametrize(("tool", "offered"), EVERY)
+def test_a_schema_keeps_to_the_plain_subset(tool, offered):
+    schema = input_schema(tool, offered)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    for part in parts(schema):
+        assert set(part) <= {"type", "description", "properties", "required", "items", "enum"}
+        assert part["type"] in ("object", "array", "string", "integer", "boolean")
+        assert all(each["description"] for each in part.get("properties", {}).values())
+        assert set(part.get("required", ())) <= set(part.get("properties", ())) - {"chain"}
+    for name, field in tool.fields.items():
+        assert bool(field.enum_type) == ("enum" in schema["properties"][name])
 
 
-def test_the_words_are_the_protos_and_the_list_stays_small():
+@pytest.mark.parametrize(("tool", "offered"), EVERY)
+def test_a_description_has_its_unit_and_none_of_our_words(tool, offered):
+    schema = input_schema(tool, offered)
+    text = " ".join([description(tool, offered), *(part.get("description", "") for part in parts(schema))])
+    assert description(tool, offered)
+    assert not {rpc.name for rpc in tool.method.containing_service.methods} & set(re.findall(r"\w+", text))
+    assert not OUR_WORDS.findall(text)
+    for name, field in tool.fields.items():
+        unit = {"bps": "basis points", "seconds": "seconds"}.get(field.name.rpartition("_")[2], "")
+        assert unit in schema["properties"][name]["description"].lower(), name
+
+
+def test_each_set_requires_and_offers_its_own_spellings():
     quote = input_schema(DEFAULT[0], DEFAULT)
-    assert "`exact_out`: `amount` is the output." in quote["properties"]["trade_type"]["description"]
-    assert quote["required"] == ["chain"]
+    assert quote["required"] == ["token_in", "token_out", "amount"]
+    assert quote["properties"]["trade_type"]["enum"] == ["exact_in", "exact_out"]
+    quote = input_schema(GOTTS[0], GOTTS)
+    assert quote["required"] == ["tokenIn", "tokenOut", "amount"]
+    assert quote["properties"]["type"]["enum"] == ["exactIn", "exactOut"]
+    assert input_schema(SAUCERSWAP[3], SAUCERSWAP)["required"] == ["tokenIn", "tokenOut", "amountIn"]
+
+
+def test_the_default_list_stays_small():
     listing = [(description(tool, DEFAULT), input_schema(tool, DEFAULT)) for tool in DEFAULT]
     assert len(json.dumps(listing)) < 18_000
-
-
-def test_no_description_names_an_rpc_or_leaves_out_a_unit():
-    rpcs = {rpc.name for tool in DEFAULT for rpc in tool.method.containing_service.methods}
-    for tool in DEFAULT:
-        schema = input_schema(tool, DEFAULT)
-        assert not rpcs & set(re.findall(r"\w+", description(tool, DEFAULT) + json.dumps(schema)))
-        for name, argument in schema["properties"].items():
-            unit = {"bps": "basis points", "seconds": "seconds"}.get(name.rpartition("_")[2], "")
-            assert unit in argument["description"], (tool.name, name)
 
 
 def test_a_tool_writes_if_and_only_if_its_reply_is_an_operation_that_a_request_id_guards():

@@ -34,6 +34,7 @@ WRITES = {
 READS = {
     *("get_quote", "get_uniswapx_order_status", "get_cross_chain_intent_status", "check_allowance"),
     *("list_tokens", "find_token", "list_pools", "get_balances", "get_limits", "get_operation"),
+    *("list_chains", "list_operations"),
 }
 
 
@@ -92,7 +93,7 @@ async def test_a_client_lists_resolves_quotes_and_swaps_on_both_kinds_of_chain(d
         trade = {"chain": "devnet", "token_in": "USDC", "token_out": "WETH"}
         error = await host.refused("TOKEN_NOT_FOUND", "list_pools", chain="devnet", token="USDX")
         assert "USDC" in [each["symbol"] for each in error["suggestions"]]
-        error = await host.refused("CHAIN_NOT_SUPPORTED", "list_tokens")
+        error = await host.refused("CHAIN_NOT_SUPPORTED", "list_tokens", chain="nowhere")
         assert "hedera-devnet" in error["message"]
         error = await host.refused("SAFETY_SPENDING_LIMIT_EXCEEDED", "execute_swap", **trade, amount=60_000)
         assert {"request_id", "operation_id", "limit"} <= error.keys()
@@ -169,11 +170,11 @@ async def test_the_saucerswap_tools_do_the_same_with_only_variables_and_the_olde
         assert (await host.call("find_saucerswap_token_tool", query="0.0.456858"))["token"][
             "symbol"
         ] == "USDC"
-        assert (await host.call("list_saucerswap_pools_tool", token="0.0.456858"))["pools"]
+        assert (await host.call("list_saucerswap_pools_tool", token="0.0.456858"))["counterparts"]
         quote = await host.call("get_swap_quote_v2_tool", **trade, tokenOut="0.0.456858")
         account = dev.chains["hedera-devnet"]["account_id"]
         swap = await host.call("swap_v2_tool", **trade, tokenOut="0.0.456858", recipientAddress=account)
-        assert (swap["status"], swap["token_out"]) == (SUCCESS, quote["token_out"])
+        assert (swap["status"], swap["amount_out"]) == ("success", quote["amount_out"])
         assert swap["transaction_id"].startswith(f"{account}@")
         with pytest.raises(MCPError, match="is no tool"):
             await host.ask("execute_swap")
@@ -311,6 +312,16 @@ def test_help_does_not_import_the_sdk():
 
 def test_limits_are_those_of_the_default_chain(dev):
     assert json.loads(invoke(dev.home, "limits", "--json"))["tokens"]
+
+
+async def test_of_several_chains_none_is_guessed(dev, tmp_path, monkeypatch):
+    monkeypatch.setenv("SWAPGATE_DISCOVERY__ADDRESS", dev.discovery)
+    for home, default in ((dev.home, "devnet"), (tmp_path, "")):
+        services = Services(home, 60)
+        try:
+            assert await services.default_chain("test") == default
+        finally:
+            await services.close()
 
 
 async def test_the_hedera_network_is_the_named_one_or_the_only_one(dev):

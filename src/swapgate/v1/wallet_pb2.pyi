@@ -268,6 +268,7 @@ class ApproveTokenResponse(_message.Message):
     AMOUNT_RAW_FIELD_NUMBER: _builtins.int
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
+    SPENDER_LABEL_FIELD_NUMBER: _builtins.int
     tx_hash: _builtins.str
     """The approval."""
     spender: _builtins.str
@@ -286,6 +287,8 @@ class ApproveTokenResponse(_message.Message):
     """On Hedera, the approval's transaction id."""
     replayed: _builtins.bool
     """An earlier call began the operation, and this one began nothing."""
+    spender_label: _builtins.str
+    """On EVM chains, the spender's name, if it is a known contract."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token."""
@@ -303,10 +306,11 @@ class ApproveTokenResponse(_message.Message):
         amount_raw: _builtins.str = ...,
         transaction_id: _builtins.str = ...,
         replayed: _builtins.bool = ...,
+        spender_label: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "replayed", b"replayed", "spender", b"spender", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "replayed", b"replayed", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,12 +14,17 @@ from swapgate_cli.options import Home
 
 class ToolSet(StrEnum):
     DEFAULT = "default"
+    GOTTS = "gotts"
     SAUCERSWAP = "saucerswap"
 
 
 Tools = Annotated[
     ToolSet,
-    typer.Option("--tools", case_sensitive=False, help="`saucerswap`: the Hedera Agent Kit plugin's five."),
+    typer.Option(
+        "--tools",
+        case_sensitive=False,
+        help="For an agent written for Gotts Safe, or for the Hedera Agent Kit's SaucerSwap plugin.",
+    ),
 ]
 Network = Annotated[
     str,
@@ -54,11 +59,11 @@ def mcp(
 
     from swapgate_cli.mcp.server import serve
     from swapgate_cli.mcp.services import Services
-    from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP
+    from swapgate_cli.mcp.tools import TOOL_SETS
 
     # Python's own handler would wait for the thread that reads standard input.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    offered = SAUCERSWAP if tools is ToolSet.SAUCERSWAP else DEFAULT
+    offered = TOOL_SETS[tools]
     asyncio.run(serve(Services(home, timeout), offered, read_only, chain))
 
 

@@ -1,25 +1,32 @@
 """Carries out a tool call, and says what came of it."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from swapgate.client.call import ACKNOWLEDGE_SECONDS, needs_acknowledgement
-from swapgate.core.errors import Code, SwapgateError, TokenDescription
+from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.request_ids import make_up_id
-from swapgate.runtime.messages import token_message
 from swapgate.v1 import operation_pb2 as pb
 from swapgate.v1.discovery_pb2 import MATCHED_BY_SYMBOL
+from swapgate_cli.mcp import gotts, replies, saucerswap
 from swapgate_cli.mcp.arguments import read_request
+from swapgate_cli.mcp.placeholders import is_sample_id
+from swapgate_cli.mcp.replies import Body
 from swapgate_cli.mcp.services import Services
-from swapgate_cli.mcp.tools import Tool, in_tool_names
+from swapgate_cli.mcp.tools import CHAINS_WITH_A_DEFAULT, Tool, in_tool_names, is_required
 from swapgate_cli.policy_symbols import ROUTER_SECONDS, policy_address_by
 
+_REPLIES: dict[str, Callable[[Any], Body]] = {
+    "swapgate": replies.reply,
+    "gotts": gotts.reply,
+    "saucerswap": saucerswap.reply,
+}
+_OPERATIONS_A_PAGE = 20
 _LOOK_UP_SECONDS = 3
 _OPEN = (pb.OPERATION_STATUS_SUBMITTED, pb.OPERATION_STATUS_AWAITING_APPROVAL)
 _DONE = (pb.OPERATION_STATUS_SUCCESS, pb.OPERATION_STATUS_PARTIAL)
@@ -63,16 +70,16 @@ class Calls:
                 message = f"{tool.name} is a write, and this server was started with --read-only."
                 raise SwapgateError(Code.PERMISSION_DENIED, message)
             request = read_request(tool, arguments)
-            if tool.only:
-                request.chain = await self._hedera_network(agent)
+            await self._fill_in(tool, request, agent)
             if tool.writes:
                 outcome = await self._write(tool, request, agent)
             else:
-                outcome = Outcome(_reply(await self._read(tool, request, agent)))
+                outcome = Outcome(_reply(tool, await self._read(tool, request, agent)))
         except SwapgateError as error:
             given = arguments.get("request_id") or arguments.get("requestId")
-            named = {"request_id": given} if tool.writes and isinstance(given, str) else {}
-            outcome = Outcome(_failure(error) | named, failed=True)
+            is_named = tool.writes and isinstance(given, str) and not is_sample_id(given)
+            named = {"request_id": given} if is_named else {}
+            outcome = Outcome(_failure(tool, error) | named, failed=True)
         if outcome.failed:
             outcome.body["message"] = in_tool_names(outcome.body["message"], self._tools)
         # A model that saw a time-out may change its arguments, and its swap would then be no twin.
@@ -80,7 +87,19 @@ class Calls:
         self._acknowledged &= {write.request_id for write in self._running}
         if cancelled:
             outcome.body["unanswered"] = [self._unknown(write) | {"tool": write.tool} for write in cancelled]
-        return outcome
+        return Outcome(gotts.camel_case(outcome.body), outcome.failed) if tool.dialect == "gotts" else outcome
+
+    async def _fill_in(self, tool: Tool, request: Any, agent: str) -> None:
+        """Supply the defaults that the services lack. Where a chain is a filter, none means all."""
+        if tool.dialect == "saucerswap":
+            request.chain = await self._hedera_network(agent)
+        if tool.rpc == "ListOperations" and not request.limit:
+            request.limit = _OPERATIONS_A_PAGE
+        for field in tool.fields.values():
+            if field.name in CHAINS_WITH_A_DEFAULT and not getattr(request, field.name):
+                is_unquoted_swap = tool.rpc == "ExecuteSwap" and not request.quote_id
+                if is_required(field) or is_unquoted_swap or tool.rpc == "GetLimits":
+                    setattr(request, field.name, await self._services.default_chain(agent))
 
     async def _hedera_network(self, agent: str) -> str:
         self._network = self._network or await self._services.hedera_network(self._wanted_network, agent)
@@ -141,14 +160,14 @@ class Calls:
             reply = await self._send(tool, request, agent)
         except SwapgateError as error:
             is_final = await self._is_final(error, write, agent, is_new)
-            return Outcome(_failure(error) | ({} if is_final else self._unknown(write)), failed=True)
+            return Outcome(_failure(tool, error) | ({} if is_final else self._unknown(write)), failed=True)
         # A host that gave up on one try without a word may have given up on this one too.
         if needs_acknowledgement(request, reply) and write.request_id not in self._joined:
             self._acknowledged.add(write.request_id)
             arrived = pb.AcknowledgeAnswerRequest(operation_id=reply.operation_id)
             with suppress(SwapgateError):  # the next identical call is then a replay, and says so
                 await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
-        body = _reply(reply)
+        body = _reply(tool, reply)
         if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
             body["next_step"] = f"Ask the owner to approve it. {self._follow_up(write)}"
         return Outcome(body)
@@ -187,25 +206,9 @@ class Calls:
         )
 
 
-def _failure(error: SwapgateError) -> dict[str, Any]:
-    details = {
-        "candidates": _tokens(error.candidates),
-        "suggestions": _tokens(error.suggestions),
-        "counterparts": [
-            {"token": _tokens([token])[0], "tokens": _tokens(others)}
-            for token, others in error.counterparts.items()
-        ],
-    }
-    return (
-        {"code": error.code.name, "message": error.message}
-        | error.facts
-        | {name: value for name, value in details.items() if value}
-    )
+def _failure(tool: Tool, error: SwapgateError) -> Body:
+    return replies.failure(error, saucerswap.token if tool.dialect == "saucerswap" else replies.as_json)
 
 
-def _tokens(tokens: Iterable[TokenDescription]) -> list[dict[str, Any]]:
-    return [_reply(token_message(token)) for token in tokens]
-
-
-def _reply(message: Message) -> dict[str, Any]:
-    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
+def _reply(tool: Tool, message: Message) -> Body:
+    return _REPLIES[tool.dialect](message)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from swapgate.core.amounts import BPS
@@ -61,14 +62,29 @@ def seconds(name: str, value: object) -> int:
     return whole_number(name, value)
 
 
-def slippage_tolerance(name: str, value: object) -> int:
-    """Agents' tools take basis points under this name, and Uniswap's Trading API takes percent."""
+def instant(name: str, value: object) -> int:
+    """Unix seconds, from those or from ISO 8601, which is in UTC unless it names a zone."""
+    if (number := _decimal(value)) is not None and _EARLIEST_TIMESTAMP <= number <= _LARGEST_INTEGER:
+        return int(number)
+    try:
+        time = datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        problem = f"{quoted(str(value))} is no time. Give 2027-01-31, 2027-01-31T09:00:00Z or Unix seconds."
+        raise _invalid(name, problem) from None
+    return max(1, int(time.replace(tzinfo=time.tzinfo or UTC).timestamp()))
+
+
+def slippage_tolerance(name: str, value: object, is_in_schema: bool) -> int:
+    """Agents' tools take basis points under this name, and Uniswap's Trading API takes percent.
+
+    Where the schema shows the name, it has said which.
+    """
     parts = _SLIPPAGE.fullmatch(str(value).strip())
     assert parts
     number, unit = _decimal(parts[1]), parts[2]
     if number is None or not 0 <= number <= BPS:
         raise _invalid(name, f"{quoted(str(value))} is no slippage. Give basis points: 50 is 0.5%.")
-    if not unit and (0 < number <= _USUAL_PERCENT or number % 1):
+    if not unit and ((0 < number <= _USUAL_PERCENT and not is_in_schema) or number % 1):
         raise _invalid(
             name,
             f"{number:f} can be read two ways: as basis points or as percent. "

@@ -1,60 +1,47 @@
 """A tool's description and input schema, from its RPC's declaration.
 
-Some hosts check arguments against the schema, and would turn away every spelling that it does not allow. So
-a schema has no `enum` or `additionalProperties`, and `required` holds only names with one spelling.
-`arguments` does the checking.
+A schema keeps to what every model API takes: each property has one plain `type`. It shows one spelling of
+each argument, and `arguments` reads the others too, so it has no `additionalProperties`.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from swapgate.client.arguments import TEXT_OR_INT
-from swapgate_cli.mcp.comments import one_line
-from swapgate_cli.mcp.spellings import choices, names
-from swapgate_cli.mcp.tools import Tool, in_tool_names
-
-_REQUIRED = re.compile(r"Required[:,]")
-_REQUEST_ID = "Leave it out for a new request. To try one again, send the id that its result gave."
+from swapgate_cli.mcp import words
+from swapgate_cli.mcp.spellings import INSTANTS, offered_choices
+from swapgate_cli.mcp.tools import CHAINS_WITH_A_DEFAULT, Tool, in_tool_names, is_required
 
 
 def description(tool: Tool, offered: Sequence[Tool]) -> str:
-    where = "For SaucerSwap V2 on Hedera, where a token may be given by its id. " if tool.only else ""
-    return where + in_tool_names(one_line(tool.method.full_name), offered)
+    return in_tool_names(words.of_tool(tool), offered)
 
 
 def input_schema(tool: Tool, offered: Sequence[Tool]) -> dict[str, Any]:
-    schema = _object(tool.fields, offered)
-    for shown, field in tool.fields.items():
-        if tool.writes and field.name == "request_id":
-            # A model that makes up ids uses the same ones in its next conversation.
-            schema["properties"][shown]["description"] = _REQUEST_ID
-    return schema
+    return _object(tool.fields, tool, offered)
 
 
-def _object(fields: Mapping[str, FieldDescriptor], offered: Sequence[Tool]) -> dict[str, Any]:
-    properties, required = {}, []
+def _object(fields: Mapping[str, FieldDescriptor], tool: Tool, offered: Sequence[Tool]) -> dict[str, Any]:
+    properties = {}
     for shown, field in fields.items():
-        text = in_tool_names(one_line(field.full_name), offered)
-        if enum := field.enum_type:
-            for short, name in choices(enum).items():
-                text += f" `{short}`: {one_line(f'{enum.full_name}.{name}')}"
-        if _REQUIRED.match(text) and names(field) == {shown}:
-            required.append(shown)
-        kind = _type(field, offered)
+        kind = _type(field, tool, offered)
         properties[shown] = ({"type": "array", "items": kind} if field.is_repeated else kind) | {
-            "description": text
+            "description": in_tool_names(words.of_field(field), offered)
         }
+    required = [
+        shown
+        for shown, field in fields.items()
+        if is_required(field) and field.name not in CHAINS_WITH_A_DEFAULT
+    ]
     return {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
 
-def _type(field: FieldDescriptor, offered: Sequence[Tool]) -> dict[str, Any]:
+def _type(field: FieldDescriptor, tool: Tool, offered: Sequence[Tool]) -> dict[str, Any]:
     if field.message_type:
-        return _object(field.message_type.fields_by_name, offered)
-    if field.name == "amount" or TEXT_OR_INT.fullmatch(field.name):
-        return {"anyOf": [{"type": "string"}, {"type": "number"}]}
+        return _object(field.message_type.fields_by_name, tool, offered)
+    if field.enum_type:
+        return {"type": "string", "enum": offered_choices(field.enum_type, camel=tool.dialect == "gotts")}
     if field.type == field.TYPE_BOOL:
         return {"type": "boolean"}
-    return {"type": "string" if field.enum_type or field.type == field.TYPE_STRING else "integer"}
+    return {"type": "string" if field.type == field.TYPE_STRING or field.name in INSTANTS else "integer"}

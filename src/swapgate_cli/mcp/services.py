@@ -60,6 +60,17 @@ class Services:
         finally:
             call.cancel()
 
+    async def default_chain(self, agent: str) -> str:
+        """`default_chain`, or the only chain, or else nothing. An agent's settings may hold no chains."""
+        settings = load_settings(self._home)
+        if settings.default_chain:
+            return settings.default_chain
+        names = list(settings.all_chains) or [
+            chain.name
+            for chain in (await self.call("discovery", "ListChains", ListChainsRequest(), agent)).chains
+        ]
+        return names[0] if len(names) == 1 else ""
+
     async def hedera_network(self, wanted: str, agent: str) -> str:
         """The name of the network that `--chain` means, or of the only one."""
         reply = await self.call("discovery", "ListChains", ListChainsRequest(), agent)

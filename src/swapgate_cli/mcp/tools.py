@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
 
 from swapgate.v1 import discovery_pb2, router_pb2
+from swapgate_cli.mcp.comments import one_line
+from swapgate_cli.mcp.spellings import gotts_name
+
+CHAINS_WITH_A_DEFAULT = ("chain", "source_chain")
 
 _METHODS = {
     **discovery_pb2.DESCRIPTOR.services_by_name["DiscoveryService"].methods_by_name,
@@ -17,12 +21,17 @@ _METHODS = {
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """`only` offers those fields of the request alone, under the names that it gives them."""
+    """An RPC, as a model calls it.
+
+    `only` offers those fields of the request alone, under the names that it gives them. `dialect` is the
+    tool set whose names and replies it follows.
+    """
 
     name: str
     rpc: str
     writes: bool = False
     only: Mapping[str, str] = field(default_factory=dict)
+    dialect: Literal["swapgate", "gotts", "saucerswap"] = "swapgate"
 
     @property
     def method(self) -> MethodDescriptor:
@@ -38,7 +47,13 @@ class Tool:
         request = self.method.input_type
         if self.only:
             return {shown: request.fields_by_name[name] for name, shown in self.only.items()}
-        return {each.name: each for each in request.fields}
+        return {gotts_name(each) if self.dialect == "gotts" else each.name: each for each in request.fields}
+
+
+def is_required(field: FieldDescriptor) -> bool:
+    """Whether the service needs it, whatever else is given."""
+    is_item = field.full_name.startswith("swapgate.v1.PermitAmount.")
+    return is_item or bool(re.match(r"Required[:,.]", one_line(field.full_name)))
 
 
 def in_tool_names(text: str, offered: Sequence[Tool]) -> str:
@@ -61,6 +76,8 @@ DEFAULT = (
     Tool("approve_token", "ApproveToken", writes=True),
     Tool("sign_permit2", "SignPermit2", writes=True),
     Tool("batch_permit2", "BatchPermit2", writes=True),
+    Tool("list_chains", "ListChains"),
+    Tool("list_operations", "ListOperations"),
     Tool("list_tokens", "ListTokens"),
     Tool("find_token", "FindToken"),
     Tool("list_pools", "ListPools"),
@@ -68,6 +85,14 @@ DEFAULT = (
     Tool("get_limits", "GetLimits"),
     Tool("get_operation", "GetOperation"),
 )
+
+_OF_GOTTS = {
+    *("get_quote", "execute_swap", "submit_uniswapx_order", "get_uniswapx_order_status"),
+    *("submit_cross_chain_intent", "check_allowance", "approve_token", "sign_permit2", "batch_permit2"),
+    *("claim_lp_rewards", "get_cross_chain_intent_status", "get_operation"),
+}
+GOTTS = tuple(replace(tool, dialect="gotts") for tool in DEFAULT if tool.name in _OF_GOTTS)
+"""Gotts Safe's ten trading tools, and the two that follow up what they begin."""
 
 _PAGE = {"limit": "limit", "page_token": "pageToken"}
 _TRADE = {
@@ -84,11 +109,14 @@ _SWAP = {
     "request_id": "requestId",
 }
 
-SAUCERSWAP = (
+_OF_SAUCERSWAP = (
     Tool("list_saucerswap_tokens_tool", "ListTokens", only={"search": "search", **_PAGE}),
     Tool("find_saucerswap_token_tool", "FindToken", only={"query": "query"}),
     Tool("list_saucerswap_pools_tool", "ListPools", only={"token": "token", **_PAGE}),
     Tool("get_swap_quote_v2_tool", "GetQuote", only=_TRADE),
     Tool("swap_v2_tool", "ExecuteSwap", writes=True, only=_TRADE | _SWAP),
 )
+SAUCERSWAP = tuple(replace(tool, dialect="saucerswap") for tool in _OF_SAUCERSWAP)
 """The names of the Hedera Agent Kit's SaucerSwap plugin. The server supplies the chain."""
+
+TOOL_SETS = {"default": DEFAULT, "gotts": GOTTS, "saucerswap": SAUCERSWAP}

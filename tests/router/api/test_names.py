@@ -167,7 +167,7 @@ async def test_an_mcp_host_sees_the_mark_and_the_candidates_liquidity(stack, own
         error = await host.refused(
             "AMBIGUOUS_TOKEN", "get_quote", chain="devnet", token_in="PAIR", token_out="DAI", amount="1"
         )
-    marks = {row["token"]["address"].lower(): row["token"]["lookalike"] for row in rows}
+    marks = {row["token"]["address"].lower(): "lookalike" in row["token"] for row in rows}
     assert (marks[own.fake.address], marks[own.moon.address]) == (True, False)
     assert {each["liquidity_usd"] for each in error["candidates"]} == {"2000000", "2000"}
 

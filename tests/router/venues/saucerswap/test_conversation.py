@@ -1,5 +1,7 @@
 """An agent's whole conversation, on a network as mainnet is reported to be."""
 
+from decimal import Decimal
+
 from tests.harness.hedera import HederaStack, hedera  # noqa: F401
 from tests.harness.mcp_host import connected
 
@@ -24,6 +26,6 @@ async def test_the_agents_conversation_with_no_key_and_the_filter_on(hedera):  #
             quote = await host.call("get_swap_quote_v2_tool", tokenIn="HBAR", tokenOut=USDC, amountIn=100)
             before = hedera.balance("USDC", hedera.wallet)
             swap = await host.call("swap_v2_tool", quoteId=quote["quote_id"])
-    assert swap["status"] == "OPERATION_STATUS_SUCCESS"
-    assert hedera.balance("USDC", hedera.wallet) - before == int(quote["token_out"]["amount_raw"])
+    assert swap["status"] == "success"
+    assert hedera.balance("USDC", hedera.wallet) - before == Decimal(quote["amount_out"]) * 10**6
     assert not hedera.api.requests
