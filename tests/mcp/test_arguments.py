@@ -184,8 +184,9 @@ def test_every_choice_in_a_schema_is_read():
     ],
 )
 def test_a_placeholder_is_no_request_id(given, is_kept):
-    for tool in (each for tools in TOOL_SETS.values() for each in tools if each.writes):
-        assert read_request(tool, {"request_id": given}).request_id == (given if is_kept else "")
+    for tool in (each for tools in TOOL_SETS.values() for each in tools):
+        if {"request_id", "requestId"} & tool.fields.keys():
+            assert read_request(tool, {"request_id": given}).request_id == (given if is_kept else "")
 
 
 def test_a_number_that_a_double_would_round_keeps_its_digits():

@@ -16,6 +16,7 @@ from swapgate.v1.trade_pb2 import GetQuoteResponse
 from swapgate_cli.mcp import gotts
 from tests.harness.dev import running_dev
 from tests.harness.mcp_host import connected
+from tests.harness.stack import wait_for
 
 DECIMAL, UNITS, PERCENT = r"\d+(\.\d+)?", r"\d+", r"-?\d+\.\d{2,}%"
 ADDRESS, HASH, SIGNATURE = (f"0x[0-9a-fA-F]{{{digits}}}" for digits in (40, 64, 130))
@@ -71,12 +72,13 @@ def signers(reply, data):
 
 async def test_gotts_quotes_and_swaps(dev):
     async with connected(dev.home, "--tools", "gotts") as host:
+        log = dev.home / "logs/router.log"
+        await asyncio.to_thread(wait_for, lambda: "memory is ready" in log.read_text(), "memory")
+        swap = await host.call("execute_swap", **SALE, type="exactIn", deadline=120)
         async with asyncio.timeout(120):
-            while True:  # until memory has opened
-                swap = await host.call("execute_swap", **SALE, type="exactIn", deadline=120)
-                if "episodeStored" in swap.get("memoryContext", {}):
-                    break
-                await asyncio.sleep(2)
+            while "episodeStored" not in swap["memoryContext"]:  # on a busy machine, the repeat has it
+                again = {"deadline": 120, "requestId": swap["requestId"]}
+                swap = await host.call("execute_swap", **SALE, type="exactIn", **again)
         quote = await host.call("get_quote", **SALE, slippageTolerance=5)
         error = await host.refused(
             "SAFETY_SPENDING_LIMIT_EXCEEDED", "execute_swap", **SALE | {"amount": 60_000}

@@ -14,7 +14,7 @@ _ZERO = re.compile(r"0+(\.0*)?")
 _ZERO_ADDRESS = re.compile(r"0x0{0,40}|0\.0\.0")
 _FREE_TEXT = {"search", "query"}
 _ID_WORDS = re.compile(
-    r"(your|my|some|unique|random|new|optional|example)*(request|req|quote|operation)?(id|uuid|guid)?(here)?"
+    r"(your|my|some|unique|random|new|optional|example)*(request|req|quote|operation|trigger)?(id|uuid|guid)?(here)?"
     r"|string|auto|default|placeholder|dummy|empty|unknown|unused|todo|test|na|true|false|\.+|\?+"
     r"|(auto|0x)?(0+|x+)|<.*>|\$?\{.*\}|\[.*\]"
 )
@@ -47,7 +47,7 @@ def is_placeholder(field: FieldDescriptor, given: object) -> bool:
         return folded(text) == ANY
     if field.name == "recipient":
         return bool(_ZERO_ADDRESS.fullmatch(text))
-    return field.name in ("request_id", "quote_id", "operation_id", "page_token") and is_sample_id(text)
+    return field.name.endswith(("_id", "page_token")) and is_sample_id(text)
 
 
 def is_sample_id(text: str) -> bool:
