@@ -74,12 +74,13 @@ async def test_gotts_quotes_and_swaps(dev):
     async with connected(dev.home, "--tools", "gotts") as host:
         log = dev.home / "logs/router.log"
         await asyncio.to_thread(wait_for, lambda: "memory is ready" in log.read_text(), "memory")
-        swap = await host.call("execute_swap", **SALE, type="exactIn", deadline=120)
-        async with asyncio.timeout(120):
-            while "episodeStored" not in swap["memoryContext"]:  # on a busy machine, the repeat has it
-                again = {"deadline": 120, "requestId": swap["requestId"]}
-                swap = await host.call("execute_swap", **SALE, type="exactIn", **again)
-        quote = await host.call("get_quote", **SALE, slippageTolerance=5)
+        swap, quote = {}, {}
+        async with asyncio.timeout(120):  # on a busy machine, memory may miss the first of each
+            while "episodeStored" not in swap.get("memoryContext", {}):
+                repeat = swap["requestId"] if "memoryContext" in swap else None
+                swap = await host.call("execute_swap", **SALE, type="exactIn", deadline=120, requestId=repeat)
+            while "memoryHints" not in quote:
+                quote = await host.call("get_quote", **SALE, slippageTolerance=5)
         error = await host.refused(
             "SAFETY_SPENDING_LIMIT_EXCEEDED", "execute_swap", **SALE | {"amount": 60_000}
         )

@@ -46,8 +46,8 @@ _TOOLS = {
     "GetOperation": "Get the outcome of an earlier trade or other action, by either id.",
     "ListOperations": "List past trades and other actions, newest first.",
     "Transfer": "Pay a payee that the owner has listed. Anyone else needs the owner's approval.",
-    "CreateTrigger": "Swap later, even while you are not running: at a USD price (stop-loss, limit order), on "
-    "a schedule, or both.",
+    "CreateTrigger": "Swap later, even while you are not running: at a USD price (stop-loss, limit order), "
+    "on a schedule, or both.",
     "ListTriggers": "List the swaps that wait for a price or a time.",
     "CancelTrigger": "Stop a trigger.",
     "GetPortfolio": "Get holdings on all chains, with USD value, cost and profit.",
