@@ -151,8 +151,10 @@ async def test_gotts_allowances_permits_and_claims(dev):
         allowance = await host.call("check_allowance", token="DAI", amount=8)
         permit = await host.call("sign_permit2", token="DAI", amount=2.5, expiration=60)
         batch = await host.call("batch_permit2", tokens=[{"token": "DAI", "amount": 2.5}])
+        on_hedera = await host.call("approve_token", token=USDC, amount=1, chain="hedera-devnet")
         claim = await host.call("claim_lp_rewards")
     check(approval, WRITE | {"status": "success", "txHash": HASH, "token": "DAI", "spender": "Permit2"})
+    assert on_hedera["spender"] == "SaucerSwap V2 router"
     check(approval, {"amount": r"7\.5", "explorerUrl": LINK})
     check(allowance, {"token": "DAI", "tokenAddress": ADDRESS, "chain": "devnet", "owner": dev.wallet})
     check(allowance, {"spender": ADDRESS, "spenderLabel": "Permit2", "allowance": str(75 * 10**17)})

@@ -67,7 +67,7 @@ async def approve_token(
         return await allowances.plan(wallet, request.token, request.spender, request.amount)
 
     operation = await submit_on_chain(router, request, call, make_plan)
-    terms, chain = operation.plan.terms, router.settings.any_chain(request.chain)
+    terms = operation.plan.terms
     assert isinstance(terms, ApprovalTerms)
     return pb.ApproveTokenResponse(
         **transaction_fields(operation, router.settings),
@@ -75,7 +75,7 @@ async def approve_token(
         spender=checksummed(terms.spender),
         amount=allowance_text(terms.amount, terms.token),
         amount_raw=str(terms.amount),
-        spender_label=spender_label(chain, terms.spender) if isinstance(chain, Chain) else "",
+        spender_label=router.chain(request.chain).allowances.label(terms.spender),
     )
 
 

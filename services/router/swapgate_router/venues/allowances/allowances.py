@@ -43,6 +43,10 @@ class Allowances(ABC):
     @abstractmethod
     async def plan(self, wallet: Address, token: str, spender: str, amount: str) -> Plan: ...
 
+    @abstractmethod
+    def label(self, spender: Address) -> str:
+        """The name of a known contract, or else nothing."""
+
 
 def asks_unlimited(amount: str) -> bool:
     return is_max(amount) or amount.strip().lower() in ("", "unlimited")

@@ -64,6 +64,9 @@ class EvmAllowances(Allowances):
         calls = await approval_calls(node, wallet, found.address, to, units)
         return approval_plan(ApprovalTerms(found, to, units), _named(chain, to), calls=tuple(calls))
 
+    def label(self, spender: Address) -> str:
+        return spender_label(self.node.chain, spender)
+
     async def _token(self, text: str, amount: str) -> Token:
         """A revocation by address needs nothing of discovery, so it works while that is down."""
         try:

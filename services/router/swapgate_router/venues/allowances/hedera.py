@@ -67,6 +67,10 @@ class HederaAllowances(Allowances):
         prices = {NATIVE: (await network.fees()).usd_per_hbar}
         return approval_plan(terms, self._label(to) or to, usd_prices=prices, executor=HEDERA)
 
+    def label(self, spender: Address) -> str:
+        entity = entity_at(spender)
+        return self._label(entity) if entity else ""
+
     def _label(self, spender: EntityId) -> str:
         contracts = self.network.chain.contracts
         return {contracts.v1_router: "SaucerSwap V1 router", contracts.router: "SaucerSwap V2 router"}.get(
