@@ -288,7 +288,7 @@ class ApproveTokenResponse(_message.Message):
     replayed: _builtins.bool
     """An earlier call began the operation, and this one began nothing."""
     spender_label: _builtins.str
-    """On EVM chains, the spender's name, if it is a known contract."""
+    """The spender's name, if it is a known contract."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token."""
