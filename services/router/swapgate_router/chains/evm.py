@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import ClassVar
 
 from swapgate.core.addresses import NATIVE, Address, parse_address
@@ -11,13 +10,14 @@ from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate.protocols import multicall
 from swapgate.protocols.universal_router import ROUTER, SENDER
-from swapgate_router.chains.adapter import ChainAdapter, Feature, Holdings
+from swapgate_router.chains.adapter import OLDEST_PRICE_SECONDS, ChainAdapter, Feature, Holdings
 from swapgate_router.evm.balance import balances_of
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.whole_balance import read_whole_balance
 from swapgate_router.fleet.wallets import FleetWallets
 from swapgate_router.model.operation import Operation
 from swapgate_router.pipeline.balance import spendable
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.route import Quote, Trade
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import Party, SignerClient
@@ -76,8 +76,12 @@ class EvmAdapter(ChainAdapter[Chain]):
         kind = OrderOperation if isinstance(plan, OrderPlan) else Operation
         return kind.of(self.chain, spec.wallet, plan)
 
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
-        return await self.quoter.discovery.usd_prices(self.chain, tokens)
+    @property
+    def oldest_price_seconds(self) -> float:
+        return max(OLDEST_PRICE_SECONDS, self.chain.max_block_age_seconds)
+
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
+        return await self.quoter.discovery.aged_prices(self.chain, tokens)
 
 
 def read_recipient(chain: Chain, text: str, *also_lost: Address | None) -> Address | None:
