@@ -15,12 +15,17 @@ from swapgate_cli.options import Home
 
 class ToolSet(StrEnum):
     DEFAULT = "default"
+    GOTTS = "gotts"
     SAUCERSWAP = "saucerswap"
 
 
 Tools = Annotated[
     ToolSet,
-    typer.Option("--tools", case_sensitive=False, help="`saucerswap`: the Hedera Agent Kit plugin's five."),
+    typer.Option(
+        "--tools",
+        case_sensitive=False,
+        help="For an agent written for Gotts Safe, or for the Hedera Agent Kit's SaucerSwap plugin.",
+    ),
 ]
 Network = Annotated[
     str,
@@ -65,10 +70,9 @@ def mcp(
         raise SwapgateError(Code.INVALID_CONFIG, message)
 
     from swapgate_cli.mcp.serving import serve
-    from swapgate_cli.mcp.tools import DEFAULT, SAUCERSWAP
+    from swapgate_cli.mcp.tools import TOOL_SETS
 
-    offered = SAUCERSWAP if tools is ToolSet.SAUCERSWAP else DEFAULT
-    asyncio.run(serve(home, offered, read_only, chain, timeout, address))
+    asyncio.run(serve(home, TOOL_SETS[tools], read_only, chain, timeout, address))
 
 
 def _tcp_address(text: str) -> str:

@@ -75,6 +75,7 @@ async def approve_token(
         spender=checksummed(terms.spender),
         amount=allowance_text(terms.amount, terms.token),
         amount_raw=str(terms.amount),
+        spender_label=router.chain(request.chain).allowances.label(terms.spender),
     )
 
 

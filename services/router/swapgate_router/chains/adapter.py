@@ -13,12 +13,14 @@ from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_router.model.operation import Operation
+from swapgate_router.routing.discovery_link import UsdPrice
 from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import ChainT, Quote, Trade
 from swapgate_router.signer_client import Party, SignerClient
 from swapgate_router.venues.allowances.allowances import Allowances
 from swapgate_router.venues.swaps import SwapSpec
 
+OLDEST_PRICE_SECONDS = 120
 _PRICE_PATIENCE_SECONDS = 5
 
 
@@ -53,9 +55,18 @@ class ChainAdapter(ABC, Generic[ChainT]):
     quoter: Quoter
     allowances: Allowances
 
+    @property
+    def oldest_price_seconds(self) -> float:
+        """The greatest age of a price by which dollars become tokens."""
+        return OLDEST_PRICE_SECONDS
+
     def require(self, feature: Feature) -> None:
         if reason := self.lacks.get(feature):
             raise SwapgateError(Code.CHAIN_NOT_SUPPORTED, reason)
+
+    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
+        """Per display unit. None for a token that has no price."""
+        return [price.usd if price else None for price in await self.aged_prices(tokens)]
 
     async def usd_price(self, token: Token) -> Fraction | None:
         """For the record only, so that nothing waits long for it or fails without it."""
@@ -92,5 +103,5 @@ class ChainAdapter(ABC, Generic[ChainT]):
         """The swap, planned by its best source."""
 
     @abstractmethod
-    async def usd_prices(self, tokens: Sequence[Token]) -> list[Fraction | None]:
-        """Per display unit. None for a token that has no price."""
+    async def aged_prices(self, tokens: Sequence[Token]) -> list[UsdPrice | None]:
+        """None for a token that has no price."""
