@@ -42,7 +42,7 @@ _TOOLS = {
     "ListPools": "List pools, most liquid first.",
     "ListChains": "List the chains that can be used.",
     "GetBalances": "Get a wallet's balances and USD values on one chain.",
-    "GetLimits": "Get the owner's trading limits, what is left of them, and the allowed tokens.",
+    "GetLimits": "Get the owner's trading limits, what is left of them, the allowed tokens and the payees.",
     "GetOperation": "Get the outcome of an earlier trade or other action, by either id.",
     "ListOperations": "List past trades and other actions, newest first.",
     "Transfer": "Pay a payee that the owner has listed. Anyone else needs the owner's approval.",
