@@ -81,6 +81,7 @@ async def test_gotts_quotes_and_swaps(dev):
                 swap = await host.call("execute_swap", **SALE, type="exactIn", deadline=120, requestId=repeat)
             while "memoryHints" not in quote:
                 quote = await host.call("get_quote", **SALE, slippageTolerance=5)
+        bought = await host.call("get_quote", **SALE | {"amount": "0.1"}, type="exactOut")
         error = await host.refused(
             "SAFETY_SPENDING_LIMIT_EXCEEDED", "execute_swap", **SALE | {"amount": 60_000}
         )
@@ -104,6 +105,8 @@ async def test_gotts_quotes_and_swaps(dev):
         assert (reply["tokenIn"]["amount"], reply["tokenIn"]["amountRaw"]) == ("500", "500000000")
         assert is_price(reply["executionPrice"], 500, reply["tokenOut"]["amount"])
         assert sum(hop["percentage"] for hop in reply["route"] if hop["pool"].startswith("USDC/")) == 100
+    assert bought["minimumReceived"] == "0.1"
+    assert is_price(bought["executionPrice"], bought["tokenIn"]["amount"], "0.1")
     check(error, WRITE)
 
 
@@ -241,6 +244,9 @@ async def test_the_default_tools_serve_a_host_that_fills_in_every_argument(dev):
         assert {"devnet", "hedera-devnet"} <= {each["name"] for each in (await call("list_chains"))["chains"]}
         for tool, rows in (("get_balances", "balances"), ("get_limits", "tokens"), ("list_pools", "pools")):
             assert (await call(tool))[rows]
+        assert (await call("get_portfolio"))["holdings"]
+        assert (await call("get_prices", tokens=["WETH"]))["prices"]
+        await call("claim_lp_rewards")
         for permit in (
             await call("sign_permit2", token="DAI", amount="1"),
             await call("batch_permit2", tokens=[{"token": "DAI", "amount": "1"}]),

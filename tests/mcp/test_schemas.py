@@ -35,7 +35,7 @@ def test_a_schema_keeps_to_the_plain_subset(tool, offered):
         assert all(each["description"] for each in part.get("properties", {}).values())
         assert set(part.get("required", ())) <= set(part.get("properties", ())) - {"chain"}
     for name, field in tool.fields.items():
-        assert bool(field.enum_type) == ("enum" in schema["properties"][name])
+        assert not field.enum_type or schema["properties"][name]["enum"]
 
 
 @pytest.mark.parametrize(("tool", "offered"), EVERY)

@@ -91,6 +91,7 @@ def _quote(quote: Any, body: Body) -> Body:
     return {
         "execution_price": _price(quote.token_in, quote.token_out),
         "route": body.get("route", []),
+        "minimum_received": quote.minimum_received or quote.token_out.amount,
         "slippage_tolerance": _of_bps(quote.slippage_bps),
         "valid_for": f"{quote.expires_at - quote.timestamp}s",
         "memory_hints": _hints(quote.memory_hints) if quote.HasField("memory_hints") else None,

@@ -13,6 +13,8 @@ from swapgate_cli.mcp import words
 from swapgate_cli.mcp.spellings import INSTANTS, offered_choices
 from swapgate_cli.mcp.tools import CHAINS_WITH_A_DEFAULT, Tool, in_tool_names, is_required
 
+_TEXT_CHOICES = {"swapgate.v1.ClaimLpRewardsRequest.version": ["V3", "V4"]}
+
 
 def description(tool: Tool, offered: Sequence[Tool]) -> str:
     return in_tool_names(words.of_tool(tool), offered)
@@ -42,6 +44,8 @@ def _type(field: FieldDescriptor, tool: Tool, offered: Sequence[Tool]) -> dict[s
         return _object(field.message_type.fields_by_name, tool, offered)
     if field.enum_type:
         return {"type": "string", "enum": offered_choices(field.enum_type, camel=tool.dialect == "gotts")}
+    if field.full_name in _TEXT_CHOICES:
+        return {"type": "string", "enum": _TEXT_CHOICES[field.full_name]}
     if field.type == field.TYPE_BOOL:
         return {"type": "boolean"}
     return {"type": "string" if field.type == field.TYPE_STRING or field.name in INSTANTS else "integer"}

@@ -95,7 +95,7 @@ _FIELDS = {
     "fill_deadline_seconds": "In seconds. Default 3600.",
     "path": "Bridge. Default any.",
     "position_id": "NFT id. Default: all V3 positions.",
-    "version": "V3 (default) or V4.",
+    "version": "Default V3.",
     "dry_run": "Only report the fees.",
     "GetOperationRequest.request_id": "From a result.",
     "ApproveTokenRequest.amount": "In tokens. 0 revokes. Default unlimited.",
