@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 
 from swapgate.core.addresses import checksummed
-from swapgate.v1 import operation_pb2
+from swapgate.v1 import operation_pb2, transfer_pb2
 from swapgate.v1 import portfolio_pb2 as pb
 from swapgate.v1.signer_admin_pb2 import WithdrawRequest
 from swapgate_cli.report import Totals, is_for_another, report_row
@@ -26,7 +26,10 @@ MICRO = Fraction(3, 10**6)
 def stack(devnet):
     """Its second chain is at a port where nothing listens."""
     base = {"rpc_urls": CLOSED_PORT, "trading_api_url": CLOSED_PORT, "token_lists": [str(devnet.token_list)]}
-    with Stack(devnet, settings={"chains": {"base": base}}) as services:
+    payees = {"rent": {"address": STRANGER, "day_usd": 1000}}
+    with Stack(
+        devnet, settings={"chains": {"base": base}}, policy={"chains": {"devnet": {"payees": payees}}}
+    ) as services:
         yield services
 
 
@@ -96,6 +99,18 @@ def test_the_profit_is_what_the_chains_balances_say(stack, devnet):
     assert STRANGER in invoke(stack.home, "report")
     for other in (("--chain", "base"), ("--agent", "a"), ("--until", "1h"), ("--wallet", STRANGER)):
         assert json.loads(invoke(stack.home, "report", "--json", *other))["withdrawals"] == []
+
+
+def test_a_payment_is_paid_out_and_reported(stack):
+    before, _ = portfolio(stack)
+    request = transfer_pb2.TransferRequest(chain="devnet", token="WETH", amount="0.1", to="rent")
+    paid = stack.router.Transfer(request, timeout=120)
+    after, rows = portfolio(stack)
+    assert near(after.paid_out_usd, Fraction(rows["WETH"].price_usd) / 10)
+    assert near(after.profit_usd, Fraction(before.profit_usd) - Fraction(paid.gas_cost_usd))
+    (row,) = json.loads(invoke(stack.home, "report", "--json"))["paid_out"]
+    assert (row["payee"], row["recipient"], row["paid_usd"]) == ("rent", STRANGER, paid.value_usd)
+    assert f"rent ({STRANGER})" in invoke(stack.home, "report")
 
 
 def test_a_chain_that_does_not_answer_is_named_and_the_rest_stands(stack):
