@@ -58,7 +58,12 @@ class Calls:
     def __init__(self, services: Services, tools: Sequence[Tool], read_only: bool, network: str) -> None:
         self._services, self._read_only, self._wanted_network = services, read_only, network
         self._tools, self._network = tools, ""
-        self._can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
+        can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
+        self._looked_up = {
+            tool.name
+            for tool in tools
+            if can_look_up and "operation_id" in tool.method.output_type.fields_by_name
+        }
         self._running: list[Write] = []
         self._cancelled: list[Write] = []
         self._joined: set[str] = set()
@@ -199,7 +204,7 @@ class Calls:
         return {"request_id": write.request_id, "outcome": "unknown", "next_step": advice}
 
     def _follow_up(self, write: Write) -> str:
-        look_up = "get_operation with it, or " if self._can_look_up else ""
+        look_up = "get_operation with it, or " if write.tool in self._looked_up else ""
         return (
             f"Do not ask anew with another id or quote. Keep the request_id {write.request_id}, and call "
             f"{look_up}{write.tool} again with it and the same arguments, which never acts twice."
