@@ -28,6 +28,7 @@ COMMANDS = {
     "order-status": "orders",
     "intent": "intents",
     "intent-status": "intents",
+    "trigger": "triggers",
     "build": "build",
     "tokens": "market",
     "find": "market",

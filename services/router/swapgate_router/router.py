@@ -37,6 +37,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import AnyChain
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import SignerClient
+from swapgate_router.triggers.runner import TriggerRunner
 from swapgate_router.venues.allowances.evm import EvmAllowances
 from swapgate_router.venues.allowances.hedera import HederaAllowances
 from swapgate_router.venues.cross_chain.across_api import AcrossClient
@@ -83,6 +84,7 @@ class Router:
     intents: IntentVenue
     refunds: Refunds
     quote_ids: QuoteIds
+    triggers: TriggerRunner
     asker: str = ""
 
     def chain(self, text: str) -> ChainAdapter[AnyChain]:
@@ -173,6 +175,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             intents,
             Refunds(networks, journal),
             await QuoteIds.open(quoter, journal.database),
+            TriggerRunner(settings, dispatcher),
         )
 
 

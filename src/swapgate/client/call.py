@@ -48,7 +48,7 @@ _interrupted: dict[str, str] = {}
 
 def needs_acknowledgement(request: Any, reply: Any) -> bool:
     """Until a write's final reply is acknowledged, the router takes an identical write for its retry."""
-    is_final = bool(reply.operation_id) and reply.status != OPERATION_STATUS_AWAITING_APPROVAL
+    is_final = bool(getattr(reply, "operation_id", "")) and reply.status != OPERATION_STATUS_AWAITING_APPROVAL
     return is_final and is_made_up(request.request_id)
 
 

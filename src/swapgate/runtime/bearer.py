@@ -80,6 +80,11 @@ class Tokens:
             message = f"The {self._service} service does not know this token. It may have been revoked."
         raise SwapgateError(Code.UNAUTHENTICATED, message)
 
+    def is_revoked(self, token_digest: str) -> bool:
+        """False while the file is missing or cannot be read, though `holder` then takes no token."""
+        self._refresh()
+        return self._version is not None and token_digest not in self._callers
+
     def _refresh(self) -> None:
         try:
             stat = self._path.stat()

@@ -2,8 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,11 +19,27 @@ Context = grpc.aio.ServicerContext[Any, Any]
 
 _HEALTH = "/grpc.health.v1.Health/"
 _CALLER: ContextVar[Caller] = ContextVar("caller")
+_TOKEN_DIGEST: ContextVar[str] = ContextVar("token_digest")
 
 
 def current_caller() -> Caller:
     """For handlers only: a task that several calls share inherits the caller of the one that began it."""
     return _CALLER.get(Caller())
+
+
+def current_token_digest() -> str:
+    """The hash of the caller's API token, if it sent one. A name can be issued again, and this cannot."""
+    return _TOKEN_DIGEST.get("")
+
+
+@contextmanager
+def acting_as(caller: Caller) -> Iterator[None]:
+    """For a handler that the service calls by itself, on behalf of an earlier caller."""
+    before = _CALLER.set(caller)
+    try:
+        yield
+    finally:
+        _CALLER.reset(before)
 
 
 class Guard(grpc.aio.ServerInterceptor):
@@ -77,6 +93,7 @@ class Guard(grpc.aio.ServerInterceptor):
                 self._admission.enter(ticket, context)
                 try:
                     _CALLER.set(ticket.caller)
+                    _TOKEN_DIGEST.set(ticket.token_digest)
                     if ticket.is_stream:
                         reply = await self._stream(handler, ticket, record, request, context)
                     else:

@@ -8,6 +8,7 @@ from swapgate.v1 import operation_pb2 as swapgate_dot_v1_dot_operation__pb2
 from swapgate.v1 import order_pb2 as swapgate_dot_v1_dot_order__pb2
 from swapgate.v1 import swap_pb2 as swapgate_dot_v1_dot_swap__pb2
 from swapgate.v1 import trade_pb2 as swapgate_dot_v1_dot_trade__pb2
+from swapgate.v1 import trigger_pb2 as swapgate_dot_v1_dot_trigger__pb2
 from swapgate.v1 import wallet_pb2 as swapgate_dot_v1_dot_wallet__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -91,6 +92,21 @@ class RouterServiceStub:
                 '/swapgate.v1.RouterService/GetCrossChainIntentStatus',
                 request_serializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusResponse.FromString,
+                _registered_method=True)
+        self.CreateTrigger = channel.unary_unary(
+                '/swapgate.v1.RouterService/CreateTrigger',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.FromString,
+                _registered_method=True)
+        self.ListTriggers = channel.unary_unary(
+                '/swapgate.v1.RouterService/ListTriggers',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.FromString,
+                _registered_method=True)
+        self.CancelTrigger = channel.unary_unary(
+                '/swapgate.v1.RouterService/CancelTrigger',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.FromString,
                 _registered_method=True)
         self.CheckAllowance = channel.unary_unary(
                 '/swapgate.v1.RouterService/CheckAllowance',
@@ -234,6 +250,28 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateTrigger(self, request, context):
+        """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order), on a
+        schedule (recurring purchases, or a large trade in slices), or both.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTriggers(self, request, context):
+        """Lists the active triggers, each with its swaps so far and what holds it up.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelTrigger(self, request, context):
+        """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckAllowance(self, request, context):
         """Reads both layers of allowance: the token's, and Permit2's to the router.
         """
@@ -364,6 +402,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.GetCrossChainIntentStatus,
                     request_deserializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusResponse.SerializeToString,
+            ),
+            'CreateTrigger': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateTrigger,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.SerializeToString,
+            ),
+            'ListTriggers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTriggers,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.SerializeToString,
+            ),
+            'CancelTrigger': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelTrigger,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.SerializeToString,
             ),
             'CheckAllowance': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckAllowance,
@@ -655,6 +708,87 @@ class RouterService:
             '/swapgate.v1.RouterService/GetCrossChainIntentStatus',
             swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusRequest.SerializeToString,
             swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateTrigger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/CreateTrigger',
+            swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTriggers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/ListTriggers',
+            swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelTrigger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/CancelTrigger',
+            swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.FromString,
             options,
             channel_credentials,
             insecure,

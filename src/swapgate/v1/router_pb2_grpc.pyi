@@ -10,6 +10,7 @@ from swapgate.v1 import operation_pb2 as _operation_pb2
 from swapgate.v1 import order_pb2 as _order_pb2
 from swapgate.v1 import swap_pb2 as _swap_pb2
 from swapgate.v1 import trade_pb2 as _trade_pb2
+from swapgate.v1 import trigger_pb2 as _trigger_pb2
 from swapgate.v1 import wallet_pb2 as _wallet_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -80,6 +81,14 @@ class RouterServiceStub:
     """
     GetCrossChainIntentStatus: _grpc.UnaryUnaryMultiCallable[_intent_pb2.GetCrossChainIntentStatusRequest, _intent_pb2.GetCrossChainIntentStatusResponse]
     """Says how far an intent has come, and where its money is. NOT_FOUND for an id that is no intent's."""
+    CreateTrigger: _grpc.UnaryUnaryMultiCallable[_trigger_pb2.CreateTriggerRequest, _trigger_pb2.CreateTriggerResponse]
+    """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order), on a
+    schedule (recurring purchases, or a large trade in slices), or both.
+    """
+    ListTriggers: _grpc.UnaryUnaryMultiCallable[_trigger_pb2.ListTriggersRequest, _trigger_pb2.ListTriggersResponse]
+    """Lists the active triggers, each with its swaps so far and what holds it up."""
+    CancelTrigger: _grpc.UnaryUnaryMultiCallable[_trigger_pb2.CancelTriggerRequest, _trigger_pb2.CancelTriggerResponse]
+    """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval."""
     CheckAllowance: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.CheckAllowanceRequest, _wallet_pb2.CheckAllowanceResponse]
     """Reads both layers of allowance: the token's, and Permit2's to the router."""
     ApproveToken: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.ApproveTokenRequest, _wallet_pb2.ApproveTokenResponse]
@@ -159,6 +168,14 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """
     GetCrossChainIntentStatus: _aio.UnaryUnaryMultiCallable[_intent_pb2.GetCrossChainIntentStatusRequest, _intent_pb2.GetCrossChainIntentStatusResponse]  # type: ignore[assignment]
     """Says how far an intent has come, and where its money is. NOT_FOUND for an id that is no intent's."""
+    CreateTrigger: _aio.UnaryUnaryMultiCallable[_trigger_pb2.CreateTriggerRequest, _trigger_pb2.CreateTriggerResponse]  # type: ignore[assignment]
+    """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order), on a
+    schedule (recurring purchases, or a large trade in slices), or both.
+    """
+    ListTriggers: _aio.UnaryUnaryMultiCallable[_trigger_pb2.ListTriggersRequest, _trigger_pb2.ListTriggersResponse]  # type: ignore[assignment]
+    """Lists the active triggers, each with its swaps so far and what holds it up."""
+    CancelTrigger: _aio.UnaryUnaryMultiCallable[_trigger_pb2.CancelTriggerRequest, _trigger_pb2.CancelTriggerResponse]  # type: ignore[assignment]
+    """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval."""
     CheckAllowance: _aio.UnaryUnaryMultiCallable[_wallet_pb2.CheckAllowanceRequest, _wallet_pb2.CheckAllowanceResponse]  # type: ignore[assignment]
     """Reads both layers of allowance: the token's, and Permit2's to the router."""
     ApproveToken: _aio.UnaryUnaryMultiCallable[_wallet_pb2.ApproveTokenRequest, _wallet_pb2.ApproveTokenResponse]  # type: ignore[assignment]
@@ -283,6 +300,32 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_intent_pb2.GetCrossChainIntentStatusResponse, _abc.Awaitable[_intent_pb2.GetCrossChainIntentStatusResponse]]:
         """Says how far an intent has come, and where its money is. NOT_FOUND for an id that is no intent's."""
+
+    @_abc_1.abstractmethod
+    def CreateTrigger(
+        self,
+        request: _trigger_pb2.CreateTriggerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trigger_pb2.CreateTriggerResponse, _abc.Awaitable[_trigger_pb2.CreateTriggerResponse]]:
+        """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order), on a
+        schedule (recurring purchases, or a large trade in slices), or both.
+        """
+
+    @_abc_1.abstractmethod
+    def ListTriggers(
+        self,
+        request: _trigger_pb2.ListTriggersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trigger_pb2.ListTriggersResponse, _abc.Awaitable[_trigger_pb2.ListTriggersResponse]]:
+        """Lists the active triggers, each with its swaps so far and what holds it up."""
+
+    @_abc_1.abstractmethod
+    def CancelTrigger(
+        self,
+        request: _trigger_pb2.CancelTriggerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_trigger_pb2.CancelTriggerResponse, _abc.Awaitable[_trigger_pb2.CancelTriggerResponse]]:
+        """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval."""
 
     @_abc_1.abstractmethod
     def CheckAllowance(

@@ -65,7 +65,7 @@ class Calls:
             request = read_request(tool, arguments)
             if tool.only:
                 request.chain = await self._hedera_network(agent)
-            if tool.writes:
+            if tool.writes and hasattr(request, "request_id"):
                 outcome = await self._write(tool, request, agent)
             else:
                 outcome = Outcome(_reply(await self._read(tool, request, agent)))
@@ -149,7 +149,7 @@ class Calls:
             with suppress(SwapgateError):  # the next identical call is then a replay, and says so
                 await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
         body = _reply(reply)
-        if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
+        if getattr(reply, "status", None) == pb.OPERATION_STATUS_AWAITING_APPROVAL:
             body["next_step"] = f"Ask the owner to approve it. {self._follow_up(write)}"
         return Outcome(body)
 

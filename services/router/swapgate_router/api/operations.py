@@ -51,11 +51,7 @@ async def acknowledge_answer(
 
 
 async def list_operations(router: Router, request: pb.ListOperationsRequest) -> pb.ListOperationsResponse:
-    limit, token = request.limit if request.HasField("limit") else _DEFAULT_LIMIT, request.page_token
-    if not 0 < limit <= _MAX_LIMIT:
-        raise SwapgateError(Code.INVALID_ARGUMENT, f"limit: give a number from 1 to {_MAX_LIMIT}.")
-    if token and not (token.isdecimal() and len(token) <= _MAX_CURSOR_DIGITS):
-        raise SwapgateError(Code.INVALID_ARGUMENT, "page_token: send the previous reply's next_page_token.")
+    limit, cursor = read_page(request)
     if request.status not in pb.OperationStatus.values():
         raise SwapgateError(Code.INVALID_ARGUMENT, f"status: {request.status} is not an OperationStatus.")
     status = pb.OperationStatus.Name(request.status).removeprefix("OPERATION_STATUS_")
@@ -72,10 +68,20 @@ async def list_operations(router: Router, request: pb.ListOperationsRequest) -> 
         chain_id=router.settings.any_chain(request.chain).chain_id if request.chain.strip() else 0,
         state=State(status) if request.status else None,
     )
-    operations, cursor = await router.journal.page(only, limit, int(token or 0))
+    operations, cursor = await router.journal.page(only, limit, cursor)
     return pb.ListOperationsResponse(
         operations=map(operation_message, operations), next_page_token=str(cursor or "")
     )
+
+
+def read_page(request: Any) -> tuple[int, int]:
+    """The limit, and the cursor or 0."""
+    limit, token = request.limit if request.HasField("limit") else _DEFAULT_LIMIT, request.page_token
+    if not 0 < limit <= _MAX_LIMIT:
+        raise SwapgateError(Code.INVALID_ARGUMENT, f"limit: give a number from 1 to {_MAX_LIMIT}.")
+    if token and not (token.isdecimal() and len(token) <= _MAX_CURSOR_DIGITS):
+        raise SwapgateError(Code.INVALID_ARGUMENT, "page_token: send the previous reply's next_page_token.")
+    return limit, int(token or 0)
 
 
 async def _shown(router: Router, operation: Operation) -> pb.Operation:

@@ -11,7 +11,7 @@ from swapgate.core.text import printable
 from swapgate.runtime.correlation import current_cause
 from swapgate.runtime.guard import Context, current_caller
 from swapgate.v1.router_pb2_grpc import RouterServiceServicer
-from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps
+from swapgate_router.api import allowances, balances, claims, intents, operations, orders, swaps, triggers
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.pipeline.pipeline import WriteCall
@@ -91,6 +91,10 @@ class RouterService(RouterServiceServicer):
     GetUniswapXOrderStatus = _read(orders.get_order_status)
     SubmitCrossChainIntent = _write(intents.submit_intent)
     GetCrossChainIntentStatus = _read(intents.get_intent_status)
+
+    CreateTrigger = _read(triggers.create_trigger)
+    ListTriggers = _read(triggers.list_triggers)
+    CancelTrigger = _read(triggers.cancel_trigger)
 
     CheckAllowance = _read(allowances.check_allowance)
     ApproveToken = _write(allowances.approve_token)

@@ -65,12 +65,9 @@ async def submit(
     prepare: Callable[[], Awaitable[Operation]],
     is_answered: Callable[[Operation], bool] | None = None,
 ) -> Operation:
-    request_id = request.request_id.strip()
-    if len(request_id) > MAX_REQUEST_ID_LENGTH or not request_id.isprintable():
-        message = f"request_id: use at most {MAX_REQUEST_ID_LENGTH} printable characters."
-        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    request_id = read_request_id(request)
     holder = current_caller().name
-    fingerprint, likeness = _identify(router, request, holder)
+    fingerprint, likeness = identify(router, request, holder)
     wallets = None if current_caller().wallets is None else await router.signer.all_addresses()
 
     async def admit() -> Operation:
@@ -117,6 +114,14 @@ async def submit_on_chain(
     return await submit(router, request, call, prepare)
 
 
+def read_request_id(request: Any) -> str:
+    request_id: str = request.request_id.strip()
+    if len(request_id) > MAX_REQUEST_ID_LENGTH or not request_id.isprintable():
+        message = f"request_id: use at most {MAX_REQUEST_ID_LENGTH} printable characters."
+        raise SwapgateError(Code.INVALID_ARGUMENT, message)
+    return request_id
+
+
 def read_seconds(request: Any, field: str, default: int) -> int:
     seconds: int = getattr(request, field) if request.HasField(field) else default
     if not 0 < seconds <= MAX_SECONDS:
@@ -139,7 +144,7 @@ def require_placed(operation: Operation) -> None:
     raise operation.error(code, message, {"order_id": placement.order_id})
 
 
-def _identify(router: Router, request: Any, holder: str) -> tuple[str, str]:
+def identify(router: Router, request: Any, holder: str) -> tuple[str, str]:
     """A write's fingerprint and its likeness. The journal keeps them, so no release may change them.
 
     A token's name is part of both, so no other caller's request can be a replay of this one. A program that

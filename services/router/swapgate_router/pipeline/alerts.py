@@ -43,9 +43,30 @@ async def send_alerts(url: SecretStr, stuck_after: float, in_flight: Mapping[str
                     await _alert(client, url, stuck_after, running)
                 pause = _LOOK_SECONDS
             except (NoReply, WebhookRefusal, SwapgateError) as error:
-                reason = str(error) if isinstance(error, NoReply) else type(error).__name__
-                log.warning("cannot alert", reason=reason, status=getattr(error, "status", None))
+                _log_failure(error)
                 pause = min(pause * 2, _MAX_PAUSE_SECONDS)
+
+
+async def post_alert(url: SecretStr, body: dict[str, str]) -> bool:
+    """Post one event that is no operation's. Returns whether the webhook took it."""
+    try:
+        async with RestClient(_TIMEOUT_SECONDS, max_bytes=0, follow_redirects=True) as client:
+            await _post(client, url, body)
+    except (NoReply, WebhookRefusal, SwapgateError) as error:
+        _log_failure(error)
+        return False
+    return True
+
+
+async def _post(client: RestClient, url: SecretStr, body: dict[str, str]) -> None:
+    reply = await client.request("POST", url.get_secret_value(), body=body, read_if=())
+    if reply.status >= 400:
+        raise WebhookRefusal(reply.status)
+
+
+def _log_failure(error: Exception) -> None:
+    reason = str(error) if isinstance(error, NoReply) else type(error).__name__
+    log.warning("cannot alert", reason=reason, status=getattr(error, "status", None))
 
 
 async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running: RunningOperation) -> None:
@@ -64,9 +85,7 @@ async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running
         "summary": operation.plan.summary,
         "status": str(operation.state),
     }
-    reply = await client.request("POST", url.get_secret_value(), body=body, read_if=())
-    if reply.status >= 400:
-        raise WebhookRefusal(reply.status)
+    await _post(client, url, body)
     operation.alerts_sent.append(event)
     await running.try_save()
 

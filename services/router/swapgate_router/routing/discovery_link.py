@@ -77,6 +77,10 @@ class DiscoveryLink:
             self._mirrors[chain.name] = mirror
         return mirror
 
+    def height(self, chain: AnyChain) -> int:
+        """The block that the chain's mirror shows, or 0."""
+        return mirror.block.number if (mirror := self._live(chain)) else 0
+
     def flows(self, chain: AnyChain) -> Mapping[str, OrderFlow]:
         return mirror.flows if (mirror := self._live(chain)) else {}
 

@@ -14,6 +14,7 @@ from swapgate.v1 import (
     order_pb2,
     swap_pb2,
     trade_pb2,
+    trigger_pb2,
     wallet_pb2,
 )
 
@@ -179,6 +180,68 @@ class AsyncMethods(AsyncCaller):
             intent_pb2.GetCrossChainIntentStatusRequest,
             intent_pb2.GetCrossChainIntentStatusResponse,
             locals(),
+        )
+
+    async def create_trigger(
+        self,
+        *,
+        token_in: str,
+        token_out: str,
+        amount: Amount,
+        chain: str | int,
+        trade_type: types.TradeType | None = None,
+        slippage_bps: int | None = None,
+        routing_preference: types.RoutingPreference | None = None,
+        wallet: str = "",
+        deadline_seconds: int | None = None,
+        recipient: str = "",
+        min_amount_out: Amount = "",
+        max_amount_in: Amount = "",
+        price_below: str = "",
+        price_above: str = "",
+        price_of: str = "",
+        every_seconds: int | None = None,
+        times: int | None = None,
+        expires_in_seconds: int | None = None,
+        request_id: str = "",
+        timeout: float | None = None,
+    ) -> trigger_pb2.CreateTriggerResponse:
+        """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order),
+        on a schedule (recurring purchases, or a large trade in slices), or both.
+        """
+        return await self._unary(
+            trigger_pb2.CreateTriggerRequest, trigger_pb2.CreateTriggerResponse, locals()
+        )
+
+    async def list_triggers(
+        self,
+        *,
+        include_ended: bool = False,
+        trigger_id: str = "",
+        limit: int | None = None,
+        page_token: str = "",
+        timeout: float | None = None,
+    ) -> trigger_pb2.ListTriggersResponse:
+        """Lists the active triggers, each with its swaps so far and what holds it up."""
+        return await self._unary(trigger_pb2.ListTriggersRequest, trigger_pb2.ListTriggersResponse, locals())
+
+    def iter_triggers(
+        self,
+        *,
+        include_ended: bool = False,
+        trigger_id: str = "",
+        page_size: int = 100,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[trigger_pb2.Trigger, None]:
+        """The triggers of every page of `list_triggers`. `timeout` is for each page."""
+        return self._rows(self.list_triggers, "triggers", locals())
+
+    async def cancel_trigger(
+        self, *, trigger_id: str, timeout: float | None = None
+    ) -> trigger_pb2.CancelTriggerResponse:
+        """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval."""
+        return await self._unary(
+            trigger_pb2.CancelTriggerRequest, trigger_pb2.CancelTriggerResponse, locals()
         )
 
     async def check_allowance(

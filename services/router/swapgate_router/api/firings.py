@@ -1,0 +1,104 @@
+"""A trigger's swaps, made as its maker would have made them: through ExecuteSwap's own handler."""
+
+from dataclasses import replace
+from typing import Any
+
+from google.protobuf.json_format import ParseDict
+
+from swapgate.core.amounts import format_units, parse_amount
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.permissions import Caller, require_permission
+from swapgate.runtime.bearer import Tokens
+from swapgate.runtime.guard import acting_as
+from swapgate.v1.swap_pb2 import ExecuteSwapRequest
+from swapgate_router.api.swaps import execute_swap
+from swapgate_router.api.trades import read_trade
+from swapgate_router.api.writes import answer
+from swapgate_router.pipeline.pipeline import WriteCall
+from swapgate_router.router import Router
+from swapgate_router.routing.route import ALL_VERSIONS, AnyChain, Quote, Trade
+from swapgate_router.triggers.prices import limit_at, price_in, probe
+from swapgate_router.triggers.trigger import Trigger
+from swapgate_router.triggers.watch import PriceWatch, quote_now
+
+_EXECUTE_SWAP = "/swapgate.v1.RouterService/ExecuteSwap"
+
+
+class Firings:
+    """The triggers' way into the API. Each use has the rights that the maker's API token has at that time."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._tokens = Tokens(router.settings.path(router.settings.access.tokens_file), "router")
+
+    def is_revoked(self, trigger: Trigger) -> bool:
+        return bool(trigger.token_digest) and self._tokens.is_revoked(trigger.token_digest)
+
+    def watch(self, trigger: Trigger) -> PriceWatch:
+        condition, adapter = trigger.condition, self._router.chain(trigger.chain)
+        assert condition
+
+        async def find_trade() -> Trade[AnyChain]:
+            try:
+                return await priced_trade(self._router, trigger)
+            except SwapgateError as error:
+                if error.code is not Code.SAFETY_INSUFFICIENT_BALANCE:
+                    raise
+                return probe(adapter.chain, condition.token)  # there may be something to sell by then
+
+        return PriceWatch(adapter, condition, find_trade)
+
+    async def fire(self, trigger: Trigger) -> bool:
+        router, request = replace(self._router, asker=trigger.asker), swap_request(trigger)
+        if condition := trigger.condition:
+            quote = await quote_now(router.chain(trigger.chain), await priced_trade(router, trigger))
+            if not condition.holds_at(price_in(quote, condition.token)):
+                return False
+            if trigger.is_limit_order:
+                _hold_to(request, quote, limit_at(quote, condition))
+        caller = self._tokens.holder(trigger.token_digest) if trigger.token_digest else Caller()
+        require_permission(caller, _EXECUTE_SWAP)
+        if caller.wallets is not None:
+            router = replace(router, signer=router.signer.limited_to(caller.wallets))
+            if not await router.signer.covers(trigger.wallet):
+                raise SwapgateError(Code.PERMISSION_DENIED, "Its API token no longer covers the wallet.")
+        request.request_id = trigger.firing_id
+        call = WriteCall(trigger.agent, trigger.asker, frozenset())
+        with acting_as(caller):
+            await answer(router, call, execute_swap(router, request, call))
+        return True
+
+
+def swap_request(trigger: Trigger) -> ExecuteSwapRequest:
+    return ParseDict(trigger.swap, ExecuteSwapRequest())
+
+
+async def own_trade(router: Router, request: ExecuteSwapRequest) -> Trade[Any]:
+    """The swap by the pools, with its amount as it is now and whatever its price."""
+    unlimited = ExecuteSwapRequest()
+    unlimited.CopyFrom(request)
+    unlimited.min_amount_out = unlimited.max_amount_in = ""
+    trade = await read_trade(router, unlimited)
+    return replace(trade, gasless=False, versions=ALL_VERSIONS) if trade.gasless else trade
+
+
+async def priced_trade(router: Router, trigger: Trigger) -> Trade[AnyChain]:
+    """The trade whose price the trigger's condition is about."""
+    assert trigger.condition
+    token = trigger.condition.token
+    if token.address in (trigger.token_in.address, trigger.token_out.address):
+        return await own_trade(router, swap_request(trigger))
+    return probe(router.chain(trigger.chain).chain, token)
+
+
+def _hold_to(request: ExecuteSwapRequest, quote: Quote[AnyChain], limit: int) -> None:
+    """The limit is for the quote's amount, so that is fixed too. The maker's own limit stays if it is tighter."""
+    trade = quote.trade
+    if trade.exact_in:
+        exact, loose, field, tighter = trade.token_in, trade.token_out, "min_amount_out", max
+    else:
+        exact, loose, field, tighter = trade.token_out, trade.token_in, "max_amount_in", min
+    if (own := getattr(request, field)).strip():
+        limit = tighter(limit, parse_amount(own, loose))
+    request.amount = format_units(trade.amount, exact.decimals)
+    setattr(request, field, format_units(limit, loose.decimals))

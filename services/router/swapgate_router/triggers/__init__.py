@@ -1,0 +1,1 @@
+"""Swaps that the router makes later, at a price or on a schedule."""

@@ -1,0 +1,273 @@
+"""Takes every live trigger one move further, again and again.
+
+Each router of a fleet runs all of them. A firing happens once because its request id allows one operation,
+and the trigger moves on only by what the journal shows under that id. `Trigger.trying_since` merely spares
+the other routers a try of their own.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from fractions import Fraction
+from functools import partial
+from typing import Protocol
+
+import structlog
+
+from swapgate.core.addresses import checksummed
+from swapgate.core.errors import Code, SwapgateError, own_fault
+from swapgate.core.settings import Settings
+from swapgate_router.model.operation import Operation, State
+from swapgate_router.pipeline.alerts import post_alert
+from swapgate_router.pipeline.dispatcher import Dispatcher
+from swapgate_router.triggers.store import TriggerStore
+from swapgate_router.triggers.trigger import Status, Trigger
+from swapgate_router.triggers.watch import PriceWatch
+
+log = structlog.get_logger()
+
+_LOOK_SECONDS = 0.5
+_BLIND_SECONDS = 60
+_LAST_TRY_SECONDS = 120
+_REPOST_SECONDS = 60
+_NEWS_SECONDS = 24 * 3600
+_ADVICE = {
+    "trigger_delayed": "is held up",
+    "trigger_stopped": "has stopped, and will make no more swaps",
+    "trigger_expired": "has expired before it made all its swaps",
+}
+
+
+class Maker(Protocol):
+    """Acts with the rights of whoever made a trigger."""
+
+    def is_revoked(self, trigger: Trigger) -> bool: ...
+
+    def watch(self, trigger: Trigger) -> PriceWatch: ...
+
+    async def fire(self, trigger: Trigger) -> bool:
+        """Make the swap under the trigger's `firing_id`. False if a last look finds the condition unmet."""
+
+
+class TriggerRunner:
+    """The router's triggers at work."""
+
+    def __init__(self, settings: Settings, dispatcher: Dispatcher) -> None:
+        self.store = TriggerStore(dispatcher.journal.database)
+        self._settings, self._dispatcher = settings.router, dispatcher
+        self._watches: dict[str, PriceWatch] = {}
+        self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._blind: dict[str, str] = {}  # the problem that was stored for want of a price
+        self._changed = asyncio.Event()
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    def price(self, trigger: Trigger) -> Fraction | None:
+        return watch.price if trigger.is_active and (watch := self._watches.get(trigger.id)) else None
+
+    async def run(self, maker: Maker) -> None:
+        """Until cancelled."""
+        try:
+            while True:
+                self._changed.clear()
+                is_idle = False
+                try:
+                    is_idle = not await self._look(maker) and not self.store.database.is_shared
+                except SwapgateError as error:
+                    log.warning("cannot read the triggers", reason=str(error))
+                except Exception:
+                    log.exception("cannot run the triggers")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), None if is_idle else _LOOK_SECONDS)
+        finally:
+            tasks = [*self._tasks.values(), *(watch.task for watch in self._watches.values())]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _look(self, maker: Maker) -> bool:
+        """Whether any trigger is live."""
+        busy = set(self._tasks)  # what is read of these may be out of date by the time that they are free
+        triggers, now = await self.store.live(), time.time()
+        watched = {each.id for each in triggers if each.is_active and each.condition and each.due_at <= now}
+        for key in self._watches.keys() - watched:
+            self._drop_watch(key)
+        for trigger in triggers:
+            if (trigger.id, "move") not in busy:
+                self._start((trigger.id, "move"), partial(self._move, maker, trigger))
+            if trigger.news and trigger.news.post_at <= now and (trigger.id, "tell") not in busy:
+                self._start((trigger.id, "tell"), partial(self._tell, trigger))
+        return bool(triggers)
+
+    def _start(self, key: tuple[str, str], work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            try:
+                await work()
+            except SwapgateError as error:
+                log.warning("a trigger is held up", trigger=key[0], reason=str(error))
+                await asyncio.sleep(5)
+            except Exception:
+                log.exception("a trigger is held up", trigger=key[0])
+                await asyncio.sleep(_REPOST_SECONDS)
+            finally:
+                del self._tasks[key]
+
+        self._tasks[key] = asyncio.create_task(run())
+
+    def _drop_watch(self, trigger_id: str) -> None:
+        self._blind.pop(trigger_id, None)
+        if watch := self._watches.pop(trigger_id, None):
+            watch.task.cancel()
+
+    async def _move(self, maker: Maker, trigger: Trigger) -> None:
+        now = time.time()
+        if trigger.is_active and maker.is_revoked(trigger):
+            error = SwapgateError(Code.UNAUTHENTICATED, f"The API token of {trigger.holder} was revoked.")
+            await self.store.change(trigger.id, lambda fresh: fresh.end(Status.STOPPED, now, error))
+        elif trigger.is_active and now >= trigger.expires_at:
+            await self.store.change(trigger.id, lambda fresh: fresh.end(Status.EXPIRED, now))
+        elif trigger.trying_since:
+            await self._follow(trigger)
+        elif trigger.is_active and trigger.due_at <= now:
+            is_met = not trigger.condition or await self._is_met(maker, trigger)
+            if is_met and trigger.may_try(now):
+                await self._try(maker, trigger)
+
+    async def _is_met(self, maker: Maker, trigger: Trigger) -> bool:
+        if not (watch := self._watches.get(trigger.id)):
+            try:
+                watch = self._watches[trigger.id] = maker.watch(trigger)
+            except SwapgateError as error:  # its chain is no longer configured
+                await self._note_blind(trigger, error)
+                return False
+        if watch.fault and time.monotonic() - watch.blind_since > _BLIND_SECONDS:
+            await self._note_blind(trigger, watch.fault)
+        elif watch.price is not None and self._blind.pop(trigger.id, None) == trigger.problem:
+            await self.store.change(trigger.id, lambda fresh: setattr(fresh, "problem", ""))
+        return watch.has_held()
+
+    async def _note_blind(self, trigger: Trigger, fault: SwapgateError) -> None:
+        if trigger.id not in self._blind:
+            error = SwapgateError(fault.code, f"Its price cannot be watched. {fault.message}")
+            await self.store.change(trigger.id, lambda fresh: fresh.note_problem(error, time.time()))
+            self._blind[trigger.id] = str(error)
+
+    async def _try(self, maker: Maker, seen: Trigger) -> None:
+        is_mine = False
+
+        def claim(fresh: Trigger) -> None:
+            nonlocal is_mine
+            if is_mine := fresh.firing_id == seen.firing_id and fresh.may_try(now := time.time()):
+                fresh.trying_since = now
+
+        trigger = await self.store.change(seen.id, claim)
+        if not is_mine:
+            return
+        refusal = None
+        try:
+            if not await maker.fire(trigger):
+                self._drop_watch(trigger.id)  # the next one starts from the amount as it is now
+        except SwapgateError as error:
+            refusal = error
+        except Exception:
+            log.exception("a firing failed", trigger=trigger.id)
+            refusal = own_fault()
+        await self._follow(trigger, is_over=True, refusal=refusal)
+
+    async def _follow(
+        self, trigger: Trigger, is_over: bool = False, refusal: SwapgateError | None = None
+    ) -> None:
+        """Note what the journal shows of the present try. It `is_over` if this router has just made it."""
+        operation, now = await self._dispatcher.journal.latest(trigger.firing_id), time.time()
+
+        async def change(edit: Callable[[Trigger], object]) -> None:
+            await self.store.change(
+                trigger.id, lambda fresh: fresh.firing_id == trigger.firing_id and edit(fresh)
+            )
+
+        if operation and operation.state is not State.REFUSED:
+            await change(await self._judge(trigger, operation, now))
+            return
+        asked_owner = False
+        if operation and operation.asker == trigger.asker and operation.created_at >= trigger.trying_since:
+            refusal, asked_owner = _error_of(operation), bool(operation.approval_id)
+        elif not is_over and self.store.database.is_shared:
+            patience = self._settings.lease_seconds if trigger.is_active else _LAST_TRY_SECONDS
+            if now < trigger.trying_since + patience:
+                return
+
+        def end_try(fresh: Trigger) -> None:
+            if fresh.trying_since in (trigger.trying_since, 0):
+                fresh.trying_since = 0
+                if refusal:
+                    fresh.note_refusal(refusal, now, asked_owner)
+
+        await change(end_try)
+
+    async def _judge(self, trigger: Trigger, operation: Operation, now: float) -> Callable[[Trigger], None]:
+        """What the operation that holds the firing's id means for the trigger."""
+
+        def pass_over(fresh: Trigger) -> None:
+            fresh.attempt, fresh.trying_since = fresh.attempt + 1, 0
+
+        def wait(fresh: Trigger) -> None:
+            fresh.trying_since = fresh.trying_since or now
+            fresh.problem = problem if fresh.is_active else fresh.problem
+
+        if operation.asker != trigger.asker:  # a caller has used the id
+            return pass_over
+        problem = ""
+        if operation.state is State.AWAITING_APPROVAL:
+            if not trigger.is_active:
+                await self._dispatcher.request_cancel(operation.id)
+            problem = f"SAFETY_APPROVAL_REQUIRED: It waits for the owner to approve {operation.approval_id}."
+        elif not operation.is_open:
+            await self._dispatcher.waits.note_seen(operation, trigger.asker)
+            if operation.may_have_traded:
+                return lambda fresh: fresh.note_trade(operation, now)
+            if operation.is_final:
+                return lambda fresh: fresh.note_failure(operation, _error_of(operation), now)
+            # A reorg could still turn the failure into a trade.
+            problem = f"{_error_of(operation)} The trigger goes on once that block is final."
+        return wait
+
+    async def _tell(self, trigger: Trigger) -> None:
+        news, now, is_mine = trigger.news, time.time(), False
+        assert news
+
+        def claim(fresh: Trigger) -> None:
+            nonlocal is_mine
+            if is_mine := fresh.news == news:
+                assert fresh.news
+                fresh.news.post_at = now + _REPOST_SECONDS
+
+        def forget(fresh: Trigger) -> None:
+            if fresh.news and fresh.news.at == news.at:
+                fresh.news = None
+
+        trigger = await self.store.change(trigger.id, claim)
+        if not is_mine:
+            return
+        log.warning(news.event.replace("_", " "), trigger=trigger.id, reason=trigger.problem)
+        why = f" ({news.code})" if news.code else ""
+        body = {
+            "event": news.event,
+            # Chat tools render `text`, so it holds nothing that a token maker or a caller wrote.
+            "text": f"Swapgate: trigger {trigger.id} on {trigger.chain} {_ADVICE[news.event]}{why}. "
+            f"See `swapgate trigger show {trigger.id}`.",
+            "trigger_id": trigger.id,
+            "chain": trigger.chain,
+            "wallet": checksummed(trigger.wallet),
+            "code": news.code,
+            "status": str(trigger.status),
+        }
+        url = self._settings.webhook_url
+        if not url or await post_alert(url, body) or now > news.at + _NEWS_SECONDS:
+            await self.store.change(trigger.id, forget)
+
+
+def _error_of(operation: Operation) -> SwapgateError:
+    failure = operation.failure
+    return operation.error(Code[failure.code], failure.message) if failure else own_fault()

@@ -1,0 +1,131 @@
+"""The journal's table of triggers."""
+
+from collections.abc import Callable, Sequence
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.request_ids import is_made_up
+from swapgate.core.text import quoted
+from swapgate.runtime.database import Database
+from swapgate_router.triggers.trigger import Trigger
+
+MAX_TRIGGERS = 200
+MAX_TRIGGERS_OF_A_TOKEN = 100
+MAX_PAIRS = 48
+"""On one chain. It is half of what a mirror can follow, and WatchQuote keeps the other half."""
+
+_TABLE = sa.table(
+    "triggers",
+    *map(sa.column, ("number", "id", "holder", "request_id", "wallet", "document")),
+    sa.column("active", sa.Boolean),
+    sa.column("live", sa.Boolean),
+)
+_COLUMN = _TABLE.c
+_IS_LIVE = _COLUMN.live == sa.true()
+_IS_ACTIVE = _IS_LIVE & (_COLUMN.active == sa.true())
+_DOCUMENT = TypeAdapter(Trigger)
+
+
+class TriggerStore:
+    """Every trigger, durably. Each change is one transaction, so several routers can share the table."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    async def earlier(self, holder: str, request_id: str, fingerprint: str) -> Trigger | None:
+        """The trigger that such a request repeats."""
+        return await self.database.read(lambda c: _earlier(c, holder, request_id, fingerprint))
+
+    async def add(self, trigger: Trigger) -> Trigger:
+        """Returns an earlier one in its place, if its request is a repeat."""
+
+        def add(connection: sa.Connection) -> Trigger:
+            if first := _earlier(connection, trigger.holder, trigger.request_id, trigger.fingerprint):
+                return first
+            _require_room(trigger, _select(connection, _IS_ACTIVE))
+            row = {"id": trigger.id, "holder": trigger.holder, "request_id": trigger.request_id or None}
+            connection.execute(sa.insert(_TABLE), row | {"wallet": trigger.wallet} | _changing(trigger))
+            return trigger
+
+        return await self.database.write(add)
+
+    async def change(self, trigger_id: str, edit: Callable[[Trigger], object]) -> Trigger:
+        """Apply `edit` to the trigger as it is stored now, and return the result."""
+
+        def change(connection: sa.Connection) -> Trigger:
+            (trigger,) = _select(connection, _COLUMN.id == trigger_id)
+            before = _changing(trigger)
+            edit(trigger)
+            if (after := _changing(trigger)) != before:
+                connection.execute(sa.update(_TABLE).where(_COLUMN.id == trigger_id).values(after))
+            return trigger
+
+        return await self.database.write(change)
+
+    async def get(self, trigger_id: str) -> Trigger | None:
+        if "\0" in trigger_id:  # no id holds one, and PostgreSQL would refuse it
+            return None
+        return next(iter(await self.database.read(lambda c: _select(c, _COLUMN.id == trigger_id))), None)
+
+    async def live(self) -> list[Trigger]:
+        return await self.database.read(lambda connection: _select(connection, _IS_LIVE))
+
+    async def page(
+        self, wallets: Sequence[Address] | None, include_ended: bool, limit: int, cursor: int
+    ) -> tuple[list[Trigger], int]:
+        """The newest from `cursor` down, and the next page's cursor. 0 is no cursor, and None any wallet."""
+        query = sa.select(_COLUMN.number, _COLUMN.document).order_by(_COLUMN.number.desc()).limit(limit + 1)
+        if wallets is not None:
+            query = query.where(_COLUMN.wallet.in_(wallets))
+        if not include_ended:
+            query = query.where(_IS_ACTIVE)
+        if cursor:
+            query = query.where(_COLUMN.number <= sa.literal(cursor, sa.BigInteger))
+        rows = await self.database.read(lambda connection: connection.execute(query).all())
+        triggers = [_DOCUMENT.validate_json(row.document) for row in rows[:limit]]
+        return triggers, rows[-1].number if len(rows) > limit else 0
+
+
+def _select(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Trigger]:
+    query = sa.select(_COLUMN.document).where(*conditions).order_by(_COLUMN.number)
+    return [_DOCUMENT.validate_json(document) for document in connection.scalars(query)]
+
+
+def _changing(trigger: Trigger) -> dict[str, object]:
+    document = _DOCUMENT.dump_json(trigger).decode()
+    return {"active": trigger.is_active, "live": trigger.is_live, "document": document}
+
+
+def _earlier(connection: sa.Connection, holder: str, request_id: str, fingerprint: str) -> Trigger | None:
+    """Without an id of the caller's choice, the twin of an active trigger is taken for a retry."""
+    for first in _select(connection, _COLUMN.holder == holder, _COLUMN.request_id == request_id):
+        if first.fingerprint != fingerprint:
+            message = f"The request id {quoted(request_id)} was used for another trigger. Use a new id."
+            raise SwapgateError(Code.SAFETY_NONCE_CONFLICT, message)
+        return first
+    if request_id and not is_made_up(request_id):
+        return None
+    return next((each for each in _select(connection, _IS_ACTIVE) if each.fingerprint == fingerprint), None)
+
+
+def _require_room(new: Trigger, active: Sequence[Trigger]) -> None:
+    triggers = [*active, new]
+    own = sum(each.holder == new.holder for each in triggers) if new.holder else 0
+    pairs = {_watched_tokens(each) for each in triggers if each.condition and each.chain == new.chain}
+    for count, limit, what in (
+        (len(triggers), MAX_TRIGGERS, "triggers are active"),
+        (own, MAX_TRIGGERS_OF_A_TOKEN, "triggers of this API token are active"),
+        (len(pairs), MAX_PAIRS, f"pairs are watched for triggers on {new.chain}"),
+    ):
+        if count > limit:
+            message = f"{limit} {what}, which is the most. End one with CancelTrigger."
+            raise SwapgateError(Code.INVALID_ARGUMENT, message, {"limit": str(limit)})
+
+
+def _watched_tokens(trigger: Trigger) -> frozenset[Address]:
+    assert trigger.condition
+    pair, priced = {trigger.token_in.address, trigger.token_out.address}, trigger.condition.token.address
+    return frozenset(pair if priced in pair else {priced})
