@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 GENERATORS := stubs client_code api_reference error_table
 
-.PHONY: demo test test-quick test-postgres lint generated bench footprint crashes schedules differential fuzz check-install
+.PHONY: demo test test-quick test-postgres lint generated bench footprint crashes schedules triggers differential fuzz check-install
 
 demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 	@$(BIN)/swapgate demo
@@ -46,6 +46,9 @@ crashes: $(READY) ## 216 schedules of node faults and kill -9: each step, each s
 
 schedules: $(READY) ## 1,000 seeded schedules of lag, throttling, stuck endpoints, reorgs and kill -9
 	$(BIN)/python -m tests.schedules $(SEEDS) --rigs $(RIGS)
+
+triggers: $(READY) ## A stop-loss in real time under `init`'s defaults, and seeded schedules on two routers with kill -9
+	TRIGGER_RUNS=5 $(BIN)/pytest -s tests/router/triggers/test_long_runs.py
 
 differential: $(READY) ## 100,000 generated router calls, and as many of a taxed token, against the real contracts
 	DIFFERENTIAL_CASES=100000 DIFFERENTIAL_SEED=long \

@@ -30,8 +30,10 @@ LOOSENING = re.compile(r"approvals approve|swapgate resume|policy (allow|reload)
 WRITES = {
     *("execute_swap", "submit_uniswapx_order", "submit_cross_chain_intent", "claim_lp_rewards"),
     *("approve_token", "sign_permit2", "batch_permit2"),
+    *("create_trigger", "cancel_trigger"),
 }
 READS = {
+    "list_triggers",
     *("get_quote", "get_uniswapx_order_status", "get_cross_chain_intent_status", "check_allowance"),
     *("list_tokens", "find_token", "list_pools", "get_balances", "get_limits", "get_operation"),
 }

@@ -8,7 +8,7 @@ import typer
 from swapgate.v1 import trigger_pb2 as pb
 from swapgate.v1.trade_pb2 import TRADE_TYPE_EXACT_OUT
 from swapgate_cli.commands.trade import Trade
-from swapgate_cli.options import TAKES_AMOUNT, whole_number
+from swapgate_cli.options import TAKES_AMOUNT, MaxAmountIn, MinAmountOut, whole_number
 from swapgate_cli.output import note, print_fields, print_table, say
 from swapgate_cli.records import time_text
 from swapgate_cli.session import Session, Writing, command
@@ -35,8 +35,8 @@ def create(
     expires_in: Annotated[
         str, typer.Option(metavar="TIME", help="Default: 30d after the last swap is due.")
     ] = "",
-    min_out: Annotated[str, typer.Option(metavar="AMOUNT", help="The least that a swap may receive.")] = "",
-    max_in: Annotated[str, typer.Option(metavar="AMOUNT", help="The most that a swap may pay.")] = "",
+    min_amount_out: MinAmountOut = "",
+    max_amount_in: MaxAmountIn = "",
     deadline_seconds: Annotated[int | None, whole_number("For each swap. Default: 300.")] = None,
     recipient: Annotated[str, typer.Option(help="An address or Hedera id. Default: the wallet.")] = "",
 ) -> None:
@@ -50,8 +50,8 @@ def create(
         every_seconds=_seconds(every, "--every"),
         times=times,
         expires_in_seconds=_seconds(expires_in, "--expires-in"),
-        min_amount_out=min_out,
-        max_amount_in=max_in,
+        min_amount_out=min_amount_out,
+        max_amount_in=max_amount_in,
         deadline_seconds=deadline_seconds,
         recipient=recipient,
     )

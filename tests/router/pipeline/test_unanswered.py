@@ -130,7 +130,12 @@ async def test_either_revision_moves_to_postgresql(tmp_path, has_retries):
             await taken(opened)
     with postgres_database() as url:
         copied = move(store, SecretStr(url))
-        assert copied == {"operations": 1 + has_retries, "takeovers": has_retries, "unanswered": has_retries}
+        assert copied == {
+            "operations": 1 + has_retries,
+            "takeovers": has_retries,
+            "unanswered": has_retries,
+            "triggers": 0,
+        }
         with closing(Journal.open(SecretStr(url))) as opened:
             assert await opened.unfinished() == [old]
             assert bool(await opened.latest("retry")) == bool(await taken(opened)) == has_retries

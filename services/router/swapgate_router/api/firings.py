@@ -5,12 +5,13 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict
 
-from swapgate.core.amounts import format_units, parse_amount
+from swapgate.core.amounts import format_units
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.permissions import Caller, require_permission
 from swapgate.runtime.bearer import Tokens
 from swapgate.runtime.guard import acting_as
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
+from swapgate_router.api.amounts import read_limits
 from swapgate_router.api.swaps import execute_swap
 from swapgate_router.api.trades import read_trade
 from swapgate_router.api.writes import answer
@@ -75,10 +76,7 @@ def swap_request(trigger: Trigger) -> ExecuteSwapRequest:
 
 async def own_trade(router: Router, request: ExecuteSwapRequest) -> Trade[Any]:
     """The swap by the pools, with its amount as it is now and whatever its price."""
-    unlimited = ExecuteSwapRequest()
-    unlimited.CopyFrom(request)
-    unlimited.min_amount_out = unlimited.max_amount_in = ""
-    trade = await read_trade(router, unlimited)
+    trade = await read_trade(router, request)
     return replace(trade, gasless=False, versions=ALL_VERSIONS) if trade.gasless else trade
 
 
@@ -92,13 +90,12 @@ async def priced_trade(router: Router, trigger: Trigger) -> Trade[AnyChain]:
 
 
 def _hold_to(request: ExecuteSwapRequest, quote: Quote[AnyChain], limit: int) -> None:
-    """The limit is for the quote's amount, so that is fixed too. The maker's own limit stays if it is tighter."""
+    """The limit is for the quote's amount, so that is fixed too. The maker's own stays if it is tighter."""
     trade = quote.trade
+    own = read_limits(request, trade)
     if trade.exact_in:
-        exact, loose, field, tighter = trade.token_in, trade.token_out, "min_amount_out", max
+        request.amount = format_units(trade.amount, trade.token_in.decimals)
+        request.min_amount_out = format_units(max(limit, own.min_out or 0), trade.token_out.decimals)
     else:
-        exact, loose, field, tighter = trade.token_out, trade.token_in, "max_amount_in", min
-    if (own := getattr(request, field)).strip():
-        limit = tighter(limit, parse_amount(own, loose))
-    request.amount = format_units(trade.amount, exact.decimals)
-    setattr(request, field, format_units(limit, loose.decimals))
+        request.amount = format_units(trade.amount, trade.token_out.decimals)
+        request.max_amount_in = format_units(min(limit, own.max_in or limit), trade.token_in.decimals)

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.json_format import MessageToDict
 
 from swapgate.core.addresses import checksummed
-from swapgate.core.amounts import format_price, parse_amount, parse_number
+from swapgate.core.amounts import format_price, parse_number
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import quoted
 from swapgate.core.tokens import Token
@@ -17,6 +17,7 @@ from swapgate.runtime.messages import token_message
 from swapgate.v1 import trade_pb2
 from swapgate.v1 import trigger_pb2 as pb
 from swapgate.v1.swap_pb2 import ExecuteSwapRequest
+from swapgate_router.api.amounts import read_limits
 from swapgate_router.api.firings import own_trade, priced_trade, swap_request
 from swapgate_router.api.operations import read_page
 from swapgate_router.api.trades import read_query
@@ -87,9 +88,7 @@ async def _read_trigger(router: Router, request: pb.CreateTriggerRequest) -> Tri
     fields: dict[str, Any] = {f.name: value for f, value in request.ListFields() if f.name in _SWAP_FIELDS}
     swap = ExecuteSwapRequest(**fields)
     trade = await own_trade(router, swap)
-    for text, token in ((swap.min_amount_out, trade.token_out), (swap.max_amount_in, trade.token_in)):
-        if text.strip():
-            parse_amount(text, token)
+    read_limits(swap, trade)
     adapter = router.chains[trade.chain.name]
     wallet, _ = await adapter.parties(router.signer, request.wallet, request.recipient)
     swap.chain, swap.wallet = str(trade.chain.chain_id), wallet

@@ -32,7 +32,7 @@ def price_in(quote: Quote[AnyChain], token: Token) -> Fraction:
 
 
 def limit_at(quote: Quote[AnyChain], condition: Condition) -> int:
-    """The least output, or for an exact output the most input, at which the trade has the condition's price."""
+    """The least output, or an exact output's most input, at which the trade has the condition's price."""
     trade, bound = quote.trade, Fraction(condition.usd)
     if condition.token.address == trade.token_in.address:
         out_per_in = bound / _usd(quote, trade.token_out)

@@ -190,9 +190,8 @@ class TriggerRunner:
         if operation and operation.state is not State.REFUSED:
             await change(await self._judge(trigger, operation, now))
             return
-        asked_owner = False
         if operation and operation.asker == trigger.asker and operation.created_at >= trigger.trying_since:
-            refusal, asked_owner = _error_of(operation), bool(operation.approval_id)
+            refusal = _error_of(operation)
         elif not is_over and self.store.database.is_shared:
             patience = self._settings.lease_seconds if trigger.is_active else _LAST_TRY_SECONDS
             if now < trigger.trying_since + patience:
@@ -202,7 +201,7 @@ class TriggerRunner:
             if fresh.trying_since in (trigger.trying_since, 0):
                 fresh.trying_since = 0
                 if refusal:
-                    fresh.note_refusal(refusal, now, asked_owner)
+                    fresh.note_refusal(refusal, now)
 
         await change(end_try)
 

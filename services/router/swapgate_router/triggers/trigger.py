@@ -19,7 +19,6 @@ _LEAST_PAUSE_SECONDS = 10
 _MOST_PAUSE_SECONDS = 600
 _PAUSE_SHARE = 1 / 8  # of the time since the first refusal, so a wait of two minutes is overrun by 15 s
 _NEW_RUN_SECONDS = 120
-_UNAPPROVED_PAUSE_SECONDS = 3600
 _LASTING = (
     Code.OPERATION_CANCELLED,
     Code.PERMISSION_DENIED,
@@ -159,12 +158,16 @@ class Trigger:
         """The operation has used up the firing's id, and is certain not to have traded."""
         self.attempt += 1
         self.failed_swaps += bool(operation.steps)
-        self.note_refusal(error, now, asked_owner=bool(operation.approval_id))
+        self.note_refusal(error, now)
+        if (
+            operation.approval_id and not operation.steps
+        ):  # the owner let it lapse, so is not asked again soon
+            self.retry_at = now + _MOST_PAUSE_SECONDS
         if self.failed_swaps >= MAX_FAILED_SWAPS:
             message = f"{MAX_FAILED_SWAPS} swaps in a row failed. The last: {error.message}"
             self.end(Status.STOPPED, now, SwapgateError(error.code, message))
 
-    def note_refusal(self, error: SwapgateError, now: float, asked_owner: bool = False) -> None:
+    def note_refusal(self, error: SwapgateError, now: float) -> None:
         self.trying_since = 0
         if error.code in _LASTING:
             self.end(Status.STOPPED, now, error)
@@ -173,7 +176,7 @@ class Trigger:
         if now - self.retry_at > _NEW_RUN_SECONDS:
             self.refused_since = now
         pause = min(max((now - self.refused_since) * _PAUSE_SHARE, _LEAST_PAUSE_SECONDS), _MOST_PAUSE_SECONDS)
-        self.retry_at = now + (_UNAPPROVED_PAUSE_SECONDS if asked_owner else pause)
+        self.retry_at = now + pause
         self.note_problem(error, now)
 
     def note_problem(self, error: SwapgateError, now: float) -> None:

@@ -1,0 +1,98 @@
+"""A trigger's own rules, on a clock that the test turns, and its table on both databases."""
+
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from fractions import Fraction
+from types import SimpleNamespace
+
+import pytest
+from pydantic import SecretStr
+
+from swapgate.core.addresses import Address
+from swapgate.core.errors import Code, SwapgateError
+from swapgate.core.tokens import Token
+from swapgate_router.pipeline.journal import Journal
+from swapgate_router.routing.route import Trade
+from swapgate_router.triggers import store as stores
+from swapgate_router.triggers.prices import limit_at
+from swapgate_router.triggers.trigger import MAX_FAILED_SWAPS, Condition, Status, Trigger
+from tests.harness.postgres import postgres_database
+
+WETH, USDC = Token(Address("0x" + "11" * 20), "WETH", 18), Token(Address("0x" + "22" * 20), "USDC", 6)
+TRADED = SimpleNamespace(id="op", failure=None)
+
+
+def hourly(**fields):
+    return replace(Trigger("base", WETH.address, WETH, USDC, {}, None, 3600, 5, 0, 10**9, 0), **fields)
+
+
+def test_a_schedule_keeps_its_beat_and_missed_swaps_do_not_pile_up():
+    trigger = hourly()
+    trigger.note_trade(TRADED, 20)
+    assert trigger.due_at == 3600
+    trigger.note_trade(TRADED, 100_000)
+    assert (trigger.may_try(103_599), trigger.may_try(103_600), trigger.fired) == (False, True, 2)
+
+
+def test_a_refusal_keeps_the_id_and_is_tried_less_and_less_often():
+    trigger, now, tries = hourly(), 1000, []
+    first_id = trigger.firing_id
+    while now < 1000 + 24 * 3600:
+        trigger.note_refusal(SwapgateError(Code.SAFETY_PAUSED, "Paused."), now)
+        tries.append(now := trigger.retry_at)
+    assert next(each for each in tries if each > 1120) < 1140
+    assert len(tries) < 200
+    assert (trigger.firing_id, trigger.news.at) == (first_id, 1000)
+
+
+def test_swaps_that_keep_reverting_stop_it():
+    trigger, ids = hourly(), set()
+    for now in range(MAX_FAILED_SWAPS):
+        assert trigger.is_active
+        ids.add(trigger.firing_id)
+        reverted = SimpleNamespace(steps=["swap"], approval_id="")
+        trigger.note_failure(reverted, SwapgateError(Code.TX_REVERTED, "Too little."), now)
+    assert (trigger.status, len(ids)) == (Status.STOPPED, MAX_FAILED_SWAPS)
+
+
+@pytest.mark.parametrize(
+    ("sold", "bought", "amount", "exact_in", "limit"),
+    [
+        (WETH, USDC, 10**18, True, 3000 * 10**6),
+        (WETH, USDC, 1000 * 10**6, False, 10**18 // 3),
+        (USDC, WETH, 1000 * 10**6, True, 10**18 // 3 + 1),
+        (USDC, WETH, 10**18, False, 3000 * 10**6),
+    ],
+)
+def test_a_limit_is_never_looser_than_the_price(sold, bought, amount, exact_in, limit):
+    trade = Trade(SimpleNamespace(base_tokens=()), sold, bought, amount, exact_in, 50)
+    quote = SimpleNamespace(trade=trade, usd_prices={USDC.address: Fraction(1)})
+    assert limit_at(quote, Condition(WETH, "3000", is_below=sold is USDC)) == limit
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_their_number_is_capped_and_an_ended_one_makes_room(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "MAX_TRIGGERS", 3)
+    monkeypatch.setattr(stores, "MAX_TRIGGERS_OF_A_TOKEN", 2)
+    with (
+        postgres_database() if shared else nullcontext() as url,
+        closing(Journal.open(SecretStr(url) if url else tmp_path / "journal.db")) as journal,
+    ):
+        store = stores.TriggerStore(journal.database)
+
+        def add(name, holder):
+            return store.add(hourly(id=name, request_id=name, holder=holder))
+
+        for name in "ab":
+            await add(name, "bot")
+        with pytest.raises(SwapgateError, match="2 triggers of this API token"):
+            await add("c", "bot")
+        await add("c", "")
+        with pytest.raises(SwapgateError, match="3 triggers are active"):
+            await add("d", "")
+        await store.change("a", lambda each: each.end(Status.CANCELLED, 0))
+        await add("d", "bot")
+        page, cursor = await store.page(None, False, 2, 0)
+        page += (await store.page(None, False, 2, cursor))[0]
+        assert [each.id for each in page] == ["d", "c", "b"]
+        assert await store.page([USDC.address], True, 2, 0) == ([], 0)
