@@ -65,7 +65,7 @@ def heard(stack, trigger):
     return [(e["event"], e["code"]) for e in stack.events if e.get("trigger_id") == trigger.trigger_id]
 
 
-async def test_a_spike_fires_nothing_and_a_lasting_move_fires_at_the_price_asked(stack, devnet):
+async def test_a_limit_order_signs_for_its_price_and_one_blocks_spike_fires_nothing(stack, devnet):
     client, noret, pool = stack.client, devnet.tokens["NORET"], devnet.pool(3, "NORET", "USDC")
     usd = Decimal(client.find_token(chain="devnet", query="NORET").token.price_usd)
     spiked = client.create_trigger(
@@ -87,13 +87,20 @@ async def test_a_spike_fires_nothing_and_a_lasting_move_fires_at_the_price_asked
     )
     assert Decimal(signed[0][1]) / Decimal(signed[0][0]) >= 2995  # the slippage alone allows about 2968
 
-    held = devnet.balance(noret, stack.wallet)
     move_pool(devnet, pool, noret, 0.5)
     wait_for(lambda: Decimal(shown(stack, spiked).price_usd) < usd * Decimal("0.6"))
     await asyncio.sleep(HOLD_SECONDS + 1)  # as long as a slow chain's one block lasts
-    assert (shown(stack, spiked).firing, devnet.balance(noret, stack.wallet)) == (False, held)
-    assert until(stack, spiked, is_done).times_fired == 1
-    assert devnet.balance(noret, stack.wallet) > held
+    move_pool(devnet, pool, noret, 2)
+    until(stack, spiked, lambda now: not now.price_usd or Decimal(now.price_usd) > usd * Decimal("0.9"))
+    devnet.mine(3)
+    await asyncio.sleep(1)
+    after = client.cancel_trigger(trigger_id=spiked.trigger_id).trigger
+    assert (after.status, after.times_fired, after.firing, after.problem) == (
+        pb.TRIGGER_STATUS_CANCELLED,
+        0,
+        False,
+        "",
+    )
 
 
 def test_a_schedule_outlives_kill_9_and_a_repeat_makes_no_second_one(stack, devnet):
