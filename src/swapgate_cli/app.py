@@ -41,6 +41,7 @@ COMMANDS = {
     "permit": "wallet",
     "batch-permit": "wallet",
     "claim": "wallet",
+    "pay": "pay",
     "portfolio": "portfolio",
     "prices": "portfolio",
     "ops": "operations",

@@ -65,7 +65,8 @@ def test_the_default_list_stays_small():
     assert len(json.dumps(listing)) < 18_000
 
 
-def test_a_tool_writes_if_and_only_if_its_reply_is_an_operation_that_a_request_id_guards():
+def test_a_tool_writes_if_and_only_if_its_reply_is_a_trigger_or_an_operation_that_a_request_id_guards():
     for tool in DEFAULT + SAUCERSWAP:
         request, reply = tool.method.input_type.fields_by_name, tool.method.output_type.fields_by_name
-        assert tool.writes == ("request_id" in request and "operation_id" in reply), tool.name
+        is_operation = "request_id" in request and "operation_id" in reply
+        assert tool.writes == (is_operation or "trigger" in reply), tool.name

@@ -62,6 +62,7 @@ _TABLE = {
         "SignPermit2": _TRADE,
         "BatchPermit2": _TRADE,
         "ClaimLpRewards": _TRADE,
+        "Transfer": _TRADE,
         "GetBalances": _READ,
         "GetLimits": _READ,
         "GetPortfolio": _READ,

@@ -11,6 +11,7 @@ from swapgate.v1 import order_pb2 as _order_pb2
 from swapgate.v1 import portfolio_pb2 as _portfolio_pb2
 from swapgate.v1 import swap_pb2 as _swap_pb2
 from swapgate.v1 import trade_pb2 as _trade_pb2
+from swapgate.v1 import transfer_pb2 as _transfer_pb2
 from swapgate.v1 import trigger_pb2 as _trigger_pb2
 from swapgate.v1 import wallet_pb2 as _wallet_pb2
 import abc as _abc_1
@@ -37,8 +38,8 @@ class RouterServiceStub:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -102,10 +103,15 @@ class RouterServiceStub:
     """Collects the fees of the wallet's liquidity positions, and leaves the liquidity in place.
     Fails with NOT_FOUND for a position that is not the wallet's.
     """
+    Transfer: _grpc.UnaryUnaryMultiCallable[_transfer_pb2.TransferRequest, _transfer_pb2.TransferResponse]
+    """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+    It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+    SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+    """
     GetBalances: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.GetBalancesRequest, _wallet_pb2.GetBalancesResponse]
     """Returns holdings with their USD values."""
     GetLimits: _grpc.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]
-    """Returns the policy's limits and what is left of each."""
+    """Returns the policy's limits and payees, and what is left of each."""
     GetPortfolio: _grpc.UnaryUnaryMultiCallable[_portfolio_pb2.GetPortfolioRequest, _portfolio_pb2.GetPortfolioResponse]
     """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD."""
     GetPrices: _grpc.UnaryUnaryMultiCallable[_portfolio_pb2.GetPricesRequest, _portfolio_pb2.GetPricesResponse]
@@ -131,8 +137,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -193,10 +199,15 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Collects the fees of the wallet's liquidity positions, and leaves the liquidity in place.
     Fails with NOT_FOUND for a position that is not the wallet's.
     """
+    Transfer: _aio.UnaryUnaryMultiCallable[_transfer_pb2.TransferRequest, _transfer_pb2.TransferResponse]  # type: ignore[assignment]
+    """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+    It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+    SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+    """
     GetBalances: _aio.UnaryUnaryMultiCallable[_wallet_pb2.GetBalancesRequest, _wallet_pb2.GetBalancesResponse]  # type: ignore[assignment]
     """Returns holdings with their USD values."""
     GetLimits: _aio.UnaryUnaryMultiCallable[_wallet_pb2.GetLimitsRequest, _wallet_pb2.GetLimitsResponse]  # type: ignore[assignment]
-    """Returns the policy's limits and what is left of each."""
+    """Returns the policy's limits and payees, and what is left of each."""
     GetPortfolio: _aio.UnaryUnaryMultiCallable[_portfolio_pb2.GetPortfolioRequest, _portfolio_pb2.GetPortfolioResponse]  # type: ignore[assignment]
     """Returns a wallet's holdings on all chains, with their cost and the realised and unrealised profit in USD."""
     GetPrices: _aio.UnaryUnaryMultiCallable[_portfolio_pb2.GetPricesRequest, _portfolio_pb2.GetPricesResponse]  # type: ignore[assignment]
@@ -221,8 +232,8 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -379,6 +390,17 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def Transfer(
+        self,
+        request: _transfer_pb2.TransferRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_transfer_pb2.TransferResponse, _abc.Awaitable[_transfer_pb2.TransferResponse]]:
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+        It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+        SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+
+    @_abc_1.abstractmethod
     def GetBalances(
         self,
         request: _wallet_pb2.GetBalancesRequest,
@@ -392,7 +414,7 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _wallet_pb2.GetLimitsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_wallet_pb2.GetLimitsResponse, _abc.Awaitable[_wallet_pb2.GetLimitsResponse]]:
-        """Returns the policy's limits and what is left of each."""
+        """Returns the policy's limits and payees, and what is left of each."""
 
     @_abc_1.abstractmethod
     def GetPortfolio(

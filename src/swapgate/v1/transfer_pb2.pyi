@@ -33,7 +33,9 @@ class TransferRequest(_message.Message):
     token: _builtins.str
     """Required: a symbol, name, address or Hedera id."""
     amount: _builtins.str
-    """Required, in display units. `max` is the wallet's whole balance, less what gas needs."""
+    """Required: a number of tokens such as 25, dollars' worth such as $25, a share of the balance such as 50%,
+    or `max` for all of it, less what gas needs.
+    """
     to: _builtins.str
     """Required: the name of a payee that the owner has listed, or an address or Hedera id."""
     wallet: _builtins.str

@@ -75,6 +75,7 @@ DEFAULT = (
     Tool("list_triggers", "ListTriggers"),
     Tool("cancel_trigger", "CancelTrigger", writes=True),
     Tool("claim_lp_rewards", "ClaimLpRewards", writes=True),
+    Tool("transfer", "Transfer", writes=True),
     Tool("check_allowance", "CheckAllowance"),
     Tool("approve_token", "ApproveToken", writes=True),
     Tool("sign_permit2", "SignPermit2", writes=True),

@@ -21,6 +21,7 @@ from swapgate_router.api import (
     portfolio,
     prices,
     swaps,
+    transfers,
     triggers,
 )
 from swapgate_router.api.writes import answer
@@ -112,6 +113,7 @@ class RouterService(RouterServiceServicer):
     SignPermit2 = _write(_needs(Feature.PERMITS, allowances.sign_permit))
     BatchPermit2 = _write(_needs(Feature.PERMITS, allowances.batch_permit))
     ClaimLpRewards = _write(_needs(Feature.POSITIONS, claims.claim_lp_rewards))
+    Transfer = _write(transfers.transfer)
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
     GetPortfolio = _read(portfolio.get_portfolio)

@@ -82,7 +82,7 @@ async def _alert(client: RestClient, url: SecretStr, stuck_after: float, running
         "approval_id": operation.approval_id,
         "chain": operation.chain,
         "wallet": checksummed(operation.wallet),
-        "summary": operation.plan.summary,
+        "summary": operation.summary,
         "status": str(operation.state),
     }
     await _post(client, url, body)

@@ -330,6 +330,10 @@ class IntentOperation(Operation):
         return super().may_have_traded or bool(self.intent.crossing or self.intent.untraced)
 
     @property
+    def recipient(self) -> Address:
+        return self.intent.recipient
+
+    @property
     def _is_due(self) -> bool:
         """A caller's wish to cancel is no reason to give up a refund."""
         if isinstance(self.plan.terms, RefundTerms):
