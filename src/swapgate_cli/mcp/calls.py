@@ -76,7 +76,7 @@ class Calls:
                 raise SwapgateError(Code.PERMISSION_DENIED, message)
             request = read_request(tool, arguments)
             await self._fill_in(tool, request, agent)
-            if tool.writes:
+            if tool.writes and hasattr(request, "request_id"):
                 outcome = await self._write(tool, request, agent)
             else:
                 outcome = Outcome(_reply(tool, await self._read(tool, request, agent)))
@@ -173,7 +173,7 @@ class Calls:
             with suppress(SwapgateError):  # the next identical call is then a replay, and says so
                 await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
         body = _reply(tool, reply)
-        if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
+        if getattr(reply, "status", None) == pb.OPERATION_STATUS_AWAITING_APPROVAL:
             body["next_step"] = f"Ask the owner to approve it. {self._follow_up(write)}"
         return Outcome(body)
 
