@@ -58,7 +58,12 @@ class Calls:
     def __init__(self, services: Services, tools: Sequence[Tool], read_only: bool, network: str) -> None:
         self._services, self._read_only, self._wanted_network = services, read_only, network
         self._tools, self._network = tools, ""
-        self._can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
+        can_look_up = any(tool.rpc == "GetOperation" for tool in tools)
+        self._looked_up = {
+            tool.name
+            for tool in tools
+            if can_look_up and "operation_id" in tool.method.output_type.fields_by_name
+        }
         self._running: list[Write] = []
         self._cancelled: list[Write] = []
         self._joined: set[str] = set()
@@ -71,7 +76,7 @@ class Calls:
                 raise SwapgateError(Code.PERMISSION_DENIED, message)
             request = read_request(tool, arguments)
             await self._fill_in(tool, request, agent)
-            if tool.writes:
+            if tool.writes and hasattr(request, "request_id"):
                 outcome = await self._write(tool, request, agent)
             else:
                 outcome = Outcome(_reply(tool, await self._read(tool, request, agent)))
@@ -168,7 +173,7 @@ class Calls:
             with suppress(SwapgateError):  # the next identical call is then a replay, and says so
                 await self._services.call("router", "AcknowledgeAnswer", arrived, agent, ACKNOWLEDGE_SECONDS)
         body = _reply(tool, reply)
-        if reply.status == pb.OPERATION_STATUS_AWAITING_APPROVAL:
+        if getattr(reply, "status", None) == pb.OPERATION_STATUS_AWAITING_APPROVAL:
             body["next_step"] = f"Ask the owner to approve it. {self._follow_up(write)}"
         return Outcome(body)
 
@@ -199,7 +204,7 @@ class Calls:
         return {"request_id": write.request_id, "outcome": "unknown", "next_step": advice}
 
     def _follow_up(self, write: Write) -> str:
-        look_up = "get_operation with it, or " if self._can_look_up else ""
+        look_up = "get_operation with it, or " if write.tool in self._looked_up else ""
         return (
             f"Do not ask anew with another id or quote. Keep the request_id {write.request_id}, and call "
             f"{look_up}{write.tool} again with it and the same arguments, which never acts twice."

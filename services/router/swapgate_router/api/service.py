@@ -22,6 +22,7 @@ from swapgate_router.api import (
     prices,
     swaps,
     transfers,
+    triggers,
 )
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
@@ -102,6 +103,10 @@ class RouterService(RouterServiceServicer):
     GetUniswapXOrderStatus = _read(orders.get_order_status)
     SubmitCrossChainIntent = _write(intents.submit_intent)
     GetCrossChainIntentStatus = _read(intents.get_intent_status)
+
+    CreateTrigger = _read(triggers.create_trigger)
+    ListTriggers = _read(triggers.list_triggers)
+    CancelTrigger = _read(triggers.cancel_trigger)
 
     CheckAllowance = _read(allowances.check_allowance)
     ApproveToken = _write(allowances.approve_token)
