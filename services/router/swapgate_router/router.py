@@ -39,6 +39,7 @@ from swapgate_router.routing.quoter import Quoter
 from swapgate_router.routing.route import AnyChain
 from swapgate_router.selection import SwapSelector
 from swapgate_router.signer_client import SignerClient
+from swapgate_router.triggers.runner import TriggerRunner
 from swapgate_router.venues.allowances.evm import EvmAllowances
 from swapgate_router.venues.allowances.hedera import HederaAllowances
 from swapgate_router.venues.cross_chain.across_api import AcrossClient
@@ -51,6 +52,8 @@ from swapgate_router.venues.cross_chain.refunds import Refunds
 from swapgate_router.venues.cross_chain.trading_api import CrossChainApi
 from swapgate_router.venues.cross_chain.venue import IntentVenue
 from swapgate_router.venues.lp_fees.venue import LpFeeVenue
+from swapgate_router.venues.payments.evm import EvmPaymentVenue
+from swapgate_router.venues.payments.hedera import HederaPaymentVenue
 from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.venue import QuoteComparer
@@ -89,6 +92,7 @@ class Router:
     intents: IntentVenue
     refunds: Refunds
     quote_ids: QuoteIds
+    triggers: TriggerRunner
     asker: str = ""
 
     def chain(self, text: str) -> ChainAdapter[AnyChain]:
@@ -121,7 +125,9 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         selector = SwapSelector(quoter, comparer, orders, signer, networks.lane)
         lp_fees, plain = LpFeeVenue(quoter.resolve, networks.simulator), EvmVenue()
         venues = {"swap": selector, "claim": lp_fees, "approval": plain, "permit": plain, "gap_fill": plain}
+        venues["transfer"] = EvmPaymentVenue()
         saucerswap = SaucerSwapVenue(hedera, quoter)
+        on_hedera = {"swap": saucerswap, "approval": HederaVenue(), "transfer": HederaPaymentVenue()}
         across = closed_later(AcrossClient(settings.router))
         order_server = closed_later(OrderServer(settings.router))
         bridges = {  # of equal offers the first is taken
@@ -134,7 +140,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         order_driver = partial(OrderDriver, api=api, order_service=order_service)
         executors: dict[str, Executor[Any, Any]] = {
             EVM: EvmExecutor(networks, signer, venues | more_venues),
-            HEDERA: HederaExecutor(hedera, signer, {"swap": saucerswap, "approval": HederaVenue()}),
+            HEDERA: HederaExecutor(hedera, signer, on_hedera),
             ORDERS: EvmExecutor(networks, signer, {"swap": orders}, OrderChecks, order_driver),
             INTENTS: IntentExecutor(networks, signer, intents, order_server),
         }
@@ -187,6 +193,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
             intents,
             Refunds(networks, journal, order_server, dispatcher.in_flight),
             await QuoteIds.open(quoter, journal.database),
+            TriggerRunner(settings, dispatcher),
         )
 
 

@@ -9,6 +9,8 @@ from swapgate.v1 import order_pb2 as swapgate_dot_v1_dot_order__pb2
 from swapgate.v1 import portfolio_pb2 as swapgate_dot_v1_dot_portfolio__pb2
 from swapgate.v1 import swap_pb2 as swapgate_dot_v1_dot_swap__pb2
 from swapgate.v1 import trade_pb2 as swapgate_dot_v1_dot_trade__pb2
+from swapgate.v1 import transfer_pb2 as swapgate_dot_v1_dot_transfer__pb2
+from swapgate.v1 import trigger_pb2 as swapgate_dot_v1_dot_trigger__pb2
 from swapgate.v1 import wallet_pb2 as swapgate_dot_v1_dot_wallet__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -35,8 +37,8 @@ class RouterServiceStub:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -93,6 +95,21 @@ class RouterServiceStub:
                 request_serializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusResponse.FromString,
                 _registered_method=True)
+        self.CreateTrigger = channel.unary_unary(
+                '/swapgate.v1.RouterService/CreateTrigger',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.FromString,
+                _registered_method=True)
+        self.ListTriggers = channel.unary_unary(
+                '/swapgate.v1.RouterService/ListTriggers',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.FromString,
+                _registered_method=True)
+        self.CancelTrigger = channel.unary_unary(
+                '/swapgate.v1.RouterService/CancelTrigger',
+                request_serializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.FromString,
+                _registered_method=True)
         self.CheckAllowance = channel.unary_unary(
                 '/swapgate.v1.RouterService/CheckAllowance',
                 request_serializer=swapgate_dot_v1_dot_wallet__pb2.CheckAllowanceRequest.SerializeToString,
@@ -117,6 +134,11 @@ class RouterServiceStub:
                 '/swapgate.v1.RouterService/ClaimLpRewards',
                 request_serializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.SerializeToString,
                 response_deserializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.FromString,
+                _registered_method=True)
+        self.Transfer = channel.unary_unary(
+                '/swapgate.v1.RouterService/Transfer',
+                request_serializer=swapgate_dot_v1_dot_transfer__pb2.TransferRequest.SerializeToString,
+                response_deserializer=swapgate_dot_v1_dot_transfer__pb2.TransferResponse.FromString,
                 _registered_method=True)
         self.GetBalances = channel.unary_unary(
                 '/swapgate.v1.RouterService/GetBalances',
@@ -169,8 +191,8 @@ class RouterServiceServicer:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -245,6 +267,28 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateTrigger(self, request, context):
+        """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order), on a
+        schedule (recurring purchases, or a large trade in slices), or both.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTriggers(self, request, context):
+        """Lists the active triggers, each with its swaps so far and what holds it up.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelTrigger(self, request, context):
+        """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CheckAllowance(self, request, context):
         """Reads both layers of allowance: the token's, and Permit2's to the router.
         """
@@ -281,6 +325,15 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Transfer(self, request, context):
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is confirmed.
+        It cannot be undone. GetLimits names the payees, and what each may still be paid. Anyone else is
+        SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetBalances(self, request, context):
         """Returns holdings with their USD values.
         """
@@ -289,7 +342,7 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetLimits(self, request, context):
-        """Returns the policy's limits and what is left of each.
+        """Returns the policy's limits and payees, and what is left of each.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -390,6 +443,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_intent__pb2.GetCrossChainIntentStatusResponse.SerializeToString,
             ),
+            'CreateTrigger': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateTrigger,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.SerializeToString,
+            ),
+            'ListTriggers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTriggers,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.SerializeToString,
+            ),
+            'CancelTrigger': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelTrigger,
+                    request_deserializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.SerializeToString,
+            ),
             'CheckAllowance': grpc.unary_unary_rpc_method_handler(
                     servicer.CheckAllowance,
                     request_deserializer=swapgate_dot_v1_dot_wallet__pb2.CheckAllowanceRequest.FromString,
@@ -414,6 +482,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.ClaimLpRewards,
                     request_deserializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.FromString,
                     response_serializer=swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.SerializeToString,
+            ),
+            'Transfer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Transfer,
+                    request_deserializer=swapgate_dot_v1_dot_transfer__pb2.TransferRequest.FromString,
+                    response_serializer=swapgate_dot_v1_dot_transfer__pb2.TransferResponse.SerializeToString,
             ),
             'GetBalances': grpc.unary_unary_rpc_method_handler(
                     servicer.GetBalances,
@@ -472,8 +545,8 @@ class RouterService:
     """Quotes, checks, simulates and makes trades.
 
     A write (ExecuteSwap, SubmitUniswapXOrder, SubmitCrossChainIntent, ApproveToken, SignPermit2, BatchPermit2,
-    ClaimLpRewards) is an operation: it is journalled before anything is signed, and goes on when its caller hangs
-    up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
+    ClaimLpRewards, Transfer) is an operation: it is journalled before anything is signed, and goes on when its
+    caller hangs up. Give it a `request_id`, and any retry is safe. The same id with other content is SAFETY_NONCE_CONFLICT,
     and so is an identical write without an id while the first is in flight. An error after a write began names
     its operation.
 
@@ -701,6 +774,87 @@ class RouterService:
             _registered_method=True)
 
     @staticmethod
+    def CreateTrigger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/CreateTrigger',
+            swapgate_dot_v1_dot_trigger__pb2.CreateTriggerRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.CreateTriggerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTriggers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/ListTriggers',
+            swapgate_dot_v1_dot_trigger__pb2.ListTriggersRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.ListTriggersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelTrigger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/CancelTrigger',
+            swapgate_dot_v1_dot_trigger__pb2.CancelTriggerRequest.SerializeToString,
+            swapgate_dot_v1_dot_trigger__pb2.CancelTriggerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def CheckAllowance(request,
             target,
             options=(),
@@ -825,6 +979,33 @@ class RouterService:
             '/swapgate.v1.RouterService/ClaimLpRewards',
             swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsRequest.SerializeToString,
             swapgate_dot_v1_dot_wallet__pb2.ClaimLpRewardsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Transfer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swapgate.v1.RouterService/Transfer',
+            swapgate_dot_v1_dot_transfer__pb2.TransferRequest.SerializeToString,
+            swapgate_dot_v1_dot_transfer__pb2.TransferResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -268,6 +268,7 @@ class ApproveTokenResponse(_message.Message):
     AMOUNT_RAW_FIELD_NUMBER: _builtins.int
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
     REPLAYED_FIELD_NUMBER: _builtins.int
+    SPENDER_LABEL_FIELD_NUMBER: _builtins.int
     tx_hash: _builtins.str
     """The approval."""
     spender: _builtins.str
@@ -286,6 +287,8 @@ class ApproveTokenResponse(_message.Message):
     """On Hedera, the approval's transaction id."""
     replayed: _builtins.bool
     """An earlier call began the operation, and this one began nothing."""
+    spender_label: _builtins.str
+    """The spender's name, if it is a known contract."""
     @_builtins.property
     def token(self) -> _common_pb2.Token:
         """The token."""
@@ -303,10 +306,11 @@ class ApproveTokenResponse(_message.Message):
         amount_raw: _builtins.str = ...,
         transaction_id: _builtins.str = ...,
         replayed: _builtins.bool = ...,
+        spender_label: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "replayed", b"replayed", "spender", b"spender", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "amount_raw", b"amount_raw", "explorer_url", b"explorer_url", "operation_id", b"operation_id", "replayed", b"replayed", "spender", b"spender", "spender_label", b"spender_label", "status", b"status", "token", b"token", "transaction_id", b"transaction_id", "tx_hash", b"tx_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -818,7 +822,7 @@ class GetLimitsRequest(_message.Message):
     CHAIN_FIELD_NUMBER: _builtins.int
     WALLET_FIELD_NUMBER: _builtins.int
     chain: _builtins.str
-    """Adds this chain's own budgets, and its tokens."""
+    """Adds this chain's own budgets, its tokens and its payees."""
     wallet: _builtins.str
     """A name or address. Default: the only one."""
     def __init__(
@@ -845,6 +849,8 @@ class GetLimitsResponse(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    PAYEES_FIELD_NUMBER: _builtins.int
+    RECIPIENTS_FIELD_NUMBER: _builtins.int
     wallet: _builtins.str
     """The wallet's address."""
     paused: _builtins.bool
@@ -865,6 +871,14 @@ class GetLimitsResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names the look-alikes among `tokens`, or says that they could not be checked."""
 
+    @_builtins.property
+    def payees(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """Whom Transfer may pay on the chain, and what each may still be paid."""
+
+    @_builtins.property
+    def recipients(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Payee]:
+        """The owner's own wallets on the chain, which Transfer may also reach."""
+
     def __init__(
         self,
         *,
@@ -874,10 +888,12 @@ class GetLimitsResponse(_message.Message):
         paused: _builtins.bool = ...,
         tokens: _abc.Iterable[_common_pb2.Token] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        payees: _abc.Iterable[_policy_pb2.Payee] | None = ...,
+        recipients: _abc.Iterable[_policy_pb2.Payee] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "limits", b"limits", "paused", b"paused", "tokens", b"tokens", "wallet", b"wallet", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "limits", b"limits", "paused", b"paused", "payees", b"payees", "recipients", b"recipients", "tokens", b"tokens", "wallet", b"wallet", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,6 +21,8 @@ from swapgate_router.api import (
     portfolio,
     prices,
     swaps,
+    transfers,
+    triggers,
 )
 from swapgate_router.api.writes import answer
 from swapgate_router.chains.adapter import Feature
@@ -102,11 +104,16 @@ class RouterService(RouterServiceServicer):
     SubmitCrossChainIntent = _write(intents.submit_intent)
     GetCrossChainIntentStatus = _read(intents.get_intent_status)
 
+    CreateTrigger = _read(triggers.create_trigger)
+    ListTriggers = _read(triggers.list_triggers)
+    CancelTrigger = _read(triggers.cancel_trigger)
+
     CheckAllowance = _read(allowances.check_allowance)
     ApproveToken = _write(allowances.approve_token)
     SignPermit2 = _write(_needs(Feature.PERMITS, allowances.sign_permit))
     BatchPermit2 = _write(_needs(Feature.PERMITS, allowances.batch_permit))
     ClaimLpRewards = _write(_needs(Feature.POSITIONS, claims.claim_lp_rewards))
+    Transfer = _write(transfers.transfer)
     GetBalances = _read(balances.get_balances)
     GetLimits = _read(balances.get_limits)
     GetPortfolio = _read(portfolio.get_portfolio)

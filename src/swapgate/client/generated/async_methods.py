@@ -15,6 +15,8 @@ from swapgate.v1 import (
     portfolio_pb2,
     swap_pb2,
     trade_pb2,
+    transfer_pb2,
+    trigger_pb2,
     wallet_pb2,
 )
 
@@ -182,6 +184,68 @@ class AsyncMethods(AsyncCaller):
             locals(),
         )
 
+    async def create_trigger(
+        self,
+        *,
+        token_in: str,
+        token_out: str,
+        amount: Amount,
+        chain: str | int,
+        trade_type: types.TradeType | None = None,
+        slippage_bps: int | None = None,
+        routing_preference: types.RoutingPreference | None = None,
+        wallet: str = "",
+        deadline_seconds: int | None = None,
+        recipient: str = "",
+        min_amount_out: Amount = "",
+        max_amount_in: Amount = "",
+        price_below: str = "",
+        price_above: str = "",
+        price_of: str = "",
+        every_seconds: int | None = None,
+        times: int | None = None,
+        expires_in_seconds: int | None = None,
+        request_id: str = "",
+        timeout: float | None = None,
+    ) -> trigger_pb2.CreateTriggerResponse:
+        """Has a swap made later, even when the caller is gone: at a price (a stop-loss or a limit order),
+        on a schedule (recurring purchases, or a large trade in slices), or both.
+        """
+        return await self._unary(
+            trigger_pb2.CreateTriggerRequest, trigger_pb2.CreateTriggerResponse, locals()
+        )
+
+    async def list_triggers(
+        self,
+        *,
+        include_ended: bool = False,
+        trigger_id: str = "",
+        limit: int | None = None,
+        page_token: str = "",
+        timeout: float | None = None,
+    ) -> trigger_pb2.ListTriggersResponse:
+        """Lists the active triggers, each with its swaps so far and what holds it up."""
+        return await self._unary(trigger_pb2.ListTriggersRequest, trigger_pb2.ListTriggersResponse, locals())
+
+    def iter_triggers(
+        self,
+        *,
+        include_ended: bool = False,
+        trigger_id: str = "",
+        page_size: int = 100,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[trigger_pb2.Trigger, None]:
+        """The triggers of every page of `list_triggers`. `timeout` is for each page."""
+        return self._rows(self.list_triggers, "triggers", locals())
+
+    async def cancel_trigger(
+        self, *, trigger_id: str, timeout: float | None = None
+    ) -> trigger_pb2.CancelTriggerResponse:
+        """Ends a trigger. A swap that it has begun goes on, unless that waits for the owner's approval."""
+        return await self._unary(
+            trigger_pb2.CancelTriggerRequest, trigger_pb2.CancelTriggerResponse, locals()
+        )
+
     async def check_allowance(
         self,
         *,
@@ -260,6 +324,23 @@ class AsyncMethods(AsyncCaller):
             wallet_pb2.ClaimLpRewardsRequest, wallet_pb2.ClaimLpRewardsResponse, locals()
         )
 
+    async def transfer(
+        self,
+        *,
+        chain: str | int,
+        token: str,
+        amount: Amount,
+        to: str,
+        wallet: str = "",
+        request_id: str = "",
+        timeout: float | None = None,
+    ) -> transfer_pb2.TransferResponse:
+        """Pays a token or the native coin to a payee that the owner has listed, and returns once it is
+        confirmed. It cannot be undone. GetLimits names the payees, and what each may still be paid.
+        Anyone else is SAFETY_RECIPIENT_NOT_ALLOWED, unless the owner approves that one payment.
+        """
+        return await self._unary(transfer_pb2.TransferRequest, transfer_pb2.TransferResponse, locals())
+
     async def get_balances(
         self, *, chain: str | int, wallet: str = "", tokens: Sequence[str] = (), timeout: float | None = None
     ) -> wallet_pb2.GetBalancesResponse:
@@ -269,7 +350,7 @@ class AsyncMethods(AsyncCaller):
     async def get_limits(
         self, *, chain: str | int = "", wallet: str = "", timeout: float | None = None
     ) -> wallet_pb2.GetLimitsResponse:
-        """Returns the policy's limits and what is left of each."""
+        """Returns the policy's limits and payees, and what is left of each."""
         return await self._unary(wallet_pb2.GetLimitsRequest, wallet_pb2.GetLimitsResponse, locals())
 
     async def get_portfolio(
