@@ -133,7 +133,7 @@ def _warning(approval: policy_pb2.Approval) -> str:
 def _print(approval: policy_pb2.Approval) -> None:
     state = policy_pb2.ApprovalState.Name(approval.state).removeprefix("APPROVAL_STATE_").lower()
     minutes = max(round((approval.expires_at - time.time()) / 60), 1)
-    tokens = [flow.token for flow in _flows(approval)]
+    tokens = {flow.token.address: flow.token for flow in _flows(approval)}.values()
     print_fields(
         [
             ("Approval", f"{approval.id} ({state})"),

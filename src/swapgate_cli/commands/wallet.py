@@ -120,7 +120,8 @@ def _print_balances(reply: pb.GetBalancesResponse) -> None:
 
 
 def _print_limits(reply: pb.GetLimitsResponse) -> None:
-    fields = [(field.name, getattr(reply.limits, field.name)) for field in reply.limits.DESCRIPTOR.fields]
+    limits = {field.name: getattr(reply.limits, field.name) for field in reply.limits.DESCRIPTOR.fields}
+    fields = (limits | {"bridges": ", ".join(reply.limits.bridges)}).items()
     tokens = ", ".join(map(symbol_text, reply.tokens))
     print_fields([("Wallet", reply.wallet), ("Paused", "yes" * reply.paused), *fields, ("Tokens", tokens)])
     say()
