@@ -126,6 +126,14 @@ def test_the_wrapped_coin_arrives_wrapped(desk):
     assert desk.sign(desk.opening(1000, "0.49", bought="WETH")).effects.min_in[0].token.symbol == "WETH"
 
 
+def test_only_an_order_for_the_same_token_may_be_filled_for_days(desk):
+    now = desk.now()
+    desk.sign(desk.opening(expires=now + 48 * HOUR, fill_deadline=now + 44 * HOUR))
+    late = desk.opening(1000, "0.5", bought="ETH", fill_deadline=now + 6 * HOUR + 200)
+    assert "fill deadline" in desk.refuses(PAYLOAD, late).message
+    desk.sign(desk.opening(1000, "0.5", bought="ETH", fill_deadline=now + 6 * HOUR))
+
+
 def test_terms_that_are_refused(desk):
     now, sound = desk.now(), desk.order()
     (given,), (paid,) = sound.inputs, sound.outputs
@@ -154,7 +162,6 @@ def test_terms_that_are_refused(desk):
         ({"output": alone_until(now + 500)}, "exclusivity"),
         ({"expires": now + 49 * HOUR + 200}, "its expiry"),
         ({"expires": now + 599, "fill_deadline": now + 600}, "expires before"),
-        ({"fill_deadline": now + 6 * HOUR + 200}, "fill deadline"),
         ({"fill_deadline": now - 60}, "has passed"),
     ):
         assert cause in desk.refuses(PAYLOAD, desk.opening(**changes)).message

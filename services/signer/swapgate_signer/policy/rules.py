@@ -146,7 +146,9 @@ def _crossing(context: RuleContext, crossing: CrossChainTerms) -> Iterator[Breac
     if (locked := crossing.refund_after - context.now) > MAX_EXPIRY_SECONDS:
         yield Breach(not_allowed(f"its expiry is {locked} s away, and the limit is {MAX_EXPIRY_SECONDS}"))
     wait = crossing.fill_deadline - context.now
-    if wait > FILL_SECONDS + CLOCK_SLACK_SECONDS:
+    if wait > FILL_SECONDS + CLOCK_SLACK_SECONDS and not (
+        crossing.refund_after and _is_like_for_like(context)
+    ):
         yield Breach(not_allowed(f"its fill deadline is {wait} s away, and the limit is {FILL_SECONDS}"))
     if wait < -CLOCK_SLACK_SECONDS:
         yield Breach(not_allowed("its fill deadline has passed, so it could only wait for a refund"))
@@ -164,6 +166,12 @@ def _crossing(context: RuleContext, crossing: CrossChainTerms) -> Iterator[Breac
         yield from _bridgeable(context, flow.token)
     for token in tokens_abroad(context.effects):
         yield from _bridgeable(context.arrival, token)
+
+
+def _is_like_for_like(context: RuleContext) -> bool:
+    """One token for its namesake gives a filler no option, so an escrow's expiry is bound enough."""
+    sold = {context.policy.token(flow.token).symbol for flow in context.effects.most_out}
+    return sold == {context.arrival.policy.token(token).symbol for token in tokens_abroad(context.effects)}
 
 
 def _bridge(context: RuleContext, bridge: Bridge) -> Iterator[Breach]:

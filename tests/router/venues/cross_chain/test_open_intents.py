@@ -200,6 +200,15 @@ def test_an_altered_answer_gets_no_signature(stack, lie):
     assert "order server's answer differs" in caught.message and not stack.tap.signing_calls()
 
 
+def test_a_fill_deadline_of_44_hours_is_taken_only_for_the_same_token(stack):
+    server = stack.cross.order_server
+    with patch.object(server, "fill_seconds", 44 * 3600), patch.object(server, "symbols", ["USDC", "ETH"]):
+        with refused("FILLER_NETWORK_UNAVAILABLE") as caught:
+            submit(stack, ESCROW, "ETH")
+        assert "option on the price" in caught.message
+        until(stack, submit(stack).intent_id, "FILLED", "SUCCESS")
+
+
 def test_refusals_say_what_is_missing(stack):
     server = stack.cross.order_server
     for code, words, fields in (

@@ -149,7 +149,12 @@ def _read_quote(asked: OrderRequest, quote: Mapping[str, Any]) -> OrderQuote:
     _require(
         order.expires <= now + open_intents.MAX_EXPIRY_SECONDS, "its order would lock the input for too long"
     )
-    _require(order.fill_deadline <= now + FILL_SECONDS, "its fill deadline is too far away")
+    if order.fill_deadline > now + FILL_SECONDS and asked.sold.symbol != asked.bought.symbol:
+        raise SwapgateError(
+            Code.FILLER_NETWORK_UNAVAILABLE,
+            "The Open Intents order would give a solver an option on the price for over "
+            f"{FILL_SECONDS // 3600} hours. Swap first, and send the same token across.",
+        )
     alone = open_intents.exclusive_until(order.outputs[0]) - now
     _require(alone <= _MAX_EXCLUSIVE_SECONDS, "its order shuts out other solvers for long")
     valid_until = min(read_number(quote.get("validUntil") or latest, "validUntil"), latest)
