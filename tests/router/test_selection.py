@@ -359,6 +359,21 @@ def test_auto_falls_back_to_our_route(stack, devnet, api, mishap):
     assert len(reply.warnings) == stack.log("router").count("altered answer") - logged == (note == ALTERED)
 
 
+def test_a_route_cannot_buy_a_lower_floor_by_understating_its_gas(stack, devnet, api):
+    def lower(body):
+        for side in (body["quote"]["output"], *body["quote"]["aggregatedOutputs"]):
+            side.update(
+                {key: str(int(side[key]) * 9 // 10) for key in ("amount", "minimumAmount") if key in side}
+            )
+
+    with gas_price(devnet, 40):
+        ours = wait_for(lambda: float((found := quote(stack, "20")).estimated_gas_usd) > 5 and found)
+        let_api_win(stack.hosted, lower)
+        quoted = quote(stack, "20")
+    assert wei(quoted.minimum_received) >= wei(ours.minimum_received) * 0.999
+    assert quoted.source == OURS and "bps) below the" in quoted.source_note
+
+
 def test_calldata_that_reverts_on_the_chain_is_followed_by_our_route(stack, devnet, api):
     arrange(stack, "route")
     reverting(stack)

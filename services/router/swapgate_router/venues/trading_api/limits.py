@@ -19,11 +19,14 @@ def required_limit(theirs: Quote, ours: Quote | None) -> int:
 
     An order starts at a filler's price and falls to below the pools', so its own start says nothing of
     what the slippage allows. With no route of our own, though, that is the only price the caller sees.
+    A route's gas is only the API's word, which no calldata enforces, so a saving buys it no lower limit.
     """
     trade = theirs.trade
     if ours is None:
         return trade.limit(theirs.amount_in, theirs.amount_out)
     saved = trade.net(0, 0, theirs.gas_cost - ours.gas_cost, ours.usd_prices)
+    if saved > 0 and not theirs.routing.is_order:
+        return loosened(trade, ours.limit, len(theirs.legs))
     return max(math.ceil(ours.limit - saved), 1) if trade.exact_in else math.floor(ours.limit + saved)
 
 
