@@ -53,6 +53,7 @@ from swapgate_router.venues.saucerswap.venue import SaucerSwapVenue
 from swapgate_router.venues.trading_api.clients import OrderServiceClient, TradingApiClient
 from swapgate_router.venues.trading_api.venue import QuoteComparer
 from swapgate_router.venues.uniswapx.driver import OrderChecks, OrderDriver
+from swapgate_router.venues.uniswapx.mender import FallbackMender
 from swapgate_router.venues.uniswapx.records import ORDERS
 from swapgate_router.venues.uniswapx.venue import OrderVenue
 
@@ -130,7 +131,7 @@ async def open_router(settings: Settings, **more_venues: EvmVenue) -> AsyncItera
         intents = IntentVenue(quoter, networks, bridges, settings.router.bridge_patience_seconds)
         order_driver = partial(OrderDriver, api=api, order_service=order_service)
         executors: dict[str, Executor[Any, Any]] = {
-            EVM: EvmExecutor(networks, signer, venues | more_venues),
+            EVM: EvmExecutor(networks, signer, venues | more_venues, mender=FallbackMender),
             HEDERA: HederaExecutor(hedera, signer, {"swap": saucerswap, "approval": HederaVenue()}),
             ORDERS: EvmExecutor(networks, signer, {"swap": orders}, OrderChecks, order_driver),
             INTENTS: IntentExecutor(networks, signer, intents, order_server),

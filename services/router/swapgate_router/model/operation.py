@@ -335,9 +335,10 @@ class Operation(Extensible):
         return False
 
     def _may_be_second(self, step: Step) -> bool:
-        """Whether a failed try at the same call before it has succeeded since a reorg, or still may."""
+        """Whether an earlier failed order, or try at this call, has succeeded since a reorg or still may."""
         return any(
-            (earlier.name, earlier.chain) == (step.name, step.chain)
+            (earlier.name == step.name or (earlier.planned and not earlier.call))
+            and earlier.chain == step.chain
             and earlier.before_reorg not in (None, StepState.DONE)
             and earlier.state in (StepState.PENDING, StepState.DONE)
             for earlier in takewhile(lambda each: each is not step, self.steps)

@@ -139,6 +139,8 @@ class Dispatcher:
                     await self.executor(operation).drive(running, lane, evidence, begin)
                 if operation.setback and (found := await overcome_setback(running, lane, self.executor)):
                     await self.executor(operation).drive(running, lane, found, begin)
+                if operation.reopening:  # a reorg has undone the setback
+                    await self.executor(operation).mend(running, begin)
                 _log_end("operation ended", operation)
                 lane.freed.fire()
                 self._announce(operation)

@@ -34,6 +34,10 @@ class Executor(ABC, Generic[L, E]):
     async def drive(self, running: RunningOperation, lane: L, evidence: E | None, begin: Begin) -> None:
         """Take the operation from wherever its record stands to its end."""
 
+    async def require_lasting_failure(self, operation: Operation) -> None:
+        """Before `fall_back`: raise a passing fault while an ordinary reorg could undo the plan's failure."""
+        raise NotImplementedError
+
     async def fall_back(self, operation: Operation, why: str) -> Plan:
         """The plan to take in place of one that has failed. Only plans with a `fallback` need this."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ log = structlog.get_logger()
 ExecutorOf = Callable[[Operation], Executor[Any, Any]]
 
 _RETRY_SECONDS = 1
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 120
 
 
 async def clear_either(operation: Operation, lane: Lane, executor: ExecutorOf, began: float) -> Evidence:
@@ -39,7 +39,10 @@ async def clear_either(operation: Operation, lane: Lane, executor: ExecutorOf, b
 
 
 async def overcome_setback(running: RunningOperation, lane: Lane, executor: ExecutorOf) -> Evidence | None:
-    """Clear the fallback of an operation that is under way, or end it as its first plan did."""
+    """Clear the fallback of an operation that is under way, or end it as its first plan did.
+
+    Where a reorg undoes that failure first, the operation is left reopened, with its first plan.
+    """
     operation, setback, evidence = running.operation, running.operation.setback, None
     assert setback is not None
     failure = setback.failure
@@ -47,6 +50,12 @@ async def overcome_setback(running: RunningOperation, lane: Lane, executor: Exec
     while operation.is_open and evidence is None:
         if operation.cancel_requested and setback.state is not State.REVERTED:
             operation.move_to(*operation.why_stopped())
+            break
+        if (step := operation.main_step) and step.is_lost:  # the first plan may trade after all
+            operation.move_to(
+                setback.state, SwapgateError(Code[failure.code], failure.message, failure.facts)
+            )
+            operation.reopen()
             break
         try:
             evidence = await _clear_fallback(operation, lane, executor, failure.message)
@@ -68,6 +77,7 @@ async def _clear_fallback(operation: Operation, lane: Lane, executor: ExecutorOf
     """The record keeps its first plan unless the fallback passes."""
     kind, first, stage_start = type(operation), operation.plan, operation.stage_start
     if first.fallback:  # it has none if the record was saved during the checks, before a restart
+        await executor(operation).require_lasting_failure(operation)
         operation.change_plan(await executor(operation).fall_back(operation, why))
     try:
         evidence: Evidence = await executor(operation).checks.clear(operation, lane, time.monotonic())
@@ -76,7 +86,4 @@ async def _clear_fallback(operation: Operation, lane: Lane, executor: ExecutorOf
     except Exception:
         operation.__class__, operation.plan, operation.stage_start = kind, first, stage_start
         raise
-    for step in operation.steps:
-        if not step.call:
-            step.footing = None  # only the first plan's executor could follow it again
     return evidence

@@ -73,6 +73,7 @@ class Placement:
     `accepted` and `refused` are the service's word. `problem` is set once the caller is to hear of it.
     `told_of_failure` outlasts it: a later post may succeed, but the caller has gone by then.
     `withdrawn` says why the router itself is invalidating the order, to make way for the plan's fallback.
+    `given_up` is the order, once that has stepped in, and `moved` its amounts if a reorg fills it after all.
     """
 
     order_id: str
@@ -85,6 +86,8 @@ class Placement:
     filled_at: int = 0
     told_of_failure: bool = False
     withdrawn: str = ""
+    given_up: PlannedOrder | None = None
+    moved: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,8 @@ class OrderOperation(Operation):
 
     def change_plan(self, plan: Plan) -> None:
         """It becomes an ordinary operation, as the journal will read it. Callers hold this very object."""
+        if step := self.order_step:
+            step.placement.given_up = self.plan.order
         super().change_plan(plan)
         self.__class__ = Operation  # type: ignore[assignment]
 

@@ -1,0 +1,96 @@
+"""Reorgs that bring an order back after AUTO has given it up for our own route."""
+
+import time
+
+import pytest
+
+from swapgate_devnet import start_devnet
+from tests.harness.hosted import hosted  # noqa: F401
+from tests.harness.reorgs import PATIENT, corrected, undo_from
+from tests.harness.stack import wait_for
+from tests.harness.trading import balances, new_id, operation, status, steps, swap, swap_request
+from tests.router.test_selection import arrange
+from tests.router.venues.trading_api.trades import hosted_stack, raw
+
+SPENT = 500 * 10**6
+
+
+@pytest.fixture(scope="module")
+def devnet():
+    with start_devnet() as chain:
+        yield chain
+
+
+@pytest.fixture(scope="module")
+def stack(devnet, hosted):  # noqa: F811
+    with hosted_stack(devnet, hosted, chain=PATIENT) as services:
+        services.hosted = hosted
+        yield services
+
+
+def withdrawn_order(stack):
+    """The service keeps the order and says that it refuses it, so the router invalidates it."""
+    stack.hosted.recover()
+    stack.hosted.filler.stop()
+    arrange(stack, "order")
+    stack.hosted.api.fail(400, path="/order", served=True)
+    stack.hosted.api.fail(404, path="/orders")
+    request_id = new_id()
+    call = stack.router.ExecuteSwap.future(swap_request(request_id=request_id), timeout=120)
+    wait_for(lambda: (found := operation(stack, request_id)) and ("order", "CANCELLED") in steps(found))
+    return request_id, call
+
+
+def put_fill_first(stack, request_id):
+    block = operation(stack, request_id).steps[1].block_number
+    stack.kill("router")
+    undo_from(stack.devnet, block)
+    fill = stack.hosted.filler.fill(stack.hosted.live_orders()[0].id)
+    stack.start("router")
+    return fill["transactionHash"]
+
+
+def test_our_route_waits_out_an_ordinary_reorg(stack, devnet):
+    before = balances(devnet, "USDC", "WETH")
+    request_id, call = withdrawn_order(stack)
+    time.sleep(2)  # long enough for a router that does not wait to go on
+    assert steps(operation(stack, request_id)) == [("order", "CANCELLED"), ("invalidation", "DONE")]
+    put_fill_first(stack, request_id)
+    call.exception()
+    devnet.mine(10)
+    found = corrected(stack, request_id)
+    assert (status(found), steps(found)) == ("SUCCESS", [("order", "DONE"), ("invalidation", "DONE")])
+    assert balances(devnet, "USDC", "WETH") == [before[0] - SPENT, before[1] + raw(found.swap.token_out)]
+
+
+def test_our_swap_is_not_sent_again_where_a_deep_reorg_has_filled_the_order(stack, devnet):
+    before = balances(devnet, "USDC", "WETH")
+    request_id, call = withdrawn_order(stack)
+    devnet.mine(10)
+    assert status(call.result()) == "SUCCESS"
+    fill = put_fill_first(stack, request_id)
+    found = corrected(stack, request_id)
+    assert (status(found), steps(found)[0], steps(found)[-1]) == (
+        "SUCCESS",
+        ("order", "DONE"),
+        ("swap", "CANCELLED"),
+    )
+    assert found.tx_hash == fill and "order was filled" in swap(stack, request_id=request_id).source_note
+    assert balances(devnet, "USDC", "WETH") == [before[0] - SPENT, before[1] + raw(found.swap.token_out)]
+
+
+def test_our_swap_is_sent_again_once_the_order_is_dead_again(stack, devnet):
+    (before,) = balances(devnet, "USDC")
+    request_id, call = withdrawn_order(stack)
+    devnet.mine(10)
+    made, block = call.result(), operation(stack, request_id).steps[1].block_number
+    stack.kill("router")
+    undo_from(devnet, block)
+    stack.start("router")
+    found = corrected(stack, request_id)
+    assert (status(found), found.tx_hash, steps(found)[0]) == (
+        "SUCCESS",
+        made.tx_hash,
+        ("order", "CANCELLED"),
+    )
+    assert balances(devnet, "USDC") == [before - SPENT] and not stack.hosted.live_orders()
