@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ens import AsyncENS, _normalization
+from ens import AsyncENS
 from ens.exceptions import ENSException
 from ens.utils import normalize_name
 from eth_abi.exceptions import DecodingError
@@ -22,10 +22,6 @@ ENS_CHAIN_ID = 1
 _OFFCHAIN_LOOKUP = bytes.fromhex("556f1830")  # EIP-3668
 _EVM_COIN_TYPES = 0x80000000  # ENSIP-11
 _DELEGATION = bytes.fromhex("ef0100")  # EIP-7702
-
-# web3 8.0.0 hands NFC a list of characters, on which pyunormalize 18 fails for every name.
-_nfc = vars(_normalization)["NFC"]
-vars(_normalization)["NFC"] = lambda characters: _nfc("".join(characters))
 
 
 class _NodeProvider(AsyncBaseProvider):
