@@ -24,12 +24,12 @@ with Client.from_home(os.environ.get("SWAPGATE_HOME", "~/.swapgate-dev"), agent=
         print(f"Sold {swap.token_in.amount} {sold} for {swap.token_out.amount} {bought}")
 
     # The router holds the stop-loss, so it works while this program is not running.
-    earlier = [trigger for trigger in client.iter_triggers() if trigger.agent == AGENT]
     (price,) = client.get_prices(chain=CHAIN, tokens=["WETH"]).prices
     floor = f"{Decimal(price.price_usd) * Decimal('0.9'):.2f}"
-    client.create_trigger(
+    stop = client.create_trigger(
         chain=CHAIN, token_in="WETH", token_out="USDC", amount=f"${MOST_USD}", price_below=floor
-    )
-    for trigger in earlier:
-        client.cancel_trigger(trigger_id=trigger.trigger_id)
+    ).trigger
+    for trigger in list(client.iter_triggers()):
+        if trigger.agent == AGENT and trigger.trigger_id != stop.trigger_id:
+            client.cancel_trigger(trigger_id=trigger.trigger_id)
     print(f"WETH will be sold at ${floor} or less")
