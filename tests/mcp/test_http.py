@@ -102,6 +102,26 @@ async def test_a_client_without_a_token_in_force_is_refused(url, stack, tokens):
         assert (await http.post(url, json=message("tools/list"))).status_code == 404  # another's session
 
 
+async def test_sessions_that_are_left_open_shut_nobody_out(url, stack, tokens):
+    async def listed(http):
+        return (await http.post(url, json=message("tools/list"))).status_code
+
+    token = issue(stack.home, "careless", "read")
+    async with (
+        caller(token) as idle,
+        caller(token) as busy,
+        caller(token) as new,
+        caller(tokens["trade"]) as other,
+    ):
+        for http in (other, busy, idle):
+            await open_session(http, url)
+        for number in range(100):
+            assert (await new.post(url, json=message("initialize", **HELLO))).status_code == 200
+            if number == 50:
+                assert await listed(busy) == 200
+        assert [await listed(http) for http in (other, busy, idle)] == [200, 200, 404]
+
+
 async def test_a_web_page_and_a_large_body_are_refused_and_a_long_number_is_exact(url, tokens):
     async with caller(tokens["read"]) as http:
         assert (await http.post(url, json={}, headers={"origin": "http://localhost"})).status_code == 403

@@ -5,6 +5,7 @@ Every request needs an API token, which is passed on, so the services judge it a
 
 import asyncio
 import socket
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,8 +15,10 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
@@ -34,14 +37,56 @@ from swapgate_cli.output import note
 
 _PATH = "/mcp"
 _HUNG_UP = "swapgate.hung_up"
-_MAX_SESSIONS = 1000
+_SESSIONS_A_TOKEN = 100
 _STOP_SECONDS = 5
+
+
+class _Sessions:
+    """The SDK's transport, with a cap on each token's sessions, at which the one longest unused is ended.
+
+    Hosts often leave a session open. Under the SDK's own cap, one such host would shut out every agent.
+    """
+
+    def __init__(self, manager: StreamableHTTPSessionManager) -> None:
+        self._manager = manager
+        self._open: dict[str, OrderedDict[str, None]] = defaultdict(OrderedDict)
+
+    async def handle_request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        own = self._open[scope["user"].access_token.client_id]
+        named = Headers(scope=scope).get(MCP_SESSION_ID_HEADER, "")
+
+        async def noting(message: Message) -> None:
+            if message["type"] == "http.response.start" and message["status"] < 400:
+                session = named or Headers(raw=list(message.get("headers", ()))).get(MCP_SESSION_ID_HEADER)
+                if session and not named:
+                    own[session] = None
+                elif named in own and scope["method"] == "DELETE":
+                    del own[named]
+                while len(own) > _SESSIONS_A_TOKEN:
+                    await self._end(own.popitem(last=False)[0], scope)
+            await send(message)
+
+        if named in own:
+            own.move_to_end(named)
+        await self._manager.handle_request(scope, receive, noting)
+
+    async def _end(self, session: str, like: Scope) -> None:
+        """As its client would, since the SDK offers no other way."""
+
+        async def nothing() -> Message:
+            return {"type": "http.request"}
+
+        async def discard(_message: Message) -> None:
+            pass
+
+        request = {"method": "DELETE", "headers": [(MCP_SESSION_ID_HEADER.encode(), session.encode())]}
+        await self._manager.handle_request({**like, **request}, nothing, discard)
 
 
 class _Gate:
     """Lets a request through to the SDK's transport if it has a token in force."""
 
-    def __init__(self, tokens: Tokens, sessions: StreamableHTTPSessionManager) -> None:
+    def __init__(self, tokens: Tokens, sessions: _Sessions) -> None:
         self._tokens, self._sessions = tokens, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -113,9 +158,9 @@ async def serve_http(server: Server[Any], settings: Settings, listen: str) -> No
     certificate = settings.certificate("discovery") if settings.uses_tls("discovery", listen) else None
     if certificate:
         read_pair(*certificate)
-    sessions = StreamableHTTPSessionManager(server, max_sessions=_MAX_SESSIONS)
+    sessions = StreamableHTTPSessionManager(server, max_sessions=None)
     config = uvicorn.Config(
-        RequestBodyLimitMiddleware(_Gate(Tokens(path, "MCP"), sessions), limit),
+        RequestBodyLimitMiddleware(_Gate(Tokens(path, "MCP"), _Sessions(sessions)), limit),
         lifespan="off",
         ws="none",
         interface="asgi3",
