@@ -180,11 +180,17 @@ class SignerClient:
         tokens = await self._policy_tokens(chain_id)
         return {Address(token.address.lower()): token.tax_bps for token in tokens if token.tax_bps}
 
-    async def _policy_tokens(self, chain_id: int) -> Sequence[common_pb2.Token]:
+    async def usd_price(self, chain_id: int, address: Address) -> Fraction | None:
+        """Per display unit. None for a token that the policy does not list, or has no price for."""
+        tokens = await self._policy_tokens(chain_id, prices=True)
+        found = (each.price_usd for each in tokens if each.address.lower() == address and each.price_usd)
+        return next(map(Fraction, found), None)
+
+    async def _policy_tokens(self, chain_id: int, prices: bool = False) -> Sequence[common_pb2.Token]:
         """The policy's tokens on a chain. All wallets have the same, so any that can sign there will do."""
         for wallet in await self.wallets():
             try:
-                return (await self.budget(wallet.name, chain_id, prices=False)).tokens
+                return (await self.budget(wallet.name, chain_id, prices=prices)).tokens
             except SwapgateError as error:
                 if error.code not in (Code.INVALID_ARGUMENT, Code.CHAIN_NOT_SUPPORTED):
                     raise

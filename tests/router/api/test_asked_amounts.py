@@ -53,6 +53,8 @@ def test_a_limit_rounds_to_the_stricter_side():
         ({"price_usd": ""}, "no pool"),
         ({"liquidity_usd": "999.9"}, "hold $999"),
         ({"price_age_seconds": 121}, "121 s old"),
+        ({"price_usd": "2.49"}, "pool says $2.49 and the signer $3"),
+        ({"price_usd": "3.61"}, "pool says $3.61 and the signer $3"),
     ],
 )
 async def test_dollars_need_a_fresh_price_from_a_deep_pool(devnet, figures, said):
@@ -61,12 +63,16 @@ async def test_dollars_need_a_fresh_price_from_a_deep_pool(devnet, figures, said
     async def ask(*_, **__):
         return FindTokenResponse(token=found)
 
+    async def usd_price(*_):
+        return Fraction(3)
+
+    signer = SimpleNamespace(usd_price=usd_price)
     discovery = SimpleNamespace(ask=ask, stub=SimpleNamespace(FindToken=None))
     adapter = SimpleNamespace(
         chain=devnet.chain, oldest_price_seconds=120, quoter=SimpleNamespace(discovery=discovery)
     )
-    assert await read_amount(adapter, parse_asked("$100"), TOKEN, None) == 3333
+    assert await read_amount(adapter, signer, parse_asked("$100"), TOKEN, None) == 3333
     found |= figures
     with pytest.raises(SwapgateError) as raised:
-        await read_amount(adapter, parse_asked("$100"), TOKEN, None)
+        await read_amount(adapter, signer, parse_asked("$100"), TOKEN, None)
     assert raised.value.code is Code.USD_PRICE_UNAVAILABLE and said in raised.value.message

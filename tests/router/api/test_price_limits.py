@@ -175,3 +175,20 @@ def test_a_share_that_is_repeated_with_no_id_while_in_flight_is_a_twin(stack, de
             stack.router.ExecuteSwap(request, timeout=20)
     devnet.mine()
     assert status(first.result()) == "SUCCESS"
+
+
+def test_a_deep_pool_at_a_false_price_does_not_size_dollars(stack, devnet):
+    """Last in the file, since the pools stay. A sale would go by the true pools, for ten times as much."""
+    wbtc, unlisted, usdc = (devnet.tokens[symbol] for symbol in ("WBTC", "wstETH", "USDC"))
+    assert float(quote(stack, "$50", unlisted.address, "USDC").token_out.amount) == pytest.approx(
+        50, rel=0.03
+    )
+    for token, usd in ((wbtc, 6000), (unlisted, 360)):
+        devnet.create_pool(3, token, 10**9 // usd * 10**token.decimals, usdc, 10**15, fee=100)
+    stack.restart("discovery")
+    with refused("USD_PRICE_UNAVAILABLE") as caught:
+        swap(stack, "$50", "WBTC", "USDC")
+    assert "and the signer" in caught.message
+    with refused("USD_PRICE_UNAVAILABLE") as caught:
+        quote(stack, "$50", unlisted.address, "USDC")
+    assert "sells for" in caught.message

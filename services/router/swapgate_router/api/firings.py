@@ -52,7 +52,9 @@ class Firings:
     async def fire(self, trigger: Trigger) -> bool:
         router, request = replace(self._router, asker=trigger.asker), swap_request(trigger)
         if condition := trigger.condition:
-            quote = await quote_now(router.chain(trigger.chain), await priced_trade(router, trigger))
+            quote = await quote_now(
+                router.chain(trigger.chain), await priced_trade(router, trigger, to_fire=True)
+            )
             if not condition.holds_at(price_in(quote, condition.token)):
                 return False
             if trigger.is_limit_order:
@@ -74,18 +76,18 @@ def swap_request(trigger: Trigger) -> ExecuteSwapRequest:
     return ParseDict(trigger.swap, ExecuteSwapRequest())
 
 
-async def own_trade(router: Router, request: ExecuteSwapRequest) -> Trade[Any]:
+async def own_trade(router: Router, request: ExecuteSwapRequest, to_fire: bool = False) -> Trade[Any]:
     """The swap by the pools, with its amount as it is now and whatever its price."""
-    trade = await read_trade(router, request)
+    trade = await read_trade(router, request, to_watch=not to_fire)
     return replace(trade, gasless=False, versions=ALL_VERSIONS) if trade.gasless else trade
 
 
-async def priced_trade(router: Router, trigger: Trigger) -> Trade[AnyChain]:
+async def priced_trade(router: Router, trigger: Trigger, to_fire: bool = False) -> Trade[AnyChain]:
     """The trade whose price the trigger's condition is about."""
     assert trigger.condition
     token = trigger.condition.token
     if token.address in (trigger.token_in.address, trigger.token_out.address):
-        return await own_trade(router, swap_request(trigger))
+        return await own_trade(router, swap_request(trigger), to_fire)
     return probe(router.chain(trigger.chain).chain, token)
 
 

@@ -132,7 +132,7 @@ async def _read_intent(router: Router, request: pb.SubmitCrossChainIntentRequest
     token_in = await router.quoter.resolve(source, sold)
     token_out = await router.quoter.resolve(destination, bought)
     wallet = await router.signer.wallet(request.wallet)
-    amount = await read_amount(router.chains[source.name], asked, token_in, Party(wallet))
+    amount = await read_amount(router.chains[source.name], router.signer, asked, token_in, Party(wallet))
     path = IntentPath(name) if request.path else None
     parties = wallet, recipient or wallet
     policy = await router.signer.budget(wallet, source.chain_id, prices=False)

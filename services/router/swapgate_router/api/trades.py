@@ -7,7 +7,7 @@ from swapgate.core.addresses import Address
 from swapgate.core.amounts import BPS, Measure, parse_asked
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.v1 import trade_pb2
-from swapgate_router.api.amounts import read_amount
+from swapgate_router.api.amounts import Purpose, read_amount
 from swapgate_router.chains.adapter import Feature
 from swapgate_router.router import Router
 from swapgate_router.routing.defaults import DEFAULT_SLIPPAGE_BPS
@@ -29,7 +29,12 @@ _TRADE_FIELDS = set(trade_pb2.GetQuoteRequest.DESCRIPTOR.fields_by_name) - {"wal
 
 
 async def read_trade(
-    router: Router, request: Any, sender: Address | None = None, *, to_quote: bool = False
+    router: Router,
+    request: Any,
+    sender: Address | None = None,
+    *,
+    to_quote: bool = False,
+    to_watch: bool = False,
 ) -> Trade[Any]:
     """From any message with GetQuoteRequest's fields. What needs no discovery is refused first, at once."""
     adapter, quoter = router.chain(request.chain), router.quoter
@@ -56,7 +61,10 @@ async def read_trade(
     if token_in.address == token_out.address:
         raise SwapgateError(Code.SAME_TOKEN, f"Both sides are {token_in.label}. Name two different tokens.")
     owner = Party(sender) if sender else partial(adapter.owner, router.signer, request.wallet)
-    amount = await read_amount(adapter, asked, token_in if exact_in else token_out, owner)
+    purpose: Purpose = "watch" if to_watch else "read" if to_quote or sender else "write"
+    amount = await read_amount(
+        adapter, router.signer, asked, token_in if exact_in else token_out, owner, purpose
+    )
     versions = VERSIONS.get(request.routing_preference, ALL_VERSIONS)
     matches = tuple(match for _, match in found if match)
     return Trade(chain, token_in, token_out, amount, exact_in, slippage_bps, versions, gasless, matches)

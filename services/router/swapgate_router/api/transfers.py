@@ -26,7 +26,7 @@ async def _prepare(router: Router, request: pb.TransferRequest) -> Operation:
     asked = parse_asked(request.amount)
     wallet = await adapter.wallet(router.signer, request.wallet)
     token = await adapter.token_to_pay(query)
-    amount = await read_amount(adapter, asked, token, wallet)
+    amount = await read_amount(adapter, router.signer, asked, token, wallet)
     budget = await router.signer.budget(wallet.id or wallet.address, chain.chain_id, prices=False)
     plan = await adapter.payment(wallet, token, amount, to, budget.payees)
     unpriced = [each for each in {chain.native, token} if each.address not in plan.usd_prices]
