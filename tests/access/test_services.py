@@ -122,9 +122,10 @@ def test_every_rpc_refuses_a_missing_wrong_or_under_scoped_token(stack, method):
 
     # What each scope may do is worked out here from the API's shape, and not read from the table.
     fields = method.input_type.fields_by_name
-    is_trade = method.name in ("CancelOperation", "AcknowledgeAnswer") or {"request_id", "wallet"} <= set(
-        fields
-    )
+    is_trade = method.name in ("CancelOperation", "CancelTrigger", "AcknowledgeAnswer") or {
+        "request_id",
+        "wallet",
+    } <= set(fields)
     if place == "discovery":
         routers_own = ("WatchPools", "ResolveTokens", "FlagTokens", "PriceTokens")
         allowed = {"router"} if method.name in routers_own else {"read", "trade"}
