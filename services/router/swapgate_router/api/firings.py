@@ -1,11 +1,12 @@
 """A trigger's swaps, made as its maker would have made them: through ExecuteSwap's own handler."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
 from google.protobuf.json_format import ParseDict
 
-from swapgate.core.amounts import format_units
+from swapgate.core.amounts import Measure, format_units, parse_asked
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.permissions import Caller, require_permission
 from swapgate.runtime.bearer import Tokens
@@ -18,7 +19,7 @@ from swapgate_router.api.writes import answer
 from swapgate_router.pipeline.pipeline import WriteCall
 from swapgate_router.router import Router
 from swapgate_router.routing.route import ALL_VERSIONS, AnyChain, Quote, Trade
-from swapgate_router.triggers.prices import limit_at, price_in, probe
+from swapgate_router.triggers.prices import is_dust, limit_at, price_in, probe
 from swapgate_router.triggers.trigger import Trigger
 from swapgate_router.triggers.watch import PriceWatch, quote_now
 
@@ -65,6 +66,9 @@ class Firings:
             router = replace(router, signer=router.signer.limited_to(caller.wallets))
             if not await router.signer.covers(trigger.wallet):
                 raise SwapgateError(Code.PERMISSION_DENIED, "Its API token no longer covers the wallet.")
+        fresh = await router.triggers.store.get(trigger.id)  # a slow node can make that look take long
+        if not fresh or not fresh.is_active or time.time() >= fresh.expires_at:
+            return False
         request.request_id = trigger.firing_id
         call = WriteCall(trigger.agent, trigger.asker, frozenset())
         with acting_as(caller):
@@ -87,7 +91,11 @@ async def priced_trade(router: Router, trigger: Trigger, to_fire: bool = False) 
     assert trigger.condition
     token = trigger.condition.token
     if token.address in (trigger.token_in.address, trigger.token_out.address):
-        return await own_trade(router, swap_request(trigger), to_fire)
+        trade = await own_trade(router, request := swap_request(trigger), to_fire)
+        # Anyone can send dust to an empty wallet, and its poor price must not use a stop-loss up.
+        may_be_dust = not trigger.is_limit_order and parse_asked(request.amount).measure is Measure.SHARE
+        if not may_be_dust or not is_dust(await quote_now(router.chains[trade.chain.name], trade)):
+            return trade
     return probe(router.chain(trigger.chain).chain, token)
 
 

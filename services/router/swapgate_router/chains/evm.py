@@ -71,8 +71,8 @@ class EvmAdapter(ChainAdapter[Chain]):
     async def quote(self, signer: SignerClient, wallet: str, trade: Trade) -> Quote:
         return await self.selector.quote(trade, wallet, signer)
 
-    def watch(self, trade: Trade) -> AsyncIterator[Quote]:
-        return self.quoter.watch(trade)
+    def watch(self, trade: Trade, in_usd: bool = False) -> AsyncIterator[Quote]:
+        return self.quoter.watch(trade, in_usd)
 
     async def swap(self, spec: SwapSpec) -> Operation:
         plan = await self.selector.choose(spec)

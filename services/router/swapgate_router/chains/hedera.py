@@ -77,8 +77,8 @@ class HederaAdapter(ChainAdapter[HederaChain]):
     async def quote(self, signer: SignerClient, wallet: str, trade: Trade[HederaChain]) -> Quote[HederaChain]:
         return await self.quoter.quote_by(self.venue.rules(trade))
 
-    def watch(self, trade: Trade[HederaChain]) -> AsyncIterator[Quote[HederaChain]]:
-        return self.quoter.watch_by(partial(self.venue.rules, trade))
+    def watch(self, trade: Trade[HederaChain], in_usd: bool = False) -> AsyncIterator[Quote[HederaChain]]:
+        return self.quoter.watch_by(partial(self.venue.rules, trade), in_usd)
 
     async def swap(self, spec: SwapSpec[HederaChain]) -> Operation:
         return Operation.of(self.chain, spec.wallet, await self.venue.plan(spec))

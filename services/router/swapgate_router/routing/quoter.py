@@ -105,9 +105,9 @@ class Quoter:
         """On an EVM chain. An `urgent` quote is for a swap."""
         return await self.quote_by(self._evm_rules(trade, urgent, traders))
 
-    def watch(self, trade: Trade) -> AsyncIterator[Quote]:
+    def watch(self, trade: Trade, in_usd: bool = False) -> AsyncIterator[Quote]:
         """On an EVM chain."""
-        return self.watch_by(partial(self._evm_rules, trade, urgent=False))
+        return self.watch_by(partial(self._evm_rules, trade, urgent=False), in_usd)
 
     async def quote_by(self, rules: QuoteRules[ChainT]) -> Quote[ChainT]:
         mirror = await self.discovery.mirror(chain := rules.trade.chain)
@@ -122,8 +122,13 @@ class Quoter:
         # A stream that worked has just ended, and discovery may be back already.
         return self.keep(await self._quote(await self.discovery.mirror(chain), rules))
 
-    async def watch_by(self, new_rules: Callable[[], QuoteRules[ChainT]]) -> AsyncIterator[Quote[ChainT]]:
-        """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery."""
+    async def watch_by(
+        self, new_rules: Callable[[], QuoteRules[ChainT]], in_usd: bool = False
+    ) -> AsyncIterator[Quote[ChainT]]:
+        """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery.
+
+        `in_usd` yields one for a change in its USD prices too.
+        """
         last: object = None
         give_up_at, trade = 0.0, new_rules().trade
         while True:
@@ -134,8 +139,8 @@ class Quoter:
                         revision = mirror.revision
                         quote = await self._quote(mirror, rules := new_rules())
                         terms = quote.amount_in, quote.amount_out, [leg.hops for leg in quote.legs]
-                        if terms != last:
-                            last = terms
+                        if (seen := (terms, in_usd and quote.usd_prices)) != last:
+                            last = seen
                             yield self.keep(quote)
                         while True:
                             give_up_at = time.monotonic() + _RESYNC_SECONDS

@@ -10,6 +10,7 @@ from swapgate_router.routing.route import AnyChain, Quote, Trade
 from swapgate_router.triggers.trigger import Condition
 
 _PROBE_USD = 100
+_DUST_USD = 1
 
 
 def probe(chain: AnyChain, token: Token) -> Trade[AnyChain]:
@@ -29,6 +30,12 @@ def price_in(quote: Quote[AnyChain], token: Token) -> Fraction:
     if token.address == trade.token_in.address:
         return received * _usd(quote, trade.token_out) / paid
     return paid * _usd(quote, trade.token_in) / received
+
+
+def is_dust(quote: Quote[AnyChain]) -> bool:
+    """Whether the trade is so small that rounding, and not the market, may set its price."""
+    sold = quote.trade.token_in
+    return Fraction(quote.amount_in, 10**sold.decimals) * _usd(quote, sold) < _DUST_USD
 
 
 def limit_at(quote: Quote[AnyChain], condition: Condition) -> int:

@@ -47,7 +47,7 @@ class Maker(Protocol):
     def watch(self, trigger: Trigger) -> PriceWatch: ...
 
     async def fire(self, trigger: Trigger) -> bool:
-        """Make the swap under the trigger's `firing_id`. False if a last look finds the condition unmet."""
+        """Make the swap under the trigger's `firing_id`. False if a last look finds it no longer due."""
 
 
 class TriggerRunner:
@@ -181,6 +181,9 @@ class TriggerRunner:
     ) -> None:
         """Note what the journal shows of the present try. It `is_over` if this router has just made it."""
         operation, now = await self._dispatcher.journal.latest(trigger.firing_id), time.time()
+        if trigger.doubted_id and (not operation or operation.state is State.REFUSED):
+            operation = await self._dispatcher.journal.get(trigger.doubted_id)
+        was_mined = False
 
         async def change(edit: Callable[[Trigger], object]) -> None:
             await self.store.change(
@@ -192,6 +195,11 @@ class TriggerRunner:
             return
         if operation and operation.asker == trigger.asker and operation.created_at >= trigger.trying_since:
             refusal = _error_of(operation)
+            # A swap can revert, and its next try or its fallback then be refused.
+            was_mined = any(step.planned and (step.mined or step.before_reorg) for step in operation.steps)
+            if was_mined and not operation.is_final:
+                await change(partial(Trigger.note_doubt, operation=operation, error=refusal, now=now))
+                return
         elif not is_over and self.store.database.is_shared:
             patience = self._settings.lease_seconds if trigger.is_active else _LAST_TRY_SECONDS
             if now < trigger.trying_since + patience:
@@ -199,6 +207,7 @@ class TriggerRunner:
 
         def end_try(fresh: Trigger) -> None:
             if fresh.trying_since in (trigger.trying_since, 0):
+                fresh.failed_swaps += was_mined and bool(fresh.trying_since)
                 fresh.trying_since = 0
                 if refusal:
                     fresh.note_refusal(refusal, now)

@@ -67,7 +67,8 @@ class Trigger:
     `swap` has the fields of the ExecuteSwap of each firing. `holder` and `token_digest` name the API token
     that made it, if any. `fired` counts the firings that traded, and `attempt` the present firing's request
     ids that are used up. `trying_since` is set from before a swap is asked for until its outcome is noted.
-    `told` has the codes that the owner has heard of during the present firing.
+    `told` has the codes that the owner has heard of during the present firing. `doubted_id` is a refused
+    operation that a reorg could still turn into a trade, which its request id would then no longer find.
     """
 
     chain: str
@@ -98,6 +99,7 @@ class Trigger:
     problem: str = ""
     told: list[str] = field(default_factory=list)
     news: News | None = None
+    doubted_id: str = ""
 
     @property
     def is_active(self) -> bool:
@@ -142,7 +144,7 @@ class Trigger:
         self.operation_ids = [*self.operation_ids, operation.id][-_KEPT_OPERATIONS:]
         self.attempt = self.failed_swaps = 0
         self.trying_since = self.refused_since = self.retry_at = 0
-        self.told = []
+        self.told, self.doubted_id = [], ""
         # A schedule keeps its beat, unless that would bring the next swap close on the heels of a late one.
         on_beat = self.due_at + self.every_seconds
         keeps_beat = not self.condition and on_beat - now >= self.every_seconds / 2
@@ -163,14 +165,21 @@ class Trigger:
             operation.approval_id and not operation.steps
         ):  # the owner let it lapse, so is not asked again soon
             self.retry_at = now + _MOST_PAUSE_SECONDS
+
+    def note_doubt(self, operation: Operation, error: SwapgateError, now: float) -> None:
+        """The operation was refused after a swap of it had failed in a block that is not final."""
+        self.doubted_id, self.trying_since = operation.id, operation.created_at
+        if self.is_active:
+            message = f"{error.message} The trigger goes on once its failed swap is final."
+            self.note_problem(SwapgateError(error.code, message), now)
+
+    def note_refusal(self, error: SwapgateError, now: float) -> None:
+        self.trying_since, self.doubted_id = 0, ""
+        if error.code in _LASTING:
+            self.end(Status.STOPPED, now, error)
         if self.failed_swaps >= MAX_FAILED_SWAPS:
             message = f"{MAX_FAILED_SWAPS} swaps in a row failed. The last: {error.message}"
             self.end(Status.STOPPED, now, SwapgateError(error.code, message))
-
-    def note_refusal(self, error: SwapgateError, now: float) -> None:
-        self.trying_since = 0
-        if error.code in _LASTING:
-            self.end(Status.STOPPED, now, error)
         if not self.is_active:
             return
         if now - self.retry_at > _NEW_RUN_SECONDS:

@@ -31,7 +31,7 @@ def quotes_of(
     adapter: ChainAdapter[AnyChain], trade: Trade[AnyChain]
 ) -> aclosing[AsyncGenerator[Quote[AnyChain], None]]:
     """The router's own, as for WatchQuote. All watches of a chain share its mirror."""
-    return aclosing(cast("AsyncGenerator[Quote[AnyChain], None]", adapter.watch(trade)))
+    return aclosing(cast("AsyncGenerator[Quote[AnyChain], None]", adapter.watch(trade, in_usd=True)))
 
 
 async def quote_now(adapter: ChainAdapter[AnyChain], trade: Trade[AnyChain]) -> Quote[AnyChain]:
