@@ -127,7 +127,7 @@ class Quoter:
     ) -> AsyncIterator[Quote[ChainT]]:
         """Yield a quote, and another whenever its amounts or pools change, across restarts of discovery.
 
-        `in_usd` yields one for a change in its USD prices too.
+        `in_usd` yields one for a change in its USD prices too. Those are many, so `recall` finds none.
         """
         last: object = None
         give_up_at, trade = 0.0, new_rules().trade
@@ -141,7 +141,7 @@ class Quoter:
                         terms = quote.amount_in, quote.amount_out, [leg.hops for leg in quote.legs]
                         if (seen := (terms, in_usd and quote.usd_prices)) != last:
                             last = seen
-                            yield self.keep(quote)
+                            yield quote if in_usd else self.keep(quote)
                         while True:
                             give_up_at = time.monotonic() + _RESYNC_SECONDS
                             if revision != mirror.revision:
