@@ -12,14 +12,16 @@ import pytest
 
 from swapgate.client import Client
 from swapgate.v1 import trigger_pb2 as pb
+from swapgate.v1.signer_admin_pb2 import ApproveRequest
 from swapgate_devnet import start_devnet
 from tests.harness.fleet import Fleet
 from tests.harness.hedera import HederaStack, hedera, pass_time  # noqa: F401
-from tests.harness.market_moves import move_market
+from tests.harness.market_moves import move_market, move_pool
 from tests.harness.mcp_host import connected
 from tests.harness.new_owner import new_owner
 from tests.harness.proxy import FaultProxy
 from tests.harness.stack import Stack, wait_for
+from tests.harness.trading import no_mining
 
 RUNS = int(os.environ.get("TRIGGER_RUNS", "0"))
 PAIRS = [
@@ -114,6 +116,36 @@ def test_100_triggers_on_10_pairs_ask_the_node_no_more_than_10_watches(devnet):
     print(f"in 10 blocks: {of_watches} requests for watches, {of_triggers} for triggers, {of_none} for none")
     assert 0 < of_triggers <= of_watches + 3  # a poll may fall on either side of the count's ends
     assert of_none == 0
+
+
+def test_a_swap_that_reverts_is_followed_by_one_more_and_an_approved_one_counts(devnet):
+    usdc, pool = devnet.tokens["USDC"], devnet.pool(3, "WBTC", "WETH")
+    trade = {"chain": "devnet", "token_in": "USDC", "token_out": "WBTC", "every_seconds": 1, "times": 1}
+
+    def is_over():
+        devnet.mine(8)
+        return all_done(client)
+
+    with Stack(devnet, limits={"approval_above_usd": 1000}) as stack, Client.from_home(stack.home) as client:
+        before = devnet.balance(usdc, devnet.wallet)
+        client.create_trigger(**trade, amount=1500)
+        waiting = wait_for(lambda: client.list_operations(status="awaiting_approval").operations)[0]
+        stack.admin.Approve(ApproveRequest(id=waiting.approval_id))
+        wait_for(is_over, "the approved swap")
+        with no_mining(devnet):
+            made = client.create_trigger(**trade, amount=100, slippage_bps=1).trigger
+            sent = wait_for(lambda: devnet.rpc("txpool_content")["pending"], "the swap")
+            ((transaction,),) = (each.values() for each in sent.values())
+            raw = devnet.rpc("eth_getRawTransactionByHash", transaction["hash"])
+            stack.kill("router")
+            devnet.rpc("anvil_dropTransaction", transaction["hash"])
+        move_pool(devnet, pool, devnet.tokens["WBTC"], 1.002)
+        devnet.rpc("eth_sendRawTransaction", raw)
+        stack.start("router")
+        wait_for(is_over, "the second attempt", timeout=120)
+        ids = [each.request_id for each in client.list_operations(limit=2).operations]
+    assert ids == [f"{made.trigger_id}-1-2", f"{made.trigger_id}-1-1"]
+    assert before - devnet.balance(usdc, devnet.wallet) == 1600 * 10**6
 
 
 def test_a_limit_order_and_a_schedule_fire_on_hedera(hedera):  # noqa: F811

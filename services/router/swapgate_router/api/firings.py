@@ -36,7 +36,7 @@ class Firings:
         return bool(trigger.token_digest) and self._tokens.is_revoked(trigger.token_digest)
 
     def watch(self, trigger: Trigger) -> PriceWatch:
-        condition, adapter = trigger.condition, self._router.chain(trigger.chain)
+        condition, adapter = trigger.condition, self._router.chain(trigger.chain_id)
         assert condition
 
         async def find_trade() -> Trade[AnyChain]:
@@ -52,7 +52,7 @@ class Firings:
     async def fire(self, trigger: Trigger) -> bool:
         router, request = replace(self._router, asker=trigger.asker), swap_request(trigger)
         if condition := trigger.condition:
-            quote = await quote_now(router.chain(trigger.chain), await priced_trade(router, trigger))
+            quote = await quote_now(router.chain(trigger.chain_id), await priced_trade(router, trigger))
             if not condition.holds_at(price_in(quote, condition.token)):
                 return False
             if trigger.is_limit_order:
@@ -86,7 +86,7 @@ async def priced_trade(router: Router, trigger: Trigger) -> Trade[AnyChain]:
     token = trigger.condition.token
     if token.address in (trigger.token_in.address, trigger.token_out.address):
         return await own_trade(router, swap_request(trigger))
-    return probe(router.chain(trigger.chain).chain, token)
+    return probe(router.chain(trigger.chain_id).chain, token)
 
 
 def _hold_to(request: ExecuteSwapRequest, quote: Quote[AnyChain], limit: int) -> None:

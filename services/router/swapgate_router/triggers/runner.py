@@ -9,6 +9,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from copy import deepcopy
 from fractions import Fraction
 from functools import partial
 from typing import Protocol
@@ -28,6 +29,7 @@ from swapgate_router.triggers.watch import PriceWatch
 log = structlog.get_logger()
 
 _LOOK_SECONDS = 0.5
+_FAULT_SECONDS = 5
 _BLIND_SECONDS = 60
 _LAST_TRY_SECONDS = 120
 _REPOST_SECONDS = 60
@@ -77,8 +79,10 @@ class TriggerRunner:
                     is_idle = not await self._look(maker) and not self.store.database.is_shared
                 except SwapgateError as error:
                     log.warning("cannot read the triggers", reason=str(error))
+                    await asyncio.sleep(_FAULT_SECONDS)
                 except Exception:
                     log.exception("cannot run the triggers")
+                    await asyncio.sleep(_REPOST_SECONDS)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), None if is_idle else _LOOK_SECONDS)
         finally:
@@ -107,7 +111,7 @@ class TriggerRunner:
                 await work()
             except SwapgateError as error:
                 log.warning("a trigger is held up", trigger=key[0], reason=str(error))
-                await asyncio.sleep(5)
+                await asyncio.sleep(_FAULT_SECONDS)
             except Exception:
                 log.exception("a trigger is held up", trigger=key[0])
                 await asyncio.sleep(_REPOST_SECONDS)
@@ -183,9 +187,11 @@ class TriggerRunner:
         operation, now = await self._dispatcher.journal.latest(trigger.firing_id), time.time()
 
         async def change(edit: Callable[[Trigger], object]) -> None:
-            await self.store.change(
-                trigger.id, lambda fresh: fresh.firing_id == trigger.firing_id and edit(fresh)
-            )
+            edit(foreseen := deepcopy(trigger))
+            if foreseen != trigger:  # a long wait then takes no write lock
+                await self.store.change(
+                    trigger.id, lambda fresh: fresh.firing_id == trigger.firing_id and edit(fresh)
+                )
 
         if operation and operation.state is not State.REFUSED:
             await change(await self._judge(trigger, operation, now))
@@ -213,11 +219,14 @@ class TriggerRunner:
 
         def wait(fresh: Trigger) -> None:
             fresh.trying_since = fresh.trying_since or now
-            fresh.problem = problem if fresh.is_active else fresh.problem
+            if fresh.is_active and error:
+                fresh.note_problem(error, now)
+            elif fresh.is_active:
+                fresh.problem = problem
 
         if operation.asker != trigger.asker:  # a caller has used the id
             return pass_over
-        problem = ""
+        problem, error = "", None
         if operation.state is State.AWAITING_APPROVAL:
             if not trigger.is_active:
                 await self._dispatcher.request_cancel(operation.id)
@@ -229,7 +238,8 @@ class TriggerRunner:
             if operation.is_final:
                 return lambda fresh: fresh.note_failure(operation, _error_of(operation), now)
             # A reorg could still turn the failure into a trade.
-            problem = f"{_error_of(operation)} The trigger goes on once that block is final."
+            failure = _error_of(operation)
+            error = SwapgateError(failure.code, f"{failure.message} The trigger goes on once that is final.")
         return wait
 
     async def _tell(self, trigger: Trigger) -> None:

@@ -118,6 +118,11 @@ class Trigger:
         return f"{self.id}-{self.fired + 1}-{self.attempt + 1}"
 
     @property
+    def chain_id(self) -> str:
+        """Finds its chain even if the settings have renamed that."""
+        return str(self.swap["chain"])
+
+    @property
     def asker(self) -> str:
         """Marks its operations. A caller's always has a slash, so none can pass for this."""
         return self.id
