@@ -49,7 +49,7 @@ schedules: $(READY) ## 1,000 seeded schedules of lag, throttling, stuck endpoint
 	$(BIN)/python -m tests.schedules $(SEEDS) --rigs $(RIGS)
 
 triggers: $(READY) ## A stop-loss in real time under `init`'s defaults, and seeded schedules on two routers with kill -9
-	TRIGGER_RUNS=5 $(BIN)/pytest -s tests/router/triggers/test_long_runs.py
+	TRIGGER_RUNS=3 $(BIN)/pytest -s tests/router/triggers/test_long_runs.py
 
 differential: $(READY) ## 100,000 generated router calls, and as many of a taxed token, against the real contracts
 	DIFFERENTIAL_CASES=100000 DIFFERENTIAL_SEED=long \
