@@ -87,11 +87,12 @@ async def test_a_limit_order_signs_for_its_price_and_one_blocks_spike_fires_noth
     )
     assert Decimal(signed[0][1]) / Decimal(signed[0][0]) >= 2995  # the slippage alone allows about 2968
 
+    calm = devnet.snapshot()
     move_pool(devnet, pool, noret, 0.5)
     wait_for(lambda: Decimal(shown(stack, spiked).price_usd) < usd * Decimal("0.6"))
     await asyncio.sleep(HOLD_SECONDS + 1)  # as long as a slow chain's one block lasts
-    move_pool(devnet, pool, noret, 2)
-    until(stack, spiked, lambda now: not now.price_usd or Decimal(now.price_usd) > usd * Decimal("0.9"))
+    devnet.revert(calm)  # a swap back would take this chain several blocks, with the spike still in them
+    until(stack, spiked, lambda now: Decimal(now.price_usd or 0) > usd * Decimal("0.9"))
     devnet.mine(3)
     await asyncio.sleep(1)
     after = client.cancel_trigger(trigger_id=spiked.trigger_id).trigger
