@@ -37,7 +37,7 @@ class Firings:
         return bool(trigger.token_digest) and self._tokens.is_revoked(trigger.token_digest)
 
     def watch(self, trigger: Trigger) -> PriceWatch:
-        condition, adapter = trigger.condition, self._router.chain(trigger.chain)
+        condition, adapter = trigger.condition, self._router.chain(trigger.chain_id)
         assert condition
 
         async def find_trade() -> Trade[AnyChain]:
@@ -54,7 +54,7 @@ class Firings:
         router, request = replace(self._router, asker=trigger.asker), swap_request(trigger)
         if condition := trigger.condition:
             quote = await quote_now(
-                router.chain(trigger.chain), await priced_trade(router, trigger, to_fire=True)
+                router.chain(trigger.chain_id), await priced_trade(router, trigger, to_fire=True)
             )
             if not condition.holds_at(price_in(quote, condition.token)):
                 return False
@@ -96,7 +96,7 @@ async def priced_trade(router: Router, trigger: Trigger, to_fire: bool = False) 
         may_be_dust = not trigger.is_limit_order and parse_asked(request.amount).measure is Measure.SHARE
         if not may_be_dust or not is_dust(await quote_now(router.chains[trade.chain.name], trade)):
             return trade
-    return probe(router.chain(trigger.chain).chain, token)
+    return probe(router.chain(trigger.chain_id).chain, token)
 
 
 def _hold_to(request: ExecuteSwapRequest, quote: Quote[AnyChain], limit: int) -> None:
