@@ -349,7 +349,7 @@ class Operation(Extensible):
         return False
 
     def _may_be_second(self, step: Step) -> bool:
-        """Whether an earlier failed order, or try at this call, has succeeded since a reorg or still may."""
+        """Whether an abandoned plan, or a failed try at this call, has won since a reorg or still may."""
         return any(
             (earlier.name == step.name or (earlier.planned and not earlier.call))
             and earlier.chain == step.chain
