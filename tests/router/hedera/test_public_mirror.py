@@ -38,7 +38,7 @@ def test_a_purchase_and_a_sale_go_through(hedera, fault):  # noqa: F811
 
     hedera.recover()
     hedera.cents_per_hbar = 10
-    text = policy_text([(hedera.chain, asyncio.run(propose()))])
+    text = policy_text([(hedera.chain, asyncio.run(propose()))], ())
     with HederaStack(hedera, chain={"saucerswap_api_key": None, "poll_seconds": None}) as stack:
         (stack.home / "policy.toml").write_text(text)
         stack.admin.ReloadPolicy(admin_pb.ReloadPolicyRequest())
