@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 GENERATORS := stubs client_code api_reference error_table
 
-.PHONY: demo test test-quick test-postgres lint generated bench footprint crashes schedules triggers differential fuzz check-install
+.PHONY: demo test test-quick test-postgres test-long lint generated bench footprint crashes schedules triggers differential fuzz check-install
 
 demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 	@$(BIN)/swapgate demo
@@ -14,12 +14,12 @@ demo: $(READY) ## Quote, swap and refuse a trade on a local chain
 test: $(READY) ## The test suite. What needs PostgreSQL, root or a missing program skips, and says so
 	@# Tests start many processes, which under PYTHONDONTWRITEBYTECODE would each compile the source.
 	@$(BIN)/python -m compileall -q src services
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m 'not long'
 
 test-quick: $(READY) ## Under two minutes: the tests that start no process, and a few files for each service
 	$(BIN)/pytest -p tests.harness.quick -n 2 --dist loadfile -q -rfE
 
-test-postgres: ## The whole suite, beside a throwaway PostgreSQL server
+test-postgres: ## The suite, beside a throwaway PostgreSQL server
 	tools/with_postgres.sh $(MAKE) test
 
 lint: $(READY) ## Style, types, import rules, proto rules and stale generated files
@@ -34,6 +34,9 @@ generated: $(READY) ## Write the stubs, the client's methods, docs/api.md and do
 	for tool in $(GENERATORS); do $(BIN)/python tools/$$tool.py || exit; done
 
 # The long runs, which CI leaves out.
+
+test-long: $(READY) ## The tests that are marked `long`, beside a throwaway PostgreSQL server
+	tools/with_postgres.sh $(BIN)/pytest -n 2 --dist loadfile -m long
 
 bench: $(READY) ## The figures of docs/performance.md
 	$(BIN)/python -m benchmarks

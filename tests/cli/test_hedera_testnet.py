@@ -59,6 +59,7 @@ def test_on_the_testnet(home, sdk):
     round_trip(home, "hedera-testnet", "0.0.1183558", ACCOUNT, KEY, {"SWAPGATE_CHAINS__296__SDK": sdk})
 
 
+@pytest.mark.long
 def test_the_same_steps_on_the_simulator(home):
     with start_hedera_devnet() as hedera:
         account, prefix = hedera.create_account("ecdsa", alias=True), "SWAPGATE_CHAINS__HEDERA__"

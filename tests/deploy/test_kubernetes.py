@@ -174,6 +174,7 @@ def test_the_sidecar_starts_from_its_own_files_and_the_agent_trades(devnet):
             assert signer.changes({f"{HOME}/signer", f"{HOME}/signer/keys"}) == {f"{HOME}/signer"}
 
 
+@pytest.mark.long
 def test_the_fleet_starts_from_its_own_files_and_trades_with_a_signer_gone(devnet):
     with scratch() as folder, postgres_database() as journal, postgres_database() as ledger:
         home = operators_home(folder, devnet)

@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import partial
 
 import grpc
+import pytest
 
 from swapgate.v1 import signer_pb2
 from tests.harness.faults import GWEI
@@ -51,6 +52,7 @@ def mine_until(devnet, condition, what):
     wait_for(step, what, 200)
 
 
+@pytest.mark.long
 def test_200_swaps_outlive_a_frozen_router_a_killed_signer_and_a_killed_router(devnet):
     def after(transactions):
         """The lease's holder, at a moment when it has swaps in flight."""

@@ -66,6 +66,7 @@ def test_it_starts_paused_and_no_request_id_trades_again(owned, tmp_path, machin
         client.execute_swap(**SMALL)
 
 
+@pytest.mark.long
 def test_an_owner_who_also_uses_the_key_elsewhere_is_not_paused(owned, tmp_path):
     with owned.up() as client:
         client.execute_swap(**SMALL)
@@ -101,6 +102,7 @@ def test_while_up_runs_not_even_a_copy_with_its_mark_undoes_a_pause_or_a_tighter
         assert "No policy is in force" in owned.agent("resume", input=f"{PASSPHRASE}\n").stderr
 
 
+@pytest.mark.long
 def test_revocations_after_the_lost_trade_do_not_hide_it(owned, tmp_path):
     shutil.copytree(owned.home, tmp_path / "copy")
     with owned.up() as client:
@@ -129,6 +131,7 @@ def test_copied_signatures_do_not_stand_for_the_lost_ones(owned, tmp_path):
         assert client.get_limits().paused
 
 
+@pytest.mark.long
 def test_with_a_node_that_forgets_old_blocks_the_mark_decides(owned, tmp_path):
     def pruned(request):
         is_old = request.method == "eth_getTransactionCount" and request.params[1] not in (

@@ -1,11 +1,13 @@
 """The promise in a moving market: a hostile router's day under `init`'s policy, valued at the true prices."""
 
+import tomllib
 from fractions import Fraction
 
 import grpc
 
 from swapgate.protocols.universal_router import SENDER, V2Swap
 from swapgate.v1.signer_pb2 import GetBudgetRequest
+from swapgate_cli import dev_home
 from swapgate_devnet import start_devnet
 from tests.harness.market_moves import move_pool, pass_time
 from tests.harness.proxy import FaultProxy, Result
@@ -97,11 +99,11 @@ def test_the_wallet_loses_no_more_than_the_budgets_at_the_markets_prices(tmp_pat
         assert run_cli("init", "--home", tmp_path, "--no-key", *endpoints).returncode == 0
 
         def as_init_wrote_them(home):
-            for name in ("policy.toml", "swapgate.toml"):
-                text = (tmp_path / name).read_text()
-                (home / name).write_text(
-                    text.replace("[signer]", '[signer]\npassphrase_file = "signer/passphrase"')
-                )
+            (home / "policy.toml").write_text((tmp_path / "policy.toml").read_text())
+            settings = tomllib.loads((tmp_path / "swapgate.toml").read_text())
+            settings["signer"]["passphrase_file"] = "signer/passphrase"
+            settings["router"] = settings.get("router", {}) | dev_home.NO_BRIDGES
+            dev_home.write_table(home / "swapgate.toml", settings)
 
         with Desk(chain, prepare=as_init_wrote_them) as desk:
             desk.grant_standing_allowance("USDC", "DAI", "WETH", "WBTC")

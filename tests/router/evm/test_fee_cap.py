@@ -105,6 +105,7 @@ def test_at_100_gwei_a_new_wallet_trades_and_then_its_owner_can_approve_another(
             trade(owner)
 
 
+@pytest.mark.long
 def test_at_20_gwei_the_budget_buys_four_fifths_of_what_it_really_pays_for(owner):
     made = 0
     with base_fee(owner.chain, 20) as finalize, pytest.raises(grpc.RpcError, match="day_gas_usd"):

@@ -207,6 +207,7 @@ def test_one_sided_flow_advises_waiting_and_stops_nothing(stack, devnet):
     assert status(swap(stack, *trade, **V3)) == "SUCCESS"
 
 
+@pytest.mark.long
 def test_learning_loses_less_to_a_sandwiching_trader(stack, arena, devnet):
     learned = arena.replay(stack, seed=7, trades=36)
     with Stack(devnet, allow={arena.token: 1}) as plain:

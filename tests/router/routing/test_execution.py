@@ -60,6 +60,7 @@ def features(quote):
     return found | {f"{kind} {name}" for name, holds in tests.items() if holds}
 
 
+@pytest.mark.long
 async def test_every_quote_equals_its_execution(market):
     devnet, settings, positions = market
     chain, tokens = settings.chain("devnet"), devnet.tokens
