@@ -78,8 +78,8 @@ def desk(tmp_path):
         operations.append(operation)
         raise error
 
-    async def add():
-        trigger = Trigger("base", WETH.address, WETH, USDC, {}, None, 60, 1, 0, time.time() + 3600, 0)
+    async def add(**swap):
+        trigger = Trigger("base", WETH.address, WETH, USDC, swap, None, 60, 1, 0, time.time() + 3600, 0)
         return await runner.store.add(trigger)
 
     async def move(trigger):
@@ -107,6 +107,16 @@ async def test_a_refusal_after_a_revert_that_a_reorg_turns_into_a_trade_is_the_f
     operation.end_otherwise(State.SUCCESS)
     after = await desk.move(trigger)
     assert (after.status, after.operation_ids, len(desk.operations)) == (Status.DONE, [operation.id], 1)
+
+
+@pytest.mark.parametrize(("amount", "tries"), [("1", 1), ("50%", 1), ("max", 2)])
+async def test_only_a_sale_of_everything_is_tried_again_before_its_revert_is_final(desk, amount, tries):
+    trigger = await desk.add(amount=amount)
+    await desk.move(trigger)
+    desk.operations[0].state = State.REVERTED
+    for _ in range(2):
+        await desk.move(trigger)
+    assert not desk.operations[0].is_final and len(desk.operations) == tries
 
 
 async def test_reverts_that_end_as_refusals_do_not_burn_gas_for_ever(desk):

@@ -244,7 +244,7 @@ class TriggerRunner:
             await self._dispatcher.waits.note_seen(operation, trigger.asker)
             if operation.may_have_traded:
                 return lambda fresh: fresh.note_trade(operation, now)
-            if operation.is_final:
+            if operation.is_final or trigger.sells_out:
                 return lambda fresh: fresh.note_failure(operation, _error_of(operation), now)
             # A reorg could still turn the failure into a trade.
             failure = _error_of(operation)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from swapgate.core.addresses import Address
+from swapgate.core.amounts import is_max
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.tokens import Token
 from swapgate_router.model.operation import Operation
@@ -111,6 +112,11 @@ class Trigger:
         return self.is_active or bool(self.trying_since or self.news)
 
     @property
+    def sells_out(self) -> bool:
+        """Whether its one swap takes the whole balance, so that of two tries only one can succeed."""
+        return self.times == 1 and is_max(self.swap.get("amount", ""))
+
+    @property
     def firing_id(self) -> str:
         """The request id of the present firing.
 
@@ -162,7 +168,7 @@ class Trigger:
             self.note_problem(SwapgateError(Code[failure.code], failure.message), now)
 
     def note_failure(self, operation: Operation, error: SwapgateError, now: float) -> None:
-        """The operation has used up the firing's id, and is certain not to have traded."""
+        """The operation has used up the firing's id, and cannot trade beside a later one."""
         self.attempt += 1
         self.failed_swaps += bool(operation.steps)
         self.note_refusal(error, now)
