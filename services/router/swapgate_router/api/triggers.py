@@ -74,6 +74,8 @@ async def cancel_trigger(router: Router, request: pb.CancelTriggerRequest) -> pb
 
 async def _find(router: Router, text: str) -> Trigger:
     """To a token, another wallet's trigger is one that does not exist."""
+    if not text.strip():
+        raise SwapgateError(Code.INVALID_ARGUMENT, "Give a trigger_id.")
     found = await router.triggers.store.get(text.strip().lower())
     if found is None or not await router.signer.covers(found.wallet):
         raise SwapgateError(Code.NOT_FOUND, f"No trigger has the id {quoted(text)}. See ListTriggers.")
