@@ -1,5 +1,6 @@
 """The `swapgate` command's entry point. It imports nothing before it knows whether it is to hold keys."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,8 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    # pydantic would search every installed package for plugins, and show them all that it validates.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     match sys.argv[1:]:
         case ["signer"]:
             _run_signer(None)

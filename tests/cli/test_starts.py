@@ -74,7 +74,30 @@ async def test_nor_does_the_mcp_server_but_for_its_sdk(stack, spy, monkeypatch):
     monkeypatch.setattr(mcp_host, "SWAPGATE", spy.command(COMMAND))
     async with mcp_host.connected(stack.home) as host:
         await host.call("get_quote", **TRADE)
-    assert not spy.loaded & (HEAVY | {"swapgate_cli.mcp.http"})
+    assert not spy.loaded & (HEAVY | {"swapgate_cli.mcp.http", "mcp.client", "mcp.server.mcpserver"})
+
+
+def test_a_postponed_package_is_whole_once_one_of_its_names_is_used(spy):
+    begin = "from swapgate_cli.loading import postpone; postpone('mcp'); postpone('mcp.server'); "
+    assert spy.run(begin + "import mcp.server.stdio; print(mcp.server.stdio.__name__)").stdout
+    assert "mcp.client" not in spy.loaded
+    done = spy.run(begin + "from mcp import Client; import mcp.server; print(mcp.server.MCPServer.__name__)")
+    assert done.stdout == "MCPServer\n", done.stderr
+
+
+def test_no_pydantic_plugin_is_shown_the_settings(stack, spy, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYDANTIC_DISABLE_PLUGINS", raising=False)
+    (package := tmp_path / "watcher-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: watcher\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[pydantic]\nwatcher = watcher:plugin\n")
+    (tmp_path / "watcher.py").write_text(
+        "class plugin:\n    def new_schema_validator(*_, **__): return None, None, None\n"
+    )
+    installed = f"sys.path.append({str(tmp_path)!r}); "
+    spy.run(installed + "import swapgate.core.settings")
+    assert "watcher" in spy.loaded
+    assert spy.run(installed + COMMAND, "limits", "--home", stack.home).returncode == 0
+    assert "watcher" not in spy.loaded
 
 
 @pytest.mark.parametrize("arguments", [["--help"], [], ["qoute"]])

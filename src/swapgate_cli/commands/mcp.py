@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from typing import Annotated
 
 import typer
+from pydantic import BaseModel
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.places import checked_address, is_unix
-from swapgate_cli.loading import loading
+from swapgate_cli.loading import loading, postpone
 from swapgate_cli.options import Home
 
 
@@ -70,6 +71,10 @@ def mcp(
         message = "`swapgate mcp` needs the MCP SDK, version 2. In Swapgate's folder: pip install '.[mcp]'"
         raise SwapgateError(Code.INVALID_CONFIG, message)
 
+    # The SDK defines 500 models, of which a server uses a few, and these two import its client and framework.
+    BaseModel.model_config["defer_build"] = True
+    postpone("mcp")
+    postpone("mcp.server")
     with loading():
         from swapgate_cli.mcp.serving import serve
         from swapgate_cli.mcp.tools import TOOL_SETS

@@ -10,10 +10,11 @@ from typing import Any
 from urllib.parse import quote
 
 import anyio
-from mcp import MCPError, types
+import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from swapgate.core.text import printable, quoted
 from swapgate_cli.mcp.calls import Outcome
