@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context
 from enum import Enum, auto
 from fractions import Fraction
 
@@ -18,6 +18,7 @@ BPS = 10_000
 
 _MAX_LENGTH = 128
 _MAX_EXPONENT = 400
+_PRICE_DIGITS = Context(prec=12)
 _NUMBER = re.compile(r"\+?(?P<digits>[\d.,_'\u2019 \u00a0\u2009\u202f]+)(?:[eE](?P<exponent>[+-]?\d+))?")
 _SIMPLE = re.compile(r"(?P<whole>[0-9]{1,60})(?:\.(?P<fraction>[0-9]{1,60}))?")
 _PLAIN = re.compile(r"(?P<whole>\d*)(?:[.,](?P<fraction>\d*))?")
@@ -188,8 +189,7 @@ def format_ratio(numerator: int, denominator: int, places: int) -> str:
 
 def format_price(value: Fraction | int, per: int = 1) -> str:
     """Round `value / per` to 12 significant digits, with no exponent, however small or large it is."""
-    rounded = Decimal(f"{Decimal(value.numerator) / (value.denominator * per):.11e}")
-    return f"{rounded.normalize():f}"
+    return f"{_PRICE_DIGITS.divide(value.numerator, value.denominator * per).normalize(_PRICE_DIGITS):f}"
 
 
 def _trimmed(text: str) -> str:

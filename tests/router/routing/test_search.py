@@ -15,7 +15,8 @@ from swapgate.protocols.pool_ids import TICK_SPACINGS
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.curves import PoolCurve
 from swapgate_router.routing.market import Bases, PoolMarket
-from swapgate_router.routing.messages import MOST_ROUTE_GAS, RouteQuery, apportion
+from swapgate_router.routing.messages import MOST_ROUTE_GAS, RouteQuery
+from swapgate_router.routing.portions import apportion, apportion_by_floats
 from swapgate_router.routing.search import Search
 from swapgate_router.routing.taxes import EndTaxes
 from tests.router.routing import markets, reference
@@ -237,7 +238,7 @@ def test_extreme_prices_depths_and_amounts_give_a_plan_or_none():
 
 
 def test_apportioning_loses_no_unit_and_keeps_parts_that_already_add_up():
-    assert apportion(10, [1.0, 1.0, 1.5]) == [2, 2, 6]
+    assert apportion_by_floats(10, [1.0, 1.0, 1.5]) == [2, 2, 6]
     parts = [10**30 + 7, 3 * 10**29 + 1, 5]
     assert apportion(sum(parts), parts) == parts
 

@@ -221,7 +221,7 @@ def test_a_taxed_route_and_a_lack_of_one_come_back_whole_from_a_process():
     taxed = first._replace(sale_tax=Fraction(3, 100), on_arrival=True, on_top=True)
     for plan in (found.plan._replace(steps=(taxed, *later)), None):
         sent = pickle.dumps(packing.pack_result(result := found._replace(plan=plan)))
-        assert packing.unpack_result(pickle.loads(sent), MARKETS[0].states) == result
+        assert packing.Unpacker().result(pickle.loads(sent), MARKETS[0].states) == result
 
 
 def test_a_pin_holds_until_a_later_block_brings_what_it_lacks():

@@ -13,7 +13,7 @@ from swapgate.v1 import memory_pb2, trade_pb2
 from swapgate_router.api.trades import VERSIONS
 from swapgate_router.memory.memory import Hints
 from swapgate_router.model.plan import Insight
-from swapgate_router.routing.messages import apportion
+from swapgate_router.routing.portions import apportion
 from swapgate_router.routing.route import AnyChain, Quote, RouteHop, RouteLeg, RouteType, Source
 
 NewQuoteMessage = Callable[..., trade_pb2.GetQuoteResponse]

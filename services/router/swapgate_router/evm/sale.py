@@ -39,7 +39,8 @@ from swapgate_router.evm.simulation import (
     share_lost,
 )
 from swapgate_router.routing.calldata import swap_call
-from swapgate_router.routing.messages import PoolSwap, RouteStep, apportion
+from swapgate_router.routing.messages import PoolSwap, RouteStep
+from swapgate_router.routing.portions import apportion
 from swapgate_router.routing.route import Quote, RouteHop, RouteLeg, RouteType, Trade
 from swapgate_router.routing.transfers import vault
 

@@ -34,7 +34,8 @@ from swapgate.protocols.universal_router import (
     Wrap,
     encode_execute,
 )
-from swapgate_router.routing.messages import RouteStep, apportion
+from swapgate_router.routing.messages import RouteStep
+from swapgate_router.routing.portions import apportion
 from swapgate_router.routing.route import Quote
 
 _ALREADY_PAID = 0

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 _ROUTING = "swapgate_router.routing"
-_SEARCH = "balance book costs curves detours gas graph market packing paths pricing search splits"
+_SEARCH = "balance book costs curves detours gas graph market packing paths portions pricing search splits"
 
 MODULES = (
     "swapgate.protocols.swap_math",

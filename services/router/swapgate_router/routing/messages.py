@@ -1,12 +1,12 @@
 """What the search is asked and what it answers. A search process loads this, so it imports nothing heavy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
 from swapgate.core.addresses import Address
 from swapgate.protocols.pools import Pool, Version
-from swapgate_router.routing.taxes import EndTaxes
+from swapgate_router.routing.taxes import NO_TAX, EndTaxes
 
 MOST_ROUTE_GAS = 12_500_000
 """With the margins that a gas limit gets, this is about what one transaction may have (EIP-7825)."""
@@ -44,8 +44,8 @@ class RouteStep(NamedTuple):
     amount_in: int
     amount_out: int
     rest: bool = False
-    sale_tax: Fraction = Fraction()
-    purchase_tax: Fraction = Fraction()
+    sale_tax: Fraction = NO_TAX.rate
+    purchase_tax: Fraction = NO_TAX.rate
     on_arrival: bool = False
     on_top: bool = False
 
@@ -167,15 +167,3 @@ class SearchResult(NamedTuple):
     too_small: bool = False
     widen: tuple[PoolSwap, ...] = ()
     ask: tuple[HookQuestion, ...] = ()
-
-
-def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Split `total` in proportion, exactly. The heaviest part takes what rounding leaves."""
-    if len(weights) == 1:
-        return [total]
-    whole = sum(weights)
-    scaled = [int(weight if isinstance(whole, int) else weight / whole * 2**60) for weight in weights]
-    scale = sum(scaled)
-    parts = [total * weight // scale for weight in scaled]
-    parts[scaled.index(max(scaled))] += total - sum(parts)
-    return parts

@@ -17,8 +17,8 @@ from swapgate_router.routing.messages import (
     RoutePath,
     RouteQuery,
     RouteStep,
-    apportion,
 )
+from swapgate_router.routing.portions import apportion_by_floats
 from swapgate_router.routing.taxes import NO_TAX, EndTaxes
 
 _DUST_SHARE: Final = 1e-9
@@ -129,7 +129,10 @@ def _price_legs(
     legs = _legs(flows)
     if len(legs) > router.most_legs or sum(len(leg.swaps) for leg in legs) > router.most_hops:
         raise Unfillable
-    parts, order = apportion(request.amount, [leg.share for leg in legs]), 1 if request.exact_in else -1
+    parts, order = (
+        apportion_by_floats(request.amount, [leg.share for leg in legs]),
+        1 if request.exact_in else -1,
+    )
     paths = [book.run(leg.swaps[::order], parts[i]) for i, leg in enumerate(legs)]
     return [RouteStep(*path) for path in paths], paths
 
@@ -140,7 +143,7 @@ def _price_exact_in(
     """Each pool is used once. What reaches a token by several pools is gathered, then shared out again."""
     held, steps, taxes = {HEAD: request.amount}, list[RouteStep](), request.taxes
     for node, runs in _runs(flows, taxes).items():
-        parts = apportion(held[node], [run[0].weight for run in runs])
+        parts = apportion_by_floats(held[node], [run[0].weight for run in runs])
         for i, run in enumerate(runs):
             step = _sell_along(book, run, parts[i], taxes, node != HEAD and i == len(runs) - 1)
             run[-1].output = step.amount_out
@@ -148,8 +151,10 @@ def _price_exact_in(
             steps.append(step)
     legs = _legs(flows)
     _add_slivers(legs, flows)
-    ins = apportion(request.amount, [leg.share for leg in legs])
-    outs = apportion(held[TAIL], [float(leg.last.output) * leg.share / leg.last.share for leg in legs])
+    ins = apportion_by_floats(request.amount, [leg.share for leg in legs])
+    outs = apportion_by_floats(
+        held[TAIL], [float(leg.last.output) * leg.share / leg.last.share for leg in legs]
+    )
     return steps, [RoutePath(leg.swaps, ins[i], outs[i]) for i, leg in enumerate(legs)]
 
 
@@ -225,7 +230,7 @@ def _price_exact_out(
 ) -> tuple[list[RouteStep], list[RoutePath]]:
     """Each path runs by itself, on the pools as the paths before it left them."""
     legs, steps, paths = _legs(flows), list[RouteStep](), list[RoutePath]()
-    for i, amount in enumerate(apportion(request.amount, [leg.share for leg in legs])):
+    for i, amount in enumerate(apportion_by_floats(request.amount, [leg.share for leg in legs])):
         backwards = legs[i].swaps
         if not amount:
             raise BuysNothing

@@ -17,10 +17,10 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Pool, Version
 from swapgate.protocols.uniswapx_orders import Order
 from swapgate_router.routing.messages import RouteStep
+from swapgate_router.routing.taxes import NO_TAX
 
 QUOTE_SECONDS = 30
 ALL_VERSIONS: frozenset[Version] = frozenset({2, 3, 4})
-_NO_TAX = Fraction()
 
 NamedVersion = Literal[1, 2, 3, 4]
 """A version as its exchange numbers it. On Uniswap that is the pool's own `version`."""
@@ -208,12 +208,12 @@ class Quote(Generic[ChainT]):
     @property
     def sale_tax(self) -> Fraction:
         """The largest share of the input that its token keeps on the way to a pool."""
-        return max([step.sale_tax for step in self.steps if step.sale_tax], default=_NO_TAX)
+        return _largest([step.sale_tax for step in self.steps])
 
     @property
     def purchase_tax(self) -> Fraction:
         """The largest share of a pool's output that its token keeps. `amount_out` is net of both taxes."""
-        return max([step.purchase_tax for step in self.steps if step.purchase_tax], default=_NO_TAX)
+        return _largest([step.purchase_tax for step in self.steps])
 
     @property
     def max_in(self) -> int:
@@ -222,3 +222,8 @@ class Quote(Generic[ChainT]):
     @property
     def min_out(self) -> int:
         return self.limit if self.trade.exact_in else self.trade.amount
+
+
+def _largest(rates: list[Fraction]) -> Fraction:
+    """To compare fractions is slow, and most of these are the one zero, which `count` knows by sight."""
+    return NO_TAX.rate if rates.count(NO_TAX.rate) == len(rates) else max(rates)

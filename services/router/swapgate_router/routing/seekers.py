@@ -7,12 +7,13 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from swapgate_router.routing.messages import RouteQuery
-from swapgate_router.routing.packing import unpack_result
+from swapgate_router.routing.packing import Unpacker
 from swapgate_router.routing.search import Search
 from swapgate_router.routing.snapshot import Snapshot
 from swapgate_router.routing.wire import (
@@ -105,6 +106,7 @@ class SearchProcess(Seeker, asyncio.Protocol):
         self._answered, self._ended = answered, ended
         self._transport: asyncio.Transport | None = None
         self._received = bytearray()
+        self._unpackers: defaultdict[str, Unpacker] = defaultdict(Unpacker)
         self._connecting = asyncio.create_task(self._connect())
 
     def send(self, errands: list[Errand]) -> None:
@@ -119,7 +121,7 @@ class SearchProcess(Seeker, asyncio.Protocol):
             answers, seconds = pickle.loads(received[LENGTH.size :])
             received.clear()
             for errand, packed in zip(self.errands, answers, strict=True):
-                errand.settle(_unpacked(errand, packed))
+                errand.settle(self._unpacked(errand, packed))
             self.errands, self.is_free, self.has_started = [], True, True
             self._answered(len(answers), seconds)
 
@@ -150,9 +152,10 @@ class SearchProcess(Seeker, asyncio.Protocol):
         except (OSError, RuntimeError):  # uvloop's word for a transport that has closed
             self.connection_lost(None)
 
-
-def _unpacked(errand: Errand, packed: Any) -> object:
-    assert errand.seen
-    if isinstance(packed, SearchFault):
-        return RuntimeError(f"the search failed:\n{packed.trace}")
-    return unpack_result(packed, errand.seen.states) if isinstance(errand.question, RouteQuery) else packed
+    def _unpacked(self, errand: Errand, packed: Any) -> object:
+        assert errand.seen
+        if isinstance(packed, SearchFault):
+            return RuntimeError(f"the search failed:\n{packed.trace}")
+        if not isinstance(errand.question, RouteQuery):
+            return packed
+        return self._unpackers[errand.seen.chain].result(packed, errand.seen.states)

@@ -62,7 +62,7 @@ class EndTaxes(NamedTuple):
 
     def needs_arrival_check(self, pool: Pool) -> bool:
         """Whether a purchase from the pool must have its minimum checked on the recipient's balance."""
-        return self.declared or bool(self.on_purchase(pool).rate)
+        return self.declared or bool(self.purchases and self.on_purchase(pool).rate)
 
     def can_sell(self, pool: Pool) -> bool:
         """V2 and V4 can swap whatever has arrived. V3 reverts unless it is paid in full."""

@@ -7,7 +7,7 @@ from swapgate.core.hedera_chains import HederaChain
 from swapgate.protocols import saucerswap, saucerswap_v1
 from swapgate.protocols.abi import Call, Log
 from swapgate_router.model.plan import SwapTerms
-from swapgate_router.routing.messages import apportion
+from swapgate_router.routing.portions import apportion
 from swapgate_router.routing.route import NamedVersion, Quote, RouteLeg
 from swapgate_router.venues.saucerswap.rules import V1, V2
 from swapgate_router.venues.swaps import SwapSpec
