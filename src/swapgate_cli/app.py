@@ -12,7 +12,7 @@ import typer
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.text import printable
-from swapgate_cli.loading import loading
+from swapgate.runtime.loading import loading
 
 DEV_HOME = "~/.swapgate-dev"
 

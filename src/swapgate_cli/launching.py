@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from swapgate.runtime.loading import loading
+
 
 def discovery(home: Path | None) -> None:
-    from swapgate.runtime.serving import service_settings
-    from swapgate_discovery.main import run
+    with loading():
+        from swapgate.runtime.serving import service_settings
+        from swapgate_discovery.main import run
 
     run(service_settings("discovery", home))
 
@@ -15,7 +18,8 @@ def router(home: Path | None) -> None:
 
     compiled.use()
 
-    from swapgate.runtime.serving import service_settings
-    from swapgate_router.main import run
+    with loading():
+        from swapgate.runtime.serving import service_settings
+        from swapgate_router.main import run
 
     run(service_settings("router", home))

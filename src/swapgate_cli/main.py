@@ -20,7 +20,7 @@ def main() -> None:
         case ["discovery" | "router" as name, "--home", home]:
             _run_bare(name, Path(home))
         case _:
-            from swapgate_cli.loading import loading
+            from swapgate.runtime.loading import loading
 
             with loading():
                 from swapgate_cli.app import run

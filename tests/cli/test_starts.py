@@ -8,9 +8,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from swapgate.runtime.loading import loading
 from swapgate_cli.app import COMMANDS, SUMMARIES, build_app
 from swapgate_cli.dev_home import dev_environment
-from swapgate_cli.loading import loading
 from tests.harness import mcp_host
 from tests.harness.stack import run_cli
 
@@ -78,7 +78,7 @@ async def test_nor_does_the_mcp_server_but_for_its_sdk(stack, spy, monkeypatch):
 
 
 def test_a_postponed_package_is_whole_once_one_of_its_names_is_used(spy):
-    begin = "from swapgate_cli.loading import postpone; postpone('mcp'); postpone('mcp.server'); "
+    begin = "from swapgate_cli.mcp.postponing import postpone; postpone('mcp'); postpone('mcp.server'); "
     assert spy.run(begin + "import mcp.server.stdio; print(mcp.server.stdio.__name__)").stdout
     assert "mcp.client" not in spy.loaded
     done = spy.run(begin + "from mcp import Client; import mcp.server; print(mcp.server.MCPServer.__name__)")

@@ -6,6 +6,7 @@ with Stack(devnet, services=["signer"], limits={"trade_usd": 100}) as stack:
     assert caught.facts["limit"] == "100"
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -203,7 +204,8 @@ class Stack:
         return run_cli(*arguments, env={"SWAPGATE_HOME": str(self.home)}, **options)
 
     def _environment(self, name):
-        environment = dev_home.dev_environment()
+        # No test needs a public authority, and to read their certificates takes a twentieth of a start.
+        environment = dev_home.dev_environment() | {"SSL_CERT_FILE": os.devnull}
         if urls := self._rpc_urls.get(name):
             environment["SWAPGATE_CHAINS__DEVNET__RPC_URLS"] = (
                 urls if isinstance(urls, str) else ",".join(urls)

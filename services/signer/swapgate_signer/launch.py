@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from swapgate.runtime.loading import loading
 from swapgate.runtime.optional_packages import bar_optional_packages
 from swapgate_signer.keys.hardening import forbid_core_dumps
 
@@ -13,8 +14,9 @@ def launch(home: Path | None) -> None:
     forbid_core_dumps()
     bar_optional_packages()
     try:
-        from swapgate.runtime.serving import service_settings
-        from swapgate_signer.main import run
+        with loading():
+            from swapgate.runtime.serving import service_settings
+            from swapgate_signer.main import run
 
         run(service_settings("signer", home))
     except KeyboardInterrupt:

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.places import checked_address, is_unix
-from swapgate_cli.loading import loading, postpone
+from swapgate.runtime.loading import loading
+from swapgate_cli.mcp.postponing import postpone
 from swapgate_cli.options import Home
 
 

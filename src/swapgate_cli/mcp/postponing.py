@@ -1,21 +1,7 @@
-"""Makes a command's imports quick."""
+"""Imports a part of a package without the rest."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec, module_from_spec
-
-
-@contextmanager
-def loading() -> Iterator[None]:
-    """Modules are never garbage, yet the collector would walk them many times, and again at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def postpone(package: str) -> None:
