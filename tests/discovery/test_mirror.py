@@ -51,6 +51,32 @@ def test_the_mirror_equals_the_chain_through_swaps_mints_burns_and_reorgs(devnet
         watcher.assert_equals_chain()
 
 
+@pytest.mark.parametrize("version", [3, 4])
+def test_uncrossed_ticks_are_read_and_then_followed(devnet, watcher, version):
+    new, dai = new_token(devnet)
+    pool = devnet.create_pool(version, new, 1000 * UNIT, dai, 1000 * UNIT, fee=500)
+    for token in (pool.token0, pool.token1):
+        devnet.swap(pool, token, UNIT // 100)
+    devnet.add_liquidity(pool, UNIT, -100, 100)
+
+    def uncrossed():
+        watcher.follow()
+        return {tick for tick in watcher.states[pool.id].uncrossed if abs(tick) < 1000}
+
+    watcher.watch(new, dai)
+    assert uncrossed() == {100}
+    position = devnet.add_liquidity(pool, UNIT, -300, 300)
+    assert uncrossed() == {100, 300}
+    devnet.swap(pool, pool.token0, 20 * UNIT)
+    assert uncrossed() == {-300, -100, 100, 300}, "a fall before any rise empties the ticks' records"
+    devnet.swap(pool, pool.token1, 30 * UNIT)
+    assert uncrossed() == {300}
+    devnet.swap(pool, pool.token0, 30 * UNIT)
+    assert uncrossed() == {300}
+    devnet.remove_liquidity(position)
+    assert uncrossed() == set()
+
+
 def test_swaps_mints_and_burns_come_from_logs_and_ticks_travel_only_when_they_change(
     devnet, stack, watcher, proxy
 ):

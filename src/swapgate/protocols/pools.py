@@ -50,6 +50,10 @@ class Concentrated:
     `ticks` holds (tick, liquidityNet, liquidityGross) in ascending order for every initialized tick
     from `window_lower` to `window_upper`, both included. Nothing is known outside that window; it is
     whole once it reaches MIN_TICK and MAX_TICK. `protocol_fee` is V4's packed value, and 0 on V3.
+
+    `uncrossed` has those of the ticks whose record of fees is still empty. To cross one takes much more gas.
+    `fresh` has those at or below the price that may be newer than its last rise. A fall across one empties
+    its record. Only discovery keeps these.
     """
 
     pool: Pool
@@ -62,6 +66,8 @@ class Concentrated:
     ticks: tuple[tuple[int, int, int], ...]
     window_lower: int
     window_upper: int
+    uncrossed: frozenset[int] = frozenset()
+    fresh: frozenset[int] = frozenset()
 
 
 PoolState = Reserves | Concentrated

@@ -9,7 +9,7 @@ from swapgate.protocols.pools import Pool
 SLOT0 = Function("getSlot0(bytes32)", "uint160,int24,uint24,uint24")
 LIQUIDITY = Function("getLiquidity(bytes32)", "uint128")
 BITMAP = Function("getTickBitmap(bytes32,int16)", "uint256")
-TICK = Function("getTickLiquidity(bytes32,int24)", "uint128,int128")
+TICK = Function("getTickInfo(bytes32,int24)", "uint128,int128")
 
 INITIALIZED = Event("Initialize(bytes32,address,address,uint24,int24,address,uint160,int24)", (0, 1, 2))
 SWAPPED = Event("Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)", indexed=(0, 1))

@@ -38,6 +38,7 @@ def pool_update(state: PoolState, previous: PoolState | None) -> mirror_pb2.Pool
                 ticks=[tick for tick, _, _ in state.ticks],
                 liquidity_net=[str(net) for _, net, _ in state.ticks],
                 liquidity_gross=[str(gross) for _, _, gross in state.ticks],
+                uncrossed=sorted(state.uncrossed),
             )
         )
     return message
@@ -52,8 +53,9 @@ def read_pool_update(message: mirror_pb2.PoolUpdate, previous: PoolState | None)
         window = message.window
         nets, grosses = map(int, window.liquidity_net), map(int, window.liquidity_gross)
         lower, upper, ticks = window.lower, window.upper, tuple(zip(window.ticks, nets, grosses, strict=True))
+        uncrossed = frozenset(window.uncrossed)
     elif isinstance(previous, Concentrated):
-        lower, upper, ticks = _window(previous)
+        lower, upper, ticks, uncrossed = _window(previous)
     else:
         raise ValueError(f"the first update of pool {pool.id} has no ticks")
     return Concentrated(
@@ -67,6 +69,7 @@ def read_pool_update(message: mirror_pb2.PoolUpdate, previous: PoolState | None)
         ticks=ticks,
         window_lower=lower,
         window_upper=upper,
+        uncrossed=uncrossed,
     )
 
 
@@ -82,5 +85,5 @@ def _read_pool(message: mirror_pb2.PoolUpdate) -> Pool:
     )
 
 
-def _window(state: Concentrated) -> tuple[int, int, tuple[tuple[int, int, int], ...]]:
-    return state.window_lower, state.window_upper, state.ticks
+def _window(state: Concentrated) -> tuple[int, int, tuple[tuple[int, int, int], ...], frozenset[int]]:
+    return state.window_lower, state.window_upper, state.ticks, state.uncrossed

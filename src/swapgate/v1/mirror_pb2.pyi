@@ -473,6 +473,7 @@ class TickWindow(_message.Message):
     TICKS_FIELD_NUMBER: _builtins.int
     LIQUIDITY_NET_FIELD_NUMBER: _builtins.int
     LIQUIDITY_GROSS_FIELD_NUMBER: _builtins.int
+    UNCROSSED_FIELD_NUMBER: _builtins.int
     lower: _builtins.int
     """The lowest tick that is known."""
     upper: _builtins.int
@@ -489,6 +490,10 @@ class TickWindow(_message.Message):
     def liquidity_gross(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Of each tick."""
 
+    @_builtins.property
+    def uncrossed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those of the ticks whose record of fees is still empty, so that crossing one takes more gas."""
+
     def __init__(
         self,
         *,
@@ -497,10 +502,11 @@ class TickWindow(_message.Message):
         ticks: _abc.Iterable[_builtins.int] | None = ...,
         liquidity_net: _abc.Iterable[_builtins.str] | None = ...,
         liquidity_gross: _abc.Iterable[_builtins.str] | None = ...,
+        uncrossed: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["liquidity_gross", b"liquidity_gross", "liquidity_net", b"liquidity_net", "lower", b"lower", "ticks", b"ticks", "upper", b"upper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["liquidity_gross", b"liquidity_gross", "liquidity_net", b"liquidity_net", "lower", b"lower", "ticks", b"ticks", "uncrossed", b"uncrossed", "upper", b"upper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

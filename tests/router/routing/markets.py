@@ -151,13 +151,11 @@ def rough_market(seed):
     return market_of(states)
 
 
-def request(
-    sold, bought, usd, exact_in=True, *, versions=(2, 3, 4), gas_price=10**9, data_fee=0, light=False
-):
+def request(sold, bought, usd, exact_in=True, *, versions=(2, 3, 4), gas_price=10**9, data_fee=0):
     amount = units(sold if exact_in else bought, usd)
     margin = 0 if exact_in else 25
     terms = (amount, exact_in, frozenset(versions), margin, gas_price, data_fee, {})
-    return RouteQuery(address(sold), address(bought), *terms, light=light)
+    return RouteQuery(address(sold), address(bought), *terms)
 
 
 def random_trades(seed, count, digits=(2, 6.8)):

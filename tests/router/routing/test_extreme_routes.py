@@ -7,7 +7,6 @@ from swapgate.protocols.abi import Call, from_hex
 from swapgate.v1 import swap_pb2, trade_pb2
 from swapgate_devnet import WALLET
 from tests.harness.heavy_market import make_heavy_market
-from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.stack import Stack, refused
 from tests.router.routing import chains
 
@@ -15,11 +14,16 @@ UNIT = 10**18
 
 
 @pytest.fixture(scope="module")
-def pair(devnet):
+def market(devnet):
     low, high = sorted((devnet.deploy_token(symbol) for symbol in ("ONE", "TWO")), key=lambda t: t.address)
-    make_heavy_market(devnet, high, low, UNIT)
-    devnet.mint(high, WALLET, 1500 * UNIT)
-    return high, low
+    pool = make_heavy_market(devnet, high, low, UNIT)
+    devnet.mint(high, WALLET, 2000 * UNIT)
+    return high, low, pool
+
+
+@pytest.fixture(scope="module")
+def pair(market):
+    return market[:2]
 
 
 @pytest.fixture(scope="module")
@@ -28,47 +32,48 @@ def trade(pair):
 
 
 @pytest.fixture(scope="module")
-def proxy(devnet):
-    with FaultProxy(devnet.rpc_url) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def stack(devnet, pair, proxy):
-    with Stack(devnet, allow=dict.fromkeys(pair, 1), rpc_url=proxy.url) as services:
+def stack(devnet, pair):
+    with Stack(devnet, allow=dict.fromkeys(pair, 1)) as services:
         yield services
+
+
+def quote(stack, **fields):
+    return stack.router.GetQuote(trade_pb2.GetQuoteRequest(**fields), timeout=60)
 
 
 def build(stack, **fields):
     return stack.router.BuildSwap(swap_pb2.BuildSwapRequest(**fields), timeout=60).quote
 
 
-@pytest.mark.parametrize("repeats_fields", [False, True])
-def test_the_id_of_a_lighter_route_stands_for_the_trade_and_limit_shown(stack, trade, repeats_fields):
-    built = build(stack, **trade, slippage_bps=100)
-    again = build(stack, **(trade if repeats_fields else {}), quote_id=built.quote_id)
-    assert again.minimum_received == built.minimum_received
+def test_the_id_of_a_built_swap_stands_for_the_limit_shown(stack, trade):
+    least = quote(stack, **trade, slippage_bps=10).minimum_received
+    built = build(stack, **trade, slippage_bps=100, min_amount_out=least)
+    assert build(stack, quote_id=built.quote_id).minimum_received == built.minimum_received == least
 
 
-def test_a_lighter_route_is_found_without_simulate_v1(stack, trade, proxy):
-    expected = build(stack, **trade, slippage_bps=100).token_out
-    proxy.hook = lambda request: RpcError(-32601, "no") if request.method == "eth_simulateV1" else None
-    try:
-        assert build(stack, **trade, slippage_bps=100).token_out == expected
-    finally:
-        proxy.hook = None
-        stack.restart("router")  # it remembers that the method is missing
+def test_there_is_no_quote_where_no_route_fits_a_transaction(stack, trade):
+    with refused("INSUFFICIENT_LIQUIDITY") as caught:
+        quote(stack, **trade, routing_preference=trade_pb2.ROUTING_PREFERENCE_V3)
+    assert "smaller parts" in caught.message
 
 
-def test_a_trade_takes_a_lighter_route_only_if_the_best_does_not_fit(stack, devnet, pair, trade):
-    sold, bought = pair
-    best = int(stack.router.GetQuote(trade_pb2.GetQuoteRequest(**trade), timeout=60).token_out.amount_raw)
-    with refused("SAFETY_SIMULATION_FAILED"):
-        stack.router.ExecuteSwap(swap_pb2.ExecuteSwapRequest(**trade, slippage_bps=10), timeout=60)
-    built = stack.router.BuildSwap(swap_pb2.BuildSwapRequest(**trade, slippage_bps=100), timeout=60)
-    stack.router.ExecuteSwap(swap_pb2.ExecuteSwapRequest(**trade, slippage_bps=100), timeout=60)
-    assert devnet.balance(sold, WALLET) == 500 * UNIT
-    assert best * 99 // 100 <= devnet.balance(bought, WALLET) == int(built.quote.token_out.amount_raw) < best
+def test_a_quote_fits_a_transaction_and_uses_more_ticks_once_they_are_crossed(stack, devnet, market, trade):
+    sold, bought, pool = market
+
+    def execute(request_id):
+        quoted, before = quote(stack, **trade, slippage_bps=1), devnet.balance(bought, WALLET)
+        request = swap_pb2.ExecuteSwapRequest(quote_id=quoted.quote_id, request_id=request_id)
+        done = stack.router.ExecuteSwap(request, timeout=60)
+        assert devnet.balance(bought, WALLET) - before == int(quoted.token_out.amount_raw)
+        return quoted, done
+
+    first, _ = execute("first")
+    for token in (sold, bought):
+        for _ in range(4):
+            devnet.swap(pool, token.address, 250 * UNIT)
+    second, done = execute("second")
+    assert int(second.token_out.amount_raw) > int(first.token_out.amount_raw)
+    assert 7_000_000 < done.gas_used == pytest.approx(second.estimated_gas, rel=0.05)
 
 
 def test_a_pool_that_takes_under_a_billionth_of_the_input_is_in_a_leg(stack, devnet):

@@ -251,14 +251,17 @@ def crowded_ticks(version, fee, usd):
 
 @pytest.mark.parametrize("exact_in", [True, False])
 @pytest.mark.parametrize("version", [3, 4])
-def test_a_path_that_may_not_fit_a_transaction_gives_way_only_where_a_light_one_is_wanted(version, exact_in):
-    heavy = crowded_ticks(version, 100, 5e7)
-    alone = find([heavy], "USDC", "DAI", 1.2e6, exact_in, light=True).plan
-    assert alone.gas < MOST_ROUTE_GAS < alone.worst_gas
+def test_a_path_gives_way_only_where_its_uncrossed_ticks_overfill_a_transaction(version, exact_in):
+    crossed = crowded_ticks(version, 100, 5e7)
+    alone = find([crossed], "USDC", "DAI", 1.2e6, exact_in).plan
     other = pool(2, 3000, "USDC", "DAI", 1e11, skew=0.98 - alone.price_impact)
-    for light in (False, True):
-        plan = find([heavy, other], "USDC", "DAI", 1.2e6, exact_in, light=light).plan
-        assert (plan.worst_gas <= MOST_ROUTE_GAS) == light
+    uncrossed = replace(crossed, uncrossed=frozenset(tick for tick, _, _ in crossed.ticks))
+    asked = request("USDC", "DAI", 1.2e6, exact_in)
+    best, lighter = (
+        Search(markets.market_of([each, other])).find(asked).plan for each in (crossed, uncrossed)
+    )
+    assert max(best.gas, lighter.gas) <= MOST_ROUTE_GAS
+    assert lighter.amount_out / lighter.amount_in < 0.999 * best.amount_out / best.amount_in
 
 
 def test_every_pool_of_the_steps_is_in_a_leg_however_little_of_the_input_it_takes():

@@ -31,8 +31,7 @@ def apply(state: PoolState, log: Log) -> PoolState:
         return Reserves(state.pool, block, *v2_pair.SYNCED.values(log))
     for swapped in (v3_pool.SWAPPED, v4_pool.SWAPPED):
         if swapped.matches(log):
-            price, liquidity, tick = swapped.values(log)[4:7]
-            return replace(state, block=block, sqrt_price_x96=price, liquidity=liquidity, tick=tick)
+            return _move_price(state, block, *swapped.values(log)[4:7])
     if v3_pool.MINTED.matches(log):
         return _change_liquidity(state, block, *v3_pool.MINTED.values(log)[2:5])
     if v3_pool.BURNED.matches(log):
@@ -48,10 +47,26 @@ def apply(state: PoolState, log: Log) -> PoolState:
     return state
 
 
+def _move_price(state: Concentrated, block: int, price: int, liquidity: int, tick: int) -> Concentrated:
+    low, high = sorted((state.tick, tick))
+    uncrossed = frozenset(each for each in state.uncrossed if not low < each <= high)
+    fresh = frozenset() if price > state.sqrt_price_x96 else state.fresh
+    emptied = frozenset(each for each in fresh if each > tick)
+    return replace(
+        state,
+        block=block,
+        sqrt_price_x96=price,
+        liquidity=liquidity,
+        tick=tick,
+        uncrossed=uncrossed | emptied,
+        fresh=fresh - emptied,
+    )
+
+
 def _change_liquidity(state: Concentrated, block: int, lower: int, upper: int, delta: int) -> Concentrated:
     if delta == 0:  # a position's fees were brought up to date
         return state
-    ticks = list(state.ticks)
+    ticks, uncrossed, fresh = list(state.ticks), state.uncrossed, state.fresh
     for index, net_change in ((lower, delta), (upper, -delta)):
         if state.window_lower <= index <= state.window_upper:
             at = bisect_left(ticks, (index,))
@@ -60,7 +75,15 @@ def _change_liquidity(state: Concentrated, block: int, lower: int, upper: int, d
                 raise InconsistentLogs("more liquidity left a tick than it had")
             if gross + delta:
                 ticks.insert(at, (index, net + net_change, gross + delta))
+            else:
+                uncrossed, fresh = uncrossed - {index}, fresh - {index}
+            if not gross and index > state.tick:
+                uncrossed |= {index}
+            elif not gross:
+                fresh |= {index}
     liquidity = state.liquidity + (delta if lower <= state.tick < upper else 0)
     if liquidity < 0:
         raise InconsistentLogs("more liquidity left a pool than it had")
-    return replace(state, block=block, liquidity=liquidity, ticks=tuple(ticks))
+    return replace(
+        state, block=block, liquidity=liquidity, ticks=tuple(ticks), uncrossed=uncrossed, fresh=fresh
+    )

@@ -30,7 +30,7 @@ class PoolDraft:
         self._reader = reader
         self._spot: dict[str, Any] = {}
         self._bitmaps: dict[int, int] = {}
-        self._ticks: dict[int, tuple[int, int]] = {}
+        self._ticks: dict[int, tuple[int, int, int, int]] = {}
 
     @property
     def spot(self) -> PoolState | None:
@@ -89,11 +89,18 @@ class PoolDraft:
                 lower, upper = (
                     (max(lower, tick + 1), upper) if tick <= state.tick else (lower, min(upper, tick - 1))
                 )
-        ticks = tuple((t, *self._ticks[t][::-1]) for t in self.outline.initialized if lower <= t <= upper)
+        ticks = tuple((t, *self._ticks[t][1::-1]) for t in self.outline.initialized if lower <= t <= upper)
         if not all(gross for _, _, gross in ticks):
             message = "The chain was reorganized while its pools were read. Try again."
             raise SwapgateError(Code.STALE_MARKET_DATA, message)
-        return replace(state, ticks=ticks, window_lower=lower, window_upper=upper)
+        uncrossed = frozenset(t for t, _, _ in ticks if not all(self._ticks[t][2:]))
+        # A tick starts with the pool's own fee growth, which for token1 grows only as the price rises.
+        below = {t: self._ticks[t][3] for t, _, _ in ticks if t <= state.tick}
+        latest = max(below.values(), default=0)
+        fresh = frozenset(t for t, growth in below.items() if growth == latest)
+        return replace(
+            state, ticks=ticks, window_lower=lower, window_upper=upper, uncrossed=uncrossed, fresh=fresh
+        )
 
     def _words(self, tick: int) -> range:
         """The unbroken run of words that have been read round this tick."""

@@ -89,9 +89,10 @@ class PoolReader:
         return v4_pool.bitmap(self._view, pool, word)
 
     def tick(self, pool: Pool, index: int) -> Read[Any]:
+        """(liquidityGross, liquidityNet, feeGrowthOutside0X128, feeGrowthOutside1X128)."""
         if pool.version == 3:
-            return _or_no_code(v3_pool.tick(pool, index))
-        return v4_pool.tick(self._view, pool, index)
+            return _or_no_code(_with_fees(v3_pool.tick(pool, index)))
+        return _with_fees(v4_pool.tick(self._view, pool, index))
 
 
 def spot(pool: Pool, block: int, price: tuple[int, ...], liquidity: int) -> PoolState | None:
@@ -107,6 +108,15 @@ def spot(pool: Pool, block: int, price: tuple[int, ...], liquidity: int) -> Pool
 def has_price(state: PoolState) -> bool:
     """False for a V2 pair that was never funded, and for a V3 pool that is not yet initialized."""
     return bool(state.reserve0 and state.reserve1 if isinstance(state, Reserves) else state.sqrt_price_x96)
+
+
+def _with_fees(tick: Read[Any]) -> Read[Any]:
+    """V3 and V4 give the fee growths in the same two words. To slice them is quicker than to decode them."""
+    return Read(
+        tick.to,
+        tick.data,
+        lambda data: (*tick.parse(data), int.from_bytes(data[64:96]), int.from_bytes(data[96:128])),
+    )
 
 
 def _or_no_code(read: Read[Any]) -> Read[Any]:

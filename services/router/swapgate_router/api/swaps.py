@@ -92,18 +92,10 @@ async def build_swap(router: Router, request: swap_pb2.BuildSwapRequest) -> swap
     spec = await _read_spec(router, request, sender)
     by_pools(spec.trade, "BuildSwap")
     quote, plan = await router.selector.plan(spec)
-    chain = spec.trade.chain
-    lane, simulator = router.networks.lane_to_read(chain, spec.wallet), router.networks.simulator(chain)
-    try:
-        built = await build_unsigned(plan, lane, simulator, signed)
-    except SwapgateError as error:
-        has_failed = error.code is Code.SAFETY_SIMULATION_FAILED
-        if not (has_failed and (lighter := await router.selector.lighter_than(plan, spec))):
-            raise
-        quote, plan = lighter
-        built = await build_unsigned(plan, lane, simulator, signed)
-    terms = plan.terms
+    chain, terms = spec.trade.chain, plan.terms
     assert isinstance(terms, SwapTerms)
+    lane = router.networks.lane_to_read(chain, spec.wallet)
+    built = await build_unsigned(plan, lane, router.networks.simulator(chain), signed)
     quote = router.quoter.keep(replace(quote, limit=terms.limit))  # its id holds to the limit that is shown
     reply = swap_pb2.BuildSwapResponse(
         quote=quote_message(quote, has_permits=True),
@@ -221,6 +213,6 @@ async def _require_same_trade(
         drifts = parse_asked(request.amount).measure is not Measure.TOKENS
         if drifts and abs(asked.amount - quoted.amount) * BPS <= quoted.amount * _DRIFT_BPS:
             asked = replace(asked, amount=quoted.amount)
-    if replace(asked, light=quoted.light) != quoted:
+    if asked != quoted:
         message = "The fields beside quote_id describe another trade than that quote. Send one or the other."
         raise SwapgateError(Code.INVALID_ARGUMENT, message)

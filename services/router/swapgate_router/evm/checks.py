@@ -18,7 +18,7 @@ from swapgate_router.evm.balance import check_balance, gas_cost
 from swapgate_router.evm.fee_cap import FeeBid, fit, in_wei
 from swapgate_router.evm.fees import HEADROOM, GasFees, with_buffer
 from swapgate_router.evm.funds import Funds
-from swapgate_router.evm.gas import as_measured, estimate, fits_transaction
+from swapgate_router.evm.gas import as_measured, estimate
 from swapgate_router.evm.lane import EvmLane
 from swapgate_router.evm.networks import EvmNetworks
 from swapgate_router.evm.round_trip import (
@@ -67,12 +67,6 @@ class EvmEvidence(Evidence):
     @property
     def reverted(self) -> bool:
         return isinstance(self.simulated, SimulatedCalls) and self.simulated.failed is not None
-
-    @property
-    def may_be_too_heavy(self) -> bool:
-        """A simulation by a state override has only a transaction's gas, and reverts when that runs out."""
-        used = self.simulated.gas if isinstance(self.simulated, SimulatedCalls) else ()
-        return self.reverted or not all(map(fits_transaction, used))
 
     def estimate_for(self, call: Call) -> int | None:
         return self.gas if self.calls and self.calls[0].call == call else None
@@ -136,14 +130,6 @@ class EvmChecks(Checks[EvmLane, EvmEvidence]):
         return (await self._ask_signer(operation, lane, calls, fees, operation.id)).approval
 
     async def _gather(self, operation: Operation, lane: EvmLane) -> EvmEvidence:
-        evidence = await self._gather_for_plan(operation, lane)
-        venue = self._venues.get(operation.plan.terms.kind)
-        if venue and evidence.may_be_too_heavy and (lighter := await venue.lighten(operation, lane.chain)):
-            operation.plan = lighter
-            return await self._gather_for_plan(operation, lane)
-        return evidence
-
-    async def _gather_for_plan(self, operation: Operation, lane: EvmLane) -> EvmEvidence:
         """Another operation may use up an allowance between its reading and the simulation."""
         plan = operation.plan
         size = max((len(planned.call.data) for planned in plan.calls), default=0)

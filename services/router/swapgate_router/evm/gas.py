@@ -75,14 +75,10 @@ def as_measured(
     return measured
 
 
-def fits_transaction(used: int) -> bool:
-    return with_buffer(used) <= MAX_GAS
-
-
 def check_gas_cap(calls: Sequence[PlannedCall], used: Sequence[int]) -> None:
     """A simulation may use a whole block's gas, and a transaction may not."""
     for planned, gas in zip(calls, used, strict=False):
-        if not fits_transaction(gas):
+        if with_buffer(gas) > MAX_GAS:
             message = (
                 f"The {planned.name} took {gas:,} gas in simulation. With a margin, that is above the "
                 f"{MAX_GAS:,} that one transaction may have."

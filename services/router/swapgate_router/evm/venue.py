@@ -25,10 +25,6 @@ class EvmVenue:
         """The same plan for the present moment, within what the owner approved."""
         return operation.plan.restarted()
 
-    async def lighten(self, operation: Operation, chain: Chain) -> Plan | None:
-        """For a plan that failed its simulation: one that takes less gas, if gas may have been the cause."""
-        return None
-
     async def fall_back(self, operation: Operation, chain: Chain, why: str) -> Plan:
         """For a plan with a `fallback`: the plan to take in its place."""
         raise NotImplementedError

@@ -1,5 +1,7 @@
 """Makes swaps on the pools to the wei, one after another, as one transaction would."""
 
+from bisect import bisect_left
+
 from swapgate.core.amounts import MAX_AMOUNT
 from swapgate.protocols import swap_math
 from swapgate.protocols.pools import NO_HOOKS, Concentrated, PoolState, Reserves
@@ -36,15 +38,12 @@ class NeedsAnswer(Exception):
 
 
 class Book:
-    """The market as one transaction changes it. `gas` adds up what depends on the amounts.
-
-    `tick_gas` is the part of it that is for crossing ticks.
-    """
+    """The market as one transaction changes it. `gas` adds up what depends on the amounts."""
 
     def __init__(self, states: dict[str, PoolState], request: RouteQuery) -> None:
         self.gas = 0
-        self.tick_gas = 0
         self.most = request.router.most_amount if request.router else MAX_AMOUNT
+        self._has_legs = request.router is not None
         self._states = states
         self._exact_in = request.exact_in
         self._answers = request.hook_answers
@@ -121,13 +120,22 @@ class Book:
         if (swapped.amount_in if exact_in else swapped.amount_out) != amount:
             raise Unfillable
         self._swapped[swap.pool.id] = (state, swapped)
-        tick_gas = swapped.ticks_crossed * gas.TICK[swap.pool.version]
-        self.tick_gas += tick_gas
-        self.gas += tick_gas + swapped.words_crossed * gas.WORD
+        self.gas += self._tick_gas(state, swap.zero_for_one, swapped.ticks_crossed)
+        self.gas += swapped.words_crossed * gas.WORD
         if swap.pool.version == 3:
             low, high = sqrt_price_at_tick(state.tick), sqrt_price_at_tick(state.tick + 1)
             self.gas += gas.ORACLE * (not low <= swapped.sqrt_price_x96 < high)
         return swapped.amount_out if exact_in else swapped.amount_in
+
+    def _tick_gas(self, state: Concentrated, downwards: bool, crossed: int) -> int:
+        if self._has_legs:
+            return crossed * gas.LEG_ROUTER_TICK
+        used = crossed * gas.TICK[state.pool.version]
+        if crossed and state.uncrossed:
+            first = bisect_left(state.ticks, (state.tick + 1,)) - crossed * downwards
+            for tick, _, _ in state.ticks[first : first + crossed]:
+                used += gas.FIRST_CROSSING if tick in state.uncrossed else 0
+        return used
 
     def _ask(self, question: HookQuestion) -> int:
         if question not in self._answers:

@@ -33,12 +33,16 @@ def share_after_fee(state: PoolState, zero_for_one: bool) -> float:
 
 
 class Segment:
-    """A stretch of a curve. It starts at `root`, where the pool has `taken` and `paid` so much."""
+    """A stretch of a curve. It starts at `root`, where the pool has `taken` and `paid` so much.
 
-    def __init__(self, root: float, taken: float, paid: float) -> None:
+    `gas` is for the ticks that are crossed on the way there.
+    """
+
+    def __init__(self, root: float, taken: float, paid: float, gas: int = 0) -> None:
         self.root = root
         self.taken = taken
         self.paid = paid
+        self.gas = gas
         self.depth = 0.0
 
 
@@ -111,7 +115,7 @@ class PoolCurve:
                 return -math.inf, 0
             end = 1 / inverse_root
             other = -segment.taken - part * segment.root * end
-        return other, place * self._tick_gas + (gas.ORACLE if end > self._still_root else 0)
+        return other, segment.gas + (gas.ORACLE if end > self._still_root else 0)
 
     def place(self, amount: float) -> int:
         """The index of the segment in which this input ends or, if it is negative, this output."""
@@ -152,12 +156,13 @@ class PoolCurve:
             tick = max(state.window_lower, MIN_TICK) if self._down else min(state.window_upper, MAX_TICK)
             self._state = None
         self._append(self._root_at(tick), depth)
+        self.end.gas += self._tick_gas + (gas.FIRST_CROSSING if tick in state.uncrossed else 0)
         return True
 
     def become_overflow(self, rate: float, amount_in: float) -> None:
         """Stand for no real pool, but a constant product at `rate` that takes `amount_in` many times over."""
         self.pool_id, self.rate, self.root, self.last_rate = "", rate, 1 / math.sqrt(rate), 0.0
-        self._state, self._tick_gas, self._still_root = None, 0, math.inf
+        self._state, self._still_root = None, math.inf
         self.end = Segment(self.root, 0.0, 0.0)
         self.segments = [self.end]
         self._append(self.root * 10, 10 * amount_in / self.root)
@@ -171,5 +176,5 @@ class PoolCurve:
             root = last.root
         last.depth = depth
         taken = depth * (root - last.root)
-        self.end = Segment(root, last.taken + taken, last.paid + taken / (root * last.root))
+        self.end = Segment(root, last.taken + taken, last.paid + taken / (root * last.root), last.gas)
         self.segments.append(self.end)

@@ -13,11 +13,11 @@ COMMAND: Final = {2: 10_500, 3: 1_800, 4: 42_000}
 HOP: Final = {2: 52_300, 3: 60_600, 4: 32_700}
 REPEATED_POOL: Final = {2: -30_000, 3: -42_000, 4: -18_000}
 
-TICK: Final = {2: 0, 3: 30_000, 4: 25_000}
-"""Half of what a tick's first crossing costs. A later one costs 28,000 on V3 and 16,000 on V4.
-
-The mirror does not know which a crossing will be. So a route's gas at worst counts this twice.
-"""
+TICK: Final = {2: 0, 3: 24_000, 4: 16_400}
+FIRST_CROSSING: Final = 34_200
+"""What an uncrossed tick adds to that, since two empty storage slots are filled."""
+LEG_ROUTER_TICK: Final = 30_000
+"""Stands for both on Hedera, where discovery cannot read which ticks are uncrossed."""
 WORD: Final = 4_900
 """A stop at the edge of a tick bitmap's word."""
 ORACLE: Final = 5_500

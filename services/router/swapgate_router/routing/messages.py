@@ -8,8 +8,8 @@ from swapgate.core.addresses import Address
 from swapgate.protocols.pools import Pool, Version
 from swapgate_router.routing.taxes import EndTaxes
 
-MOST_ROUTE_GAS = 12_500_000
-"""With the margins that a gas limit gets, this is about what one transaction may have (EIP-7825)."""
+MOST_ROUTE_GAS = 13_200_000
+"""With a gas limit's margin and 6% for the model's error, this fills one transaction (EIP-7825)."""
 
 
 class PoolSwap(NamedTuple):
@@ -106,8 +106,7 @@ class RouteQuery(NamedTuple):
     `margin_bps` is how much extra an exact output pays for each change of protocol along a path.
     `middles` are the tokens beside the base tokens that the route may pass through.
     The route is for one of the `routers` or, if there are none, for Uniswap's Universal Router.
-    No pool is added to a route that would then take more than `most_gas`, by the fitted model.
-    A `light` route keeps to that even at its `worst_gas`, if any route does.
+    The route takes at most `most_gas` by the fitted model, unless no such route is found.
     """
 
     token_in: Address
@@ -123,7 +122,6 @@ class RouteQuery(NamedTuple):
     taxes: EndTaxes = EndTaxes()
     routers: tuple[LegRouter, ...] = ()
     most_gas: int = MOST_ROUTE_GAS
-    light: bool = False
 
     @property
     def router(self) -> LegRouter | None:
@@ -136,10 +134,7 @@ class RouteQuery(NamedTuple):
 
 
 class PricedRoute(NamedTuple):
-    """A route, priced exactly. `steps` are executed in order; `paths` tell the same flow end to end.
-
-    `gas` is what it is expected to take, and `worst_gas` what it takes if none of its ticks was ever crossed.
-    """
+    """A route, priced exactly. `steps` are executed in order; `paths` tell the same flow end to end."""
 
     steps: tuple[RouteStep, ...]
     paths: tuple[RoutePath, ...]
@@ -150,7 +145,6 @@ class PricedRoute(NamedTuple):
     mid_price: float
     price_impact: float
     exact_in: bool
-    worst_gas: int
 
 
 class SearchResult(NamedTuple):

@@ -83,7 +83,6 @@ def price(market: PoolMarket, request: RouteQuery, flows: list[GraphSwap]) -> Pr
         at_mid / float(amount_in),
         impact,
         request.exact_in,
-        used + book.tick_gas,
     )
 
 

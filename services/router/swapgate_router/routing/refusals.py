@@ -50,6 +50,14 @@ def no_route(
     return SwapgateError(Code.POOL_NOT_FOUND, " ".join((*sentences, *notes)), counterparts=counterparts)
 
 
+def too_heavy(trade: Trade, gas: int) -> SwapgateError:
+    message = (
+        f"No route on {trade.chain.name} was found that fits one transaction. The best would take about "
+        f"{gas:,} gas. Trade the amount in smaller parts."
+    )
+    return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, message)
+
+
 def unlisted_hooks(skipped: Sequence[str]) -> str:
     hooks = ", ".join(checksummed(Address(hook.lower())) for hook in skipped[:_MAX_NAMED])
     return f"V4 pools were skipped for their hook, which the owner has not listed: {hooks}."

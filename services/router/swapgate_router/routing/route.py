@@ -103,7 +103,7 @@ class Trade(Generic[ChainT]):
     """What a caller asks for, resolved. `amount` is the input, or unless `exact_in` the output.
 
     A `gasless` trade must be a UniswapX order. One with `substring_matches` may be quoted, and never made.
-    `ALL_VERSIONS` means any pool of the chain's exchange. A `light` one's best route proved too heavy.
+    `ALL_VERSIONS` means any pool of the chain's exchange.
     """
 
     chain: ChainT
@@ -115,7 +115,6 @@ class Trade(Generic[ChainT]):
     versions: frozenset[NamedVersion] = ALL_VERSIONS
     gasless: bool = False
     substring_matches: tuple[SubstringMatch, ...] = ()
-    light: bool = False
 
     @property
     def is_wrap(self) -> bool:

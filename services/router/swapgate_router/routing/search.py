@@ -6,7 +6,7 @@
    and drops swaps that no longer do. One that barely does is replaced, if another way does better.
 4. `pricing` prices the split and the single path exactly, and the better one wins. A split that then proves
    to overfill a pool, or to round a swap to nothing, gives way to an earlier one.
-5. Where a `light` route is wanted and the winner may not fit a transaction, all runs again with dearer gas.
+5. Where the winner does not fit a transaction, all runs again with dearer gas.
 """
 
 import math
@@ -27,6 +27,8 @@ _MAX_GAS_SHARE: Final = 0.05 / 100_000
 """A unit of gas counts for at most this share of a trade, or a tiny one would take any price to save gas."""
 _MAX_TOLL_SHARE: Final = 0.01
 """The same for a router's whole toll."""
+_SPLIT_GAS_SHARE: Final = 0.95
+"""The rest is for what only `pricing` counts, such as the transaction itself and a bitmap's words."""
 _GAS_PENALTIES: Final = [0.001, 0.01, 0.1]
 """The shares of a trade that a whole transaction's gas costs on top, in the searches for a lighter route."""
 
@@ -34,7 +36,7 @@ _GAS_PENALTIES: Final = [0.001, 0.01, 0.1]
 class _Findings:
     """A `SearchResult` in the making. `net` is what the `best` route gives after its costs.
 
-    With a `penalty` on gas, only routes that fit a transaction at worst count.
+    With a `penalty` on gas, only routes that fit a transaction count.
     """
 
     def __init__(self, penalty: float = 0.0) -> None:
@@ -62,7 +64,7 @@ class Search:
         found = _Findings()
         for graph, each in graphs:
             self._price_candidates(graph, each, found)
-        if request.light and found.best and found.best.worst_gas > request.most_gas:
+        if found.best and found.best.gas > request.most_gas:
             self._lighten(graphs, found)
         if not found.too_small or found.best:
             for graph, each in graphs:
@@ -72,7 +74,7 @@ class Search:
         return SearchResult(found.best, graph.usd_prices, found.connected, found.too_small, widen, ask)
 
     def _lighten(self, graphs: list[tuple[Graph, RouteQuery]], found: _Findings) -> None:
-        """Put the best route that fits at worst, if there is one, in place of the best of all."""
+        """Put the best route that fits, if there is one, in place of the best of all."""
         found.net = -math.inf
         for penalty in _GAS_PENALTIES:
             lighter = _Findings(penalty)
@@ -92,7 +94,7 @@ class Search:
         toll = float(graph.router.toll) * graph.wei if graph.router else 0.0
         toll = min(toll, abs(amount) * graph.values[HEAD] * _MAX_TOLL_SHARE)
         path = best_path(graph, amount, rates)
-        splits, place = best_splits(graph, amount, rates, request.most_gas, found.penalty > 0, path), 0
+        splits, place = best_splits(graph, amount, rates, int(request.most_gas * _SPLIT_GAS_SHARE), path), 0
         while place < len(splits):
             flows = [_flow(part.edge, abs(part.given)) for part in splits[place].parts]
             if self._price(request, flows, wei, toll, found):
@@ -121,7 +123,7 @@ class Search:
         except book.Unfillable:
             return False
         else:
-            if found.penalty and plan.worst_gas > request.most_gas:
+            if found.penalty and plan.gas > request.most_gas:
                 return False
             net = (
                 float(plan.amount_out if request.exact_in else -plan.amount_in)

@@ -24,13 +24,8 @@ _CROWDING_COST: Final = 0.001
 """The gas model may be too low, so a split must earn this share of the trade to go from safe to the limit."""
 
 
-def best_splits(
-    graph: Graph, amount: float, rates: GasRates, most_gas: int, at_worst: bool, path: Way
-) -> list[Split]:
-    """The best split, then those that led to it. Each beats the path or, with none, carries the amount.
-
-    `at_worst` counts each tick as a first crossing against `most_gas`.
-    """
+def best_splits(graph: Graph, amount: float, rates: GasRates, most_gas: int, path: Way) -> list[Split]:
+    """The best split, then those that led to it. Each beats the path or, with none, carries the amount."""
     best_rate, router = graph.best_rate, graph.router
     if not best_rate or (router and router.most_legs == 1):
         return []
@@ -45,7 +40,7 @@ def best_splits(
         held, _ = edge.curve.fill(held)
     if not (start := balance(graph, guesses, amount)):
         return []
-    splits = _Improver(graph, amount, rates, most_gas, at_worst, start).run()
+    splits = _Improver(graph, amount, rates, most_gas, start).run()
     splits.reverse()
     return splits if path.edges else [split for split in splits if guesses[0].edge not in split.edges]
 
@@ -70,14 +65,11 @@ class _WeakPart:
 
 
 class _Improver:
-    def __init__(
-        self, graph: Graph, amount: float, rates: GasRates, most_gas: int, at_worst: bool, start: Split
-    ) -> None:
+    def __init__(self, graph: Graph, amount: float, rates: GasRates, most_gas: int, start: Split) -> None:
         self._graph = graph
         self._amount = amount
         self._rates = rates
         self._most_gas = most_gas
-        self._at_worst = at_worst
         self._worth = abs(amount) * (graph.values[HEAD] or graph.best_rate)
         self._least_gain = self._worth * _LEAST_GAIN
         self._trials = _MAX_TRIALS
@@ -218,17 +210,10 @@ class _Improver:
 
     def _can_run(self, split: Split) -> bool:
         """A split may be over the limit of gas only where it takes less than the one that it replaces."""
-        used = self._limited_gas(split)
-        if used > self._most_gas and used >= self._limited_gas(self._split):
+        used, _ = self._gas(split)
+        if used > self._most_gas and used >= self._gas(self._split)[0]:
             return False
         return can_run(self._graph, split.edges)
-
-    def _limited_gas(self, split: Split) -> int:
-        used, _ = self._gas(split)
-        if self._at_worst:
-            for part in split.parts:
-                used += part.gas
-        return used
 
     def _net(self, split: Split) -> float:
         used, size = self._gas(split)

@@ -133,7 +133,7 @@ def test_one_token_is_bridged(stack, path, symbol):
     assert reply.safety_checks.simulation_passed == (path != ORDER)
 
 
-def test_a_stage_that_is_too_heavy_for_a_transaction_takes_a_lighter_route(stack):
+def test_a_stage_avoids_a_route_that_is_too_heavy_for_a_transaction(stack):
     def listing(tokens):
         return {"chains": {A: {"tokens": tokens}}}
 

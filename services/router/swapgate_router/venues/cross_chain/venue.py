@@ -73,14 +73,7 @@ class IntentVenue(PoolVenue):
     ) -> StagePlan:
         """Raises SAFETY_SIMULATION_DIVERGED where this move or a later one puts the minimum out of reach."""
         plan = await self.bridges[intent.path].stage(intent, wallet, approval)
-        return await self._as_stage(plan or await self._swap(intent, wallet, approval), intent, wallet)
-
-    async def lighten(self, operation: Operation, chain: Chain) -> StagePlan | None:
-        assert isinstance(operation, IntentOperation)
-        lighter = await super().lighten(operation, chain)
-        return await self._as_stage(lighter, operation.intent, operation.wallet) if lighter else None
-
-    async def _as_stage(self, plan: Plan, intent: Intent, wallet: Address) -> StagePlan:
+        plan = plan or await self._swap(intent, wallet, approval)
         after = intent.after_move(plan.terms.amount_out) if isinstance(plan.terms, SwapTerms) else intent
         whole, ahead = stages.resting(intent, 0), await self._rehearse(after, wallet)
         return StagePlan.extending(plan, identity=whole.identity, summary=whole.summary, ahead=ahead)

@@ -1,7 +1,6 @@
 """Swaps through Uniswap's V2, V3 and V4 pools, and wraps and unwraps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from swapgate.core.addresses import NATIVE, Address
@@ -15,7 +14,6 @@ from swapgate.protocols.pool_ids import v4_pool
 from swapgate.protocols.universal_router import SENDER, V4Swap, decode_execute
 from swapgate.protocols.v4_actions import PoolKey, SwapPath, SwapSingle
 from swapgate.protocols.v4_pool import SWAPPED
-from swapgate_router.evm.gas import fits_transaction
 from swapgate_router.evm.history import token_gain, transfers
 from swapgate_router.evm.venue import EvmVenue
 from swapgate_router.model.operation import Operation
@@ -23,12 +21,9 @@ from swapgate_router.model.plan import Plan, SwapTerms
 from swapgate_router.routing.calldata import swap_call
 from swapgate_router.routing.ends import Traders
 from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.route import Quote, RouteType, Source
+from swapgate_router.routing.route import Quote, RouteType
 from swapgate_router.signer_client import OperatorApproval
-from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan, planned_spec
-
-_MOST_GAS_FACTOR = 2
-"""A route takes at most this many times its estimate, if none of its ticks has been crossed before."""
+from swapgate_router.venues.swaps import SwapSpec, approved_spec, own_plan
 
 
 class PoolVenue(EvmVenue):
@@ -49,26 +44,6 @@ class PoolVenue(EvmVenue):
 
     async def renew(self, operation: Operation, chain: Chain, approval: OperatorApproval) -> Plan:
         return (await self.plan(approved_spec(operation, chain, approval)))[1]
-
-    async def lighten(self, operation: Operation, chain: Chain) -> Plan | None:
-        plan, terms = operation.plan, operation.plan.terms
-        if not isinstance(terms, SwapTerms):  # a cross-chain swap has other stages too
-            return None
-        lighter = await self.lighter_than(plan, planned_spec(operation, chain, terms.limit, plan.seconds))
-        return lighter[1] if lighter else None
-
-    async def lighter_than(self, plan: Plan, spec: SwapSpec) -> tuple[Quote, Plan] | None:
-        """Another route, within the plan's limit, that fits a transaction even if its ticks are all new."""
-        terms = plan.terms
-        assert isinstance(terms, SwapTerms)
-        if terms.source is not Source.SWAPGATE or fits_transaction(plan.calls[-1].gas * _MOST_GAS_FACTOR):
-            return None
-        spec = replace(spec, trade=replace(spec.trade, light=True), limit=terms.limit)
-        quote = await self._quote_for(spec)
-        loose = quote.amount_out if terms.exact_in else quote.amount_in
-        if quote.legs == terms.legs or not spec.trade.meets(loose, terms.limit):
-            return None
-        return quote, self.plan_of(spec, quote)
 
     async def moved(self, operation: Operation, node: EvmNode, receipt: Receipt) -> tuple[int, ...]:
         terms = operation.plan.terms
