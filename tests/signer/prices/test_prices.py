@@ -2,10 +2,12 @@ import asyncio
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
+from unittest.mock import patch
 
 import pytest
 
 from swapgate.core.errors import SwapgateError
+from swapgate.core.tokens import Token
 from swapgate.nodes.evm import EvmNode
 from swapgate.protocols import v3_pool
 from swapgate.protocols.abi import to_hex
@@ -13,8 +15,9 @@ from swapgate.protocols.rollups import OP_GAS_PRICE_ORACLE
 from swapgate_cli import price_proposals
 from swapgate_signer.clock import Clock
 from swapgate_signer.policy.file import Fixed, Twap, Unpriced
-from swapgate_signer.policy.model import load_policy
-from swapgate_signer.prices import book
+from swapgate_signer.policy.model import AllowedToken, load_policy
+from swapgate_signer.prices import book, valuation
+from swapgate_signer.prices.reader import PriceReader
 from swapgate_signer.prices.search import SEARCH_SECONDS
 from tests.harness.proxy import FaultProxy, RpcError
 from tests.harness.signer_desk import HOUR, STRANGER, Desk
@@ -116,6 +119,17 @@ def test_prices_come_through_the_signers_own_endpoint_once_for_many_trades(desk,
         proxy.hook = None
         desk.move_clock(2)
         desk.sign(desk.swap())
+
+
+async def test_a_token_without_a_pool_adds_no_walk_through_the_pools(desk, node):
+    policy, walks = load_policy(desk.settings, {}).chains[desk.devnet.chain_id], []
+    tokens = [Token(f"0x{0xAB0000 + number:040x}", f"T{number}", 18) for number in range(5)]
+    more = {token.address: AllowedToken(token, Fixed(usd=2), None) for token in tokens}
+    for each in (policy, replace(policy, listings={**policy.listings, **more})):
+        with patch.object(valuation, "in_usd", wraps=valuation.in_usd) as walk:
+            prices = await PriceReader(node, each).read(desk.now())
+        walks.append(walk.call_count)
+    assert walks[0] == walks[1] and {prices.usd[address] for address in more} == {2}
 
 
 async def test_the_cache_is_kept_warm_only_while_trades_come(desk, node, monkeypatch):

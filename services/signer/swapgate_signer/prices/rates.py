@@ -66,8 +66,9 @@ def in_usd(
         partners[token].append((quote, rate.inverse()))
     units: dict[Address, MarketRate] = {}
     offers = {token: [MarketRate(usd, usd)] for token, usd in anchors.items()}
+    places = {token: place for place, token in enumerate(dict.fromkeys([*anchors, *bases]))}
     while offers:
-        quote = min(offers, key=[*anchors, *bases].index)
+        quote = min(offers, key=places.__getitem__)
         units[quote] = best_of(offers.pop(quote))
         for token, rate in partners[quote]:
             if token in bases and token not in units:

@@ -105,7 +105,10 @@ class Valuation:
         }
         anchors = {}
         while voters:
-            ratios = in_usd({next(iter(voters)): Fraction(1)}, links, self._bases)
+            if (first := next(iter(voters))) not in self._pooled:
+                anchors[first] = voters.pop(first).price
+                continue
+            ratios = in_usd({first: Fraction(1)}, links, self._bases)
             joined = {address: voters.pop(address) for address in [*voters] if address in ratios}
             scales = {address: stated.price / ratios[address].middle for address, stated in joined.items()}
             # A feed that has just been updated outweighs a fixed price or an old answer.
