@@ -95,6 +95,20 @@ async def test_a_flood_pushes_out_only_refusals_like_its_own(journal):
     assert (await journal.database.read(find)).operation_id == "flood34"
 
 
+async def test_a_sweep_rests_between_batches_until_the_next_is_due(journal, monkeypatch):
+    monkeypatch.setattr(pruning, "_REST_SECONDS", HOUR)
+    for number in range(20):
+        await journal.add(refusal(f"flood{number}"))
+    pruner = Pruner(journal)
+    assert pruner.note_end()
+    sweeping = asyncio.create_task(pruner.run())
+    for _ in range(20):  # the sweep could have a transaction beside each of these
+        assert len((await journal.page(JournalFilter(), 50, 0))[0]) == 20
+    assert not any(pruner.note_end() for _ in range(pruning.SWEEP_EVERY))
+    await asyncio.wait_for(sweeping, 60)
+    assert (await pages(journal, JournalFilter()))[1] == {LIMIT: 15}
+
+
 async def test_other_ends_are_pruned_only_if_no_signature_was_asked_for(journal, monkeypatch):
     monkeypatch.setattr(pruning, "KEPT_STEPLESS", 8)
     cancelled = partial(refusal, code="OPERATION_CANCELLED", state=State.CANCELLED)

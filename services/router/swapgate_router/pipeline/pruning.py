@@ -28,6 +28,7 @@ MOST_UNSWEPT = 1000
 
 _BATCH = 200
 """Trades share the journal's connection, so no transaction holds it for long."""
+_REST_SECONDS = 0.05
 _PAGE = 2000
 _PATIENCE_SECONDS = 5
 _NEWEST = sa.select(OPERATIONS.c.number).order_by(OPERATIONS.c.number.desc()).limit(_PAGE)
@@ -69,7 +70,7 @@ class Pruner:
         self._journal = journal
         self._unswept = SWEEP_EVERY - 1  # or a router that is often restarted would never sweep
         self._is_sweeping = False
-        self._began = Signal()
+        self._began, self._fell_due = Signal(), Signal()
         self._kept: dict[int, Tally | None] = {}
         """What the last sweep left, by number, with None for one that is kept for good."""
 
@@ -78,6 +79,8 @@ class Pruner:
         self._unswept += 1
         is_due = self._unswept >= SWEEP_EVERY and not self._is_sweeping
         self._is_sweeping |= is_due
+        if self._unswept == SWEEP_EVERY:
+            self._fell_due.fire()
         return is_due
 
     async def make_room(self) -> None:
@@ -114,6 +117,7 @@ class Pruner:
                 else:
                     kept[number] = end
             for start in range(0, len(surplus), _BATCH):
+                await self._rest()
                 await database.write(partial(tallies.prune, ends=surplus[start : start + _BATCH]))
             page = _NEWEST.where(among, OPERATIONS.c.number < sa.literal(numbers[-1], sa.BigInteger))
         return kept
@@ -123,9 +127,15 @@ class Pruner:
         known = {number: self._kept[number] for number in numbers if number in self._kept}
         new = [number for number in numbers if number not in known]
         for start in range(0, len(new), _BATCH):
+            await self._rest()
             documents = await self._journal.documents(new[start : start + _BATCH])
             known |= await asyncio.to_thread(_judge, documents)
         return known
+
+    async def _rest(self) -> None:
+        """So that a trade does not meet a batch at each of its steps. It ends once another sweep is due."""
+        if self._is_sweeping and self._unswept < SWEEP_EVERY:
+            await self._fell_due.wait(_REST_SECONDS)
 
 
 def _numbers(page: sa.Executable, connection: sa.Connection) -> Sequence[int]:
