@@ -82,10 +82,10 @@ async def list_operations(router: Router, request: pb.ListOperationsRequest) -> 
     )
     if request.brief:
         briefs, next_cursor = await brief_page(router.journal, operation_message, only, limit, cursor)
-        reply, listed = await asyncio.to_thread(_listing, map(pb.Operation.FromString, briefs))
+        reply, listed = await asyncio.to_thread(_listing, briefs)
     else:
         operations, next_cursor = await router.journal.page(only, limit, cursor)
-        reply, listed = _listing(map(operation_message, operations))
+        reply, listed = _listing(operation_message(each).SerializeToString() for each in operations)
     reply.next_page_token = str(next_cursor or "")
     if not request.kind:
         count = partial(tallies.count, only=only, cursor=cursor, next_cursor=next_cursor, listed=listed)
@@ -97,9 +97,11 @@ async def list_operations(router: Router, request: pb.ListOperationsRequest) -> 
     return reply
 
 
-def _listing(messages: Iterable[pb.Operation]) -> tuple[pb.ListOperationsResponse, list[str]]:
+def _listing(messages: Iterable[bytes]) -> tuple[pb.ListOperationsResponse, list[str]]:
     """With the ids of those among them that may have signed nothing."""
-    reply = pb.ListOperationsResponse(operations=messages)
+    reply = pb.ListOperationsResponse()
+    for message in messages:
+        reply.operations.add().MergeFromString(message)  # in place, since a copy costs more than the parsing
     return reply, [each.operation_id for each in reply.operations if each.error_code or not each.tx_hash]
 
 
