@@ -265,6 +265,46 @@ def test_a_path_gives_way_only_where_its_uncrossed_ticks_overfill_a_transaction(
     assert lighter.amount_out / lighter.amount_in < 0.999 * best.amount_out / best.amount_in
 
 
+@pytest.mark.parametrize("exact_in", [True, False])
+@pytest.mark.parametrize(("fee", "skew"), [(3000, 0.9), (100_000, 1.0)])
+def test_what_a_lighter_route_loses_by_its_price_or_fee_counts_as_impact(fee, skew, exact_in):
+    heavy = crowded_ticks(3, 100, 5e7)
+    heavy = replace(heavy, uncrossed=frozenset(tick for tick, _, _ in heavy.ticks))
+    poor = replace(pool(4, 3000, "USDC", "DAI", 1e11, skew=skew), lp_fee=fee)
+    best, lighter = (find(pools, "USDC", "DAI", 1.2e6, exact_in).plan for pools in ([heavy], [heavy, poor]))
+    assert lighter.gas <= MOST_ROUTE_GAS < best.gas
+    kept = lighter.amount_out * best.amount_in / (lighter.amount_in * best.amount_out)
+    assert lighter.price_impact == pytest.approx(1 - (1 - best.price_impact) * kept)
+
+
+def test_a_split_that_is_given_up_for_its_gas_counts_towards_the_impact():
+    """The dear pool is the best single path, so the search starts from a route that fits."""
+    heavy = pool(3, 100, "USDC", "DAI", 6e7, ranges=[(n, n, 0.001) for n in range(2, 600)], full_range=False)
+    heavy = replace(heavy, uncrossed=frozenset(tick for tick, _, _ in heavy.ticks))
+    dear = replace(pool(4, 3000, "USDC", "DAI", 1e11), lp_fee=100_000)
+    search, asked = Search(markets.market_of([heavy, dear])), request("USDC", "DAI", 7e5)
+    best, fitting = (search.find(each).plan for each in (asked._replace(most_gas=10**9), asked))
+    assert fitting.gas <= MOST_ROUTE_GAS < best.gas
+    assert fitting.price_impact >= 1 - fitting.amount_out / best.amount_out > 0.03
+
+
+def test_a_good_route_that_fits_is_found_where_the_best_takes_twice_a_transactions_gas():
+    design = BenchDesign(ticks=500)
+    market = PoolMarket(Bases(*in_memory.bases(design)))
+    market.apply(
+        [
+            replace(each, uncrossed=frozenset(tick for tick, _, _ in each.ticks if tick > each.tick))
+            if isinstance(each, Concentrated)
+            else each
+            for each in in_memory.states(design)
+        ]
+    )
+    trades = in_memory.random_trades(design, 1, 68, (3e6, 2e7))
+    for trade in trades[36], trades[67]:
+        plan = Search(market).find(RouteQuery(*trade, frozenset({2, 3, 4}), 25, 10**9, 0, {})).plan
+        assert plan.gas <= MOST_ROUTE_GAS and plan.price_impact < 0.07
+
+
 def test_every_pool_of_the_steps_is_in_a_leg_however_little_of_the_input_it_takes():
     rng, slivers = random.Random(1), 0
     for _ in range(40):

@@ -29,8 +29,10 @@ _MAX_TOLL_SHARE: Final = 0.01
 """The same for a router's whole toll."""
 _SPLIT_GAS_SHARE: Final = 0.95
 """The rest is for what only `pricing` counts, such as the transaction itself and a bitmap's words."""
-_GAS_PENALTIES: Final = [0.001, 0.01, 0.1]
+_GAS_PENALTIES: Final = [1e-6, 0.001, 0.003, 0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8]
 """The shares of a trade that a whole transaction's gas costs on top, in the searches for a lighter route."""
+_ROOMY_GAS_SHARE: Final = 0.8
+"""A route under this has room to spare, so dearer gas would only find a worse one."""
 
 
 class _Findings:
@@ -65,7 +67,7 @@ class Search:
         for graph, each in graphs:
             self._price_candidates(graph, each, found)
         if found.best and found.best.gas > request.most_gas:
-            self._lighten(graphs, found)
+            self._lighten(graphs, found, found.best)
         if not found.too_small or found.best:
             for graph, each in graphs:
                 for swap in _worth_widening(graph, each, found.best):
@@ -73,7 +75,7 @@ class Search:
         widen, ask = tuple(found.widen), tuple(found.ask)
         return SearchResult(found.best, graph.usd_prices, found.connected, found.too_small, widen, ask)
 
-    def _lighten(self, graphs: list[tuple[Graph, RouteQuery]], found: _Findings) -> None:
+    def _lighten(self, graphs: list[tuple[Graph, RouteQuery]], found: _Findings, heavy: PricedRoute) -> None:
         """Put the best route that fits, if there is one, in place of the best of all."""
         found.net = -math.inf
         for penalty in _GAS_PENALTIES:
@@ -81,8 +83,10 @@ class Search:
             lighter.widen, lighter.ask = found.widen, found.ask
             for graph, each in graphs:
                 self._price_candidates(graph, each, lighter)
-            if lighter.net > found.net:
-                found.best, found.net = lighter.best, lighter.net
+            if lighter.best and lighter.net > found.net:
+                found.best, found.net = _in_place_of(heavy, lighter.best), lighter.net
+            if lighter.best and lighter.best.gas < graphs[0][1].most_gas * _ROOMY_GAS_SHARE:
+                return
 
     def _price_candidates(self, graph: Graph, request: RouteQuery, found: _Findings) -> None:
         amount, wei = request.signed(request.amount), _wei_value(graph, request)
@@ -94,7 +98,8 @@ class Search:
         toll = float(graph.router.toll) * graph.wei if graph.router else 0.0
         toll = min(toll, abs(amount) * graph.values[HEAD] * _MAX_TOLL_SHARE)
         path = best_path(graph, amount, rates)
-        splits, place = best_splits(graph, amount, rates, int(request.most_gas * _SPLIT_GAS_SHARE), path), 0
+        most_gas, must_fit = int(request.most_gas * _SPLIT_GAS_SHARE), bool(found.penalty or graph.router)
+        splits, place = best_splits(graph, amount, rates, most_gas, must_fit, path), 0
         while place < len(splits):
             flows = [_flow(part.edge, abs(part.given)) for part in splits[place].parts]
             if self._price(request, flows, wei, toll, found):
@@ -149,6 +154,12 @@ class Search:
             request.routers,
         )
         return self._graphs.get(key) or self._graphs.setdefault(key, Graph(self.market, request))
+
+
+def _in_place_of(heavy: PricedRoute, light: PricedRoute) -> PricedRoute:
+    """All that it loses counts as impact. Its own leaves out its pools' fees, and a price that is off."""
+    kept = light.amount_out * heavy.amount_in / (light.amount_in * heavy.amount_out)
+    return light._replace(price_impact=max(light.price_impact, 1 - (1 - heavy.price_impact) * kept))
 
 
 def _flow(edge: Edge, weight: float) -> GraphSwap:

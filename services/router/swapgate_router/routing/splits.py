@@ -24,8 +24,13 @@ _CROWDING_COST: Final = 0.001
 """The gas model may be too low, so a split must earn this share of the trade to go from safe to the limit."""
 
 
-def best_splits(graph: Graph, amount: float, rates: GasRates, most_gas: int, path: Way) -> list[Split]:
-    """The best split, then those that led to it. Each beats the path or, with none, carries the amount."""
+def best_splits(
+    graph: Graph, amount: float, rates: GasRates, most_gas: int, must_fit: bool, path: Way
+) -> list[Split]:
+    """The best split, then those that led to it. Each beats the path or, with none, carries the amount.
+
+    Unless they `must_fit`, they may go beyond `most_gas`.
+    """
     best_rate, router = graph.best_rate, graph.router
     if not best_rate or (router and router.most_legs == 1):
         return []
@@ -40,7 +45,7 @@ def best_splits(graph: Graph, amount: float, rates: GasRates, most_gas: int, pat
         held, _ = edge.curve.fill(held)
     if not (start := balance(graph, guesses, amount)):
         return []
-    splits = _Improver(graph, amount, rates, most_gas, start).run()
+    splits = _Improver(graph, amount, rates, most_gas, must_fit, start).run()
     splits.reverse()
     return splits if path.edges else [split for split in splits if guesses[0].edge not in split.edges]
 
@@ -65,11 +70,14 @@ class _WeakPart:
 
 
 class _Improver:
-    def __init__(self, graph: Graph, amount: float, rates: GasRates, most_gas: int, start: Split) -> None:
+    def __init__(
+        self, graph: Graph, amount: float, rates: GasRates, most_gas: int, must_fit: bool, start: Split
+    ) -> None:
         self._graph = graph
         self._amount = amount
         self._rates = rates
         self._most_gas = most_gas
+        self._must_fit = must_fit
         self._worth = abs(amount) * (graph.values[HEAD] or graph.best_rate)
         self._least_gain = self._worth * _LEAST_GAIN
         self._trials = _MAX_TRIALS
@@ -211,7 +219,7 @@ class _Improver:
     def _can_run(self, split: Split) -> bool:
         """A split may be over the limit of gas only where it takes less than the one that it replaces."""
         used, _ = self._gas(split)
-        if used > self._most_gas and used >= self._gas(self._split)[0]:
+        if self._must_fit and used > self._most_gas and used >= self._gas(self._split)[0]:
             return False
         return can_run(self._graph, split.edges)
 
