@@ -58,6 +58,7 @@ def test_uncrossed_ticks_are_read_and_then_followed(devnet, watcher, version):
     for token in (pool.token0, pool.token1):
         devnet.swap(pool, token, UNIT // 100)
     devnet.add_liquidity(pool, UNIT, -100, 100)
+    devnet.add_liquidity(pool, UNIT, -200, 100)
 
     def uncrossed():
         watcher.follow()
@@ -68,13 +69,26 @@ def test_uncrossed_ticks_are_read_and_then_followed(devnet, watcher, version):
     position = devnet.add_liquidity(pool, UNIT, -300, 300)
     assert uncrossed() == {100, 300}
     devnet.swap(pool, pool.token0, 20 * UNIT)
-    assert uncrossed() == {-300, -100, 100, 300}, "a fall before any rise empties the ticks' records"
+    assert uncrossed() == {-300, -200, -100, 100, 300}, "a fall before any rise empties the ticks' records"
     devnet.swap(pool, pool.token1, 30 * UNIT)
     assert uncrossed() == {300}
     devnet.swap(pool, pool.token0, 30 * UNIT)
     assert uncrossed() == {300}
     devnet.remove_liquidity(position)
     assert uncrossed() == set()
+
+
+def test_a_tick_that_was_crossed_before_it_was_read_stays_crossed_in_a_fall(devnet, watcher):
+    new, dai = new_token(devnet)
+    pool = devnet.create_pool(3, new, 1000 * UNIT, dai, 1000 * UNIT, fee=500)
+    devnet.swap(pool, pool.token0, UNIT // 100)
+    devnet.add_liquidity(pool, UNIT, 100, 5000)
+    devnet.swap(pool, pool.token1, 20 * UNIT)
+    watcher.watch(new, dai)
+    devnet.swap(pool, pool.token0, 20 * UNIT)
+    watcher.follow()
+    state = watcher.states[pool.id]
+    assert state.tick < 100 and state.uncrossed & {100, 5000} == {5000}
 
 
 def test_swaps_mints_and_burns_come_from_logs_and_ticks_travel_only_when_they_change(

@@ -1,6 +1,6 @@
 """Pools and their state. State is immutable: a change makes a new object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from swapgate.core.addresses import NATIVE, Address
@@ -53,7 +53,7 @@ class Concentrated:
 
     `uncrossed` has those of the ticks whose record of fees is still empty. To cross one takes much more gas.
     `fresh` has those at or below the price that may be newer than its last rise. A fall across one empties
-    its record. Only discovery keeps these.
+    its record. Only discovery keeps these. A read can only guess them, so they make no two states unequal.
     """
 
     pool: Pool
@@ -67,7 +67,7 @@ class Concentrated:
     window_lower: int
     window_upper: int
     uncrossed: frozenset[int] = frozenset()
-    fresh: frozenset[int] = frozenset()
+    fresh: frozenset[int] = field(default=frozenset(), compare=False)
 
 
 PoolState = Reserves | Concentrated

@@ -18,10 +18,12 @@ from structlog.testing import capture_logs
 
 from swapgate.core.errors import SwapgateError
 from swapgate.nodes.view import BlockTime
+from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing import compiled, packing, seekers, worker
 from swapgate_router.routing import searcher as module
 from swapgate_router.routing.search import Search
 from swapgate_router.routing.sight import Sight
+from swapgate_router.routing.wire import Changes
 from tests.router.routing import markets
 
 QUERIES = [markets.request(*trade) for trade in markets.random_trades(4, 40)]
@@ -222,6 +224,17 @@ def test_a_taxed_route_and_a_lack_of_one_come_back_whole_from_a_process():
     for plan in (found.plan._replace(steps=(taxed, *later)), None):
         sent = pickle.dumps(packing.pack_result(result := found._replace(plan=plan)))
         assert packing.Unpacker().result(pickle.loads(sent), MARKETS[0].states) == result
+
+
+def test_a_pool_that_has_only_moved_travels_without_its_ticks():
+    pool = next(each for each in MARKETS[0].states.values() if isinstance(each, Concentrated))
+    first = replace(pool, uncrossed=frozenset(tick for tick, _, _ in pool.ticks))
+    searches, told, key = {}, {}, pool.pool.id
+    for state, is_moved in ((first, False), (replace(first, block=2), True), (pool, False)):
+        changes = Changes.between(told, {key: state}, None if told else MARKETS[0].bases)
+        assert [(each.ticks, each.uncrossed) for each in changes.moved] == [((), set())] * is_moved
+        worker.answer(searches, ("chain", changes, pool.pool.token0))
+        assert searches["chain"].market.states == (told := {key: state})
 
 
 def test_a_pin_holds_until_a_later_block_brings_what_it_lacks():

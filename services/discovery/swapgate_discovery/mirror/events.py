@@ -48,18 +48,22 @@ def apply(state: PoolState, log: Log) -> PoolState:
 
 
 def _move_price(state: Concentrated, block: int, price: int, liquidity: int, tick: int) -> Concentrated:
-    low, high = sorted((state.tick, tick))
-    uncrossed = frozenset(each for each in state.uncrossed if not low < each <= high)
-    fresh = frozenset() if price > state.sqrt_price_x96 else state.fresh
-    emptied = frozenset(each for each in fresh if each > tick)
+    """Most swaps cross no tick that matters, and then the sets stay the same objects, however large."""
+    start, stop = (bisect_left(state.ticks, (each + 1,)) for each in sorted((state.tick, tick)))
+    crossed = {index for index, _, _ in state.ticks[start:stop]}
+    uncrossed, fresh = state.uncrossed, frozenset() if price > state.sqrt_price_x96 else state.fresh
+    if crossed & uncrossed:
+        uncrossed -= crossed
+    if emptied := crossed & fresh:
+        uncrossed, fresh = uncrossed | emptied, fresh - emptied
     return replace(
         state,
         block=block,
         sqrt_price_x96=price,
         liquidity=liquidity,
         tick=tick,
-        uncrossed=uncrossed | emptied,
-        fresh=fresh - emptied,
+        uncrossed=uncrossed,
+        fresh=fresh,
     )
 
 

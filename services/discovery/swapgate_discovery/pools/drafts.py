@@ -98,6 +98,8 @@ class PoolDraft:
         below = {t: self._ticks[t][3] for t, _, _ in ticks if t <= state.tick}
         latest = max(below.values(), default=0)
         fresh = frozenset(t for t, growth in below.items() if growth == latest)
+        if len(fresh) == 1:  # some tick has the most in any pool, however old it is
+            fresh = frozenset()
         return replace(
             state, ticks=ticks, window_lower=lower, window_upper=upper, uncrossed=uncrossed, fresh=fresh
         )

@@ -21,7 +21,7 @@ Question = RouteQuery | Address
 class Changes(NamedTuple):
     """What happened to a chain's pools since the last job. With `bases`, the market starts afresh.
 
-    The states in `moved` come without their ticks, which are as they were.
+    The states in `moved` come without their `ticks` and `uncrossed`, which are as they were.
     """
 
     bases: Bases | None
@@ -35,8 +35,13 @@ class Changes(NamedTuple):
         for pool_id, state in states.items():
             if (old := told.get(pool_id)) is state:
                 continue
-            if isinstance(state, Concentrated) and isinstance(old, Concentrated) and old.ticks is state.ticks:
-                changes.moved.append(replace(state, ticks=()))
+            if (
+                isinstance(state, Concentrated)
+                and isinstance(old, Concentrated)
+                and old.ticks is state.ticks
+                and old.uncrossed is state.uncrossed
+            ):
+                changes.moved.append(replace(state, ticks=(), uncrossed=frozenset()))
             else:
                 changes.changed.append(state)
         return changes

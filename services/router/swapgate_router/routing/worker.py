@@ -33,7 +33,7 @@ def answer(searches: dict[str, Search], job: Job) -> object:
         for state in moved:
             known = market.states[state.pool.id]
             assert isinstance(known, Concentrated)
-            changed.append(replace(state, ticks=known.ticks))
+            changed.append(replace(state, ticks=known.ticks, uncrossed=known.uncrossed))
         market.apply(changed, removed)
     if isinstance(question, RouteQuery):
         return searches[chain].find(question)
