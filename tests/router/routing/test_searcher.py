@@ -234,7 +234,8 @@ def test_a_pool_that_has_only_moved_travels_without_its_ticks():
         changes = Changes.between(told, {key: state}, None if told else MARKETS[0].bases)
         assert [(each.ticks, each.uncrossed) for each in changes.moved] == [((), set())] * is_moved
         worker.answer(searches, ("chain", changes, pool.pool.token0))
-        assert searches["chain"].market.states == (told := {key: state})
+        told = {key: state}
+        assert searches["chain"].market.states == told
 
 
 def test_a_pin_holds_until_a_later_block_brings_what_it_lacks():
