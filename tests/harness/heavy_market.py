@@ -11,13 +11,14 @@ from swapgate_devnet.compiler import compile_solidity
 from swapgate_devnet.contracts import CONTRACTS, WETH
 
 
-def make_heavy_market(devnet, sold, bought, unit):
+def make_heavy_market(devnet, sold, bought, unit, with_pair=True):
     """A V2 pair, and a slightly better V3 pool in which 1,000 times `unit` would cross 300 new ticks.
 
     Returns that pool.
     """
     assert sold.address > bought.address, "only the ticks above the price are dear to cross at first"
-    devnet.create_pool(2, bought, 975_000 * unit, sold, 1_000_000 * unit)
+    if with_pair:
+        devnet.create_pool(2, bought, 975_000 * unit, sold, 1_000_000 * unit)
     source = Path(state.__file__).with_name("Maker.sol").read_text(encoding="utf-8")
     known = (CONTRACTS.v2_factory, CONTRACTS.v3_factory, CONTRACTS.v4_pool_manager, WETH.address)
     maker = devnet.deploy(compile_solidity(source)["Maker"], "address,address,address,address", *known)

@@ -12,6 +12,7 @@ from swapgate.protocols.abi import from_hex, to_hex
 from swapgate.protocols.universal_router import UsePermit, V4Swap, decode_execute, encode_execute
 from swapgate.v1 import signer_admin_pb2, swap_pb2, trade_pb2
 from swapgate_devnet.hosted.terms import LIES
+from tests.harness.heavy_market import make_heavy_market
 from tests.harness.hosted import check_traffic, hosted, later, posted_order  # noqa: F401
 from tests.harness.metrics import metric
 from tests.harness.processes import free_addresses
@@ -558,3 +559,11 @@ def test_a_slow_api_is_left_behind_and_then_rested(stack, api, monkeypatch):
     api.delay(60)
     assert "within 0.2 s" in swap(stack).source_note
     assert ["keeps failing" in quote(stack).source_note for _ in range(3)] == [False, False, True]
+
+
+def test_an_offers_impact_is_measured_where_our_own_route_is_too_heavy(stack, devnet):
+    low, high = sorted((devnet.deploy_token(symbol) for symbol in ("ONE", "TWO")), key=lambda t: t.address)
+    stack.hosted.quotes.pools = [make_heavy_market(devnet, high, low, 10**18, with_pair=False)]
+    let_api_win(stack.hosted, lambda body: body["quote"].update(priceImpact=0))
+    offer = quote(stack, amount="1000", token_in=high.address, token_out=low.address)
+    assert offer.source == API and 3 < float(offer.price_impact) < 3.5

@@ -24,7 +24,7 @@ from swapgate_router.routing.messages import (
     SearchResult,
 )
 from swapgate_router.routing.mirror import PoolMirror
-from swapgate_router.routing.refusals import TaxRefusal, doubted_middle, impeded_middle, too_heavy
+from swapgate_router.routing.refusals import TaxRefusal, TooHeavy, doubted_middle, impeded_middle
 from swapgate_router.routing.route import ALL_VERSIONS, Quote, Trade
 from swapgate_router.routing.rules import MAX_ROUNDS, Find, QuoteRules, Seen
 from swapgate_router.routing.sight import Sight
@@ -98,7 +98,7 @@ class EvmRules(QuoteRules[Chain]):
         if quote.routing.is_wrap:
             return replace(quote, block_age=age, warnings=warnings)
         if quote.gas > MOST_ROUTE_GAS:  # unscaled, so that one costly token cannot bar others' trades
-            raise self.refusal(too_heavy(self.trade, quote.gas))
+            raise self.refusal(TooHeavy(quote))
         return replace(
             quote,
             block_age=age,

@@ -11,7 +11,7 @@ from swapgate.core.tokens import Token
 from swapgate.protocols.pools import Concentrated
 from swapgate_router.routing.messages import SearchResult
 from swapgate_router.routing.mirror import PoolMirror
-from swapgate_router.routing.route import ALL_VERSIONS, AnyChain, Trade
+from swapgate_router.routing.route import ALL_VERSIONS, AnyChain, Quote, Trade
 from swapgate_router.routing.taxes import EndTaxes
 
 _MAX_NAMED = 5
@@ -19,6 +19,18 @@ _MAX_NAMED = 5
 
 class TaxRefusal(SwapgateError):
     """There is no route for a trade with a taxed end, and no other source's may take its place."""
+
+
+class TooHeavy(SwapgateError):
+    """No route fits one transaction. The `best` of all still tells what the trade is worth."""
+
+    def __init__(self, best: Quote) -> None:
+        message = (
+            f"No route on {best.trade.chain.name} was found that fits one transaction. The best would take "
+            f"about {best.gas:,} gas. Trade the amount in smaller parts."
+        )
+        super().__init__(Code.INSUFFICIENT_LIQUIDITY, message)
+        self.best = best
 
 
 def no_route(
@@ -48,14 +60,6 @@ def no_route(
     if skipped_hooks and 4 in trade.versions:
         sentences.append(unlisted_hooks(skipped_hooks))
     return SwapgateError(Code.POOL_NOT_FOUND, " ".join((*sentences, *notes)), counterparts=counterparts)
-
-
-def too_heavy(trade: Trade, gas: int) -> SwapgateError:
-    message = (
-        f"No route on {trade.chain.name} was found that fits one transaction. The best would take about "
-        f"{gas:,} gas. Trade the amount in smaller parts."
-    )
-    return SwapgateError(Code.INSUFFICIENT_LIQUIDITY, message)
 
 
 def unlisted_hooks(skipped: Sequence[str]) -> str:

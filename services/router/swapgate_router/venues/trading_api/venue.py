@@ -23,7 +23,7 @@ from swapgate_router.model.plan import Plan, PlannedCall, StepName, SwapTerms
 from swapgate_router.routing.ends import Traders
 from swapgate_router.routing.gas_scale import gas_scale
 from swapgate_router.routing.quoter import Quoter
-from swapgate_router.routing.refusals import TaxRefusal, own_route_only
+from swapgate_router.routing.refusals import TaxRefusal, TooHeavy, own_route_only
 from swapgate_router.routing.route import Quote, RouteHop, Trade
 from swapgate_router.signer_client import SignerClient
 from swapgate_router.venues.pools.venue import uniswap_call
@@ -153,7 +153,10 @@ class QuoteComparer:
             judged = self._judged(
                 theirs, ours if isinstance(ours, Quote) else None, pools, can_do_without, urgent
             )
-            return RivalQuotes(ours, await quote_or_error(judged))
+            theirs = await quote_or_error(judged)
+            if isinstance(ours, TooHeavy) and isinstance(theirs, Quote):
+                theirs = replace(theirs, price_impact=_impact_beside(ours.best, theirs))
+            return RivalQuotes(ours, theirs)
         if isinstance(theirs, ServiceError) and theirs.reason in _FINAL_CODES:
             code, problem = _FINAL_CODES[theirs.reason]
             theirs = SwapgateError(code, f"The Trading API {problem}.")
@@ -354,12 +357,11 @@ async def quote_or_error(work: Awaitable[Quote]) -> Quote | SwapgateError:
 def _in_our_terms(theirs: Quote, ours: Quote) -> Quote:
     """Prices, impact and the price of gas come from our own view of the market, not from the API's word."""
     assert theirs.offer is not None
-    better = Fraction(theirs.amount_out * ours.amount_in, theirs.amount_in * ours.amount_out)
     gas = 0 if theirs.routing.is_order else theirs.gas or ours.gas
     return replace(
         theirs,
         mid_price=ours.mid_price,
-        price_impact=max(1 - (1 - ours.price_impact) * better, Fraction()),
+        price_impact=_impact_beside(ours, theirs),
         gas=gas,
         gas_cost=ours.gas_cost * gas // max(ours.gas, 1),
         usd_prices=ours.usd_prices,
@@ -369,6 +371,11 @@ def _in_our_terms(theirs: Quote, ours: Quote) -> Quote:
         impact_measured=ours.impact_measured,
         offer=replace(theirs.offer, own_limit=ours.offer.own_limit if ours.offer else ours.limit),
     )
+
+
+def _impact_beside(ours: Quote, theirs: Quote) -> Fraction:
+    better = Fraction(theirs.amount_out * ours.amount_in, theirs.amount_in * ours.amount_out)
+    return max(1 - (1 - ours.price_impact) * better, Fraction())
 
 
 def _net(quote: Quote) -> Fraction:
