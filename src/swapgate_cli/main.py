@@ -21,7 +21,9 @@ def main() -> None:
             _run_bare(name, Path(home))
         case _:
             from swapgate.runtime.loading import loading
+            from swapgate.runtime.optional_packages import NEEDED_BY_NONE, bar_optional_packages
 
+            bar_optional_packages(NEEDED_BY_NONE)
             with loading():
                 from swapgate_cli.app import run
             run()

@@ -59,7 +59,7 @@ def spy(tmp_path, monkeypatch):
 def test_an_agents_command_loads_nothing_heavy(stack, spy, words):
     done = spy.run(COMMAND, *words.split(), "--home", stack.home)
     assert done.returncode == 0, done.stderr
-    assert not spy.loaded & (HEAVY | OF_THE_MCP_SDK)
+    assert not spy.loaded & (HEAVY | OF_THE_MCP_SDK | {"pycparser"})
 
 
 def test_nor_does_the_python_client(stack, spy):
@@ -74,7 +74,9 @@ async def test_nor_does_the_mcp_server_but_for_its_sdk(stack, spy, monkeypatch):
     monkeypatch.setattr(mcp_host, "SWAPGATE", spy.command(COMMAND))
     async with mcp_host.connected(stack.home) as host:
         await host.call("get_quote", **TRADE)
-    assert not spy.loaded & (HEAVY | {"swapgate_cli.mcp.http", "mcp.client", "mcp.server.mcpserver"})
+    assert not spy.loaded & (
+        HEAVY | {"swapgate_cli.mcp.http", "mcp.client", "mcp.server.mcpserver", "click", "pycparser"}
+    )
 
 
 def test_a_postponed_package_is_whole_once_one_of_its_names_is_used(spy):

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.core.places import checked_address, is_unix
 from swapgate.runtime.loading import loading
+from swapgate.runtime.optional_packages import bar_optional_packages
 from swapgate_cli.mcp.postponing import postpone
 from swapgate_cli.options import Home
 
@@ -76,6 +77,8 @@ def mcp(
     BaseModel.model_config["defer_build"] = True
     postpone("mcp")
     postpone("mcp.server")
+    if not http:
+        bar_optional_packages(["uvicorn"])  # the SDK's event streams look for it
     with loading():
         from swapgate_cli.mcp.serving import serve
         from swapgate_cli.mcp.tools import TOOL_SETS
