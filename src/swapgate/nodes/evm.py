@@ -32,12 +32,10 @@ from swapgate.nodes.jsonrpc import JsonRpc, NodeError
 from swapgate.nodes.memo import Memo
 from swapgate.nodes.view import BlockTime, ChainView
 from swapgate.protocols import multicall, rollups
-from swapgate.protocols.abi import Call, Log, MalformedData, Read, from_hex, to_hex
+from swapgate.protocols.abi import Call, Log, Read, from_hex, to_hex
+from swapgate.protocols.multicall import Outcomes
 
 T = TypeVar("T")
-
-Outcomes = Sequence[tuple[bool, bytes]]
-"""Whether each call of a batch succeeded, and what it returned."""
 
 _MAX_BATCH = 1000
 _MIN_BATCH = 8
@@ -219,7 +217,7 @@ class EvmNode:
         """The same, with the block. With `newest`, it asks again a few times while a later block is due."""
         first, stamps = reads[: self.batch_size], multicall.block_reads(self.chain)
         while True:
-            batch = _outcomes(self.chain.contracts.multicall3, [*stamps, *first])
+            batch = multicall.outcomes(self.chain.contracts.multicall3, [*stamps, *first])
             call = {"to": batch.to, "data": to_hex(batch.data)}
             try:
                 outcomes, block = await self._ask_latest(
@@ -254,7 +252,7 @@ class EvmNode:
     async def _read_batch(self, reads: Sequence[Read[Any]], block: BlockId | Header) -> list[Any]:
         try:
             async with self._batches:
-                outcomes = await self.read(_outcomes(self.chain.contracts.multicall3, reads), block)
+                outcomes = await self.read(multicall.outcomes(self.chain.contracts.multicall3, reads), block)
         except NodeError as error:
             return await self._read_batches(reads, self._halved(reads, error), block)
         return await self._answers(reads, outcomes, block)
@@ -326,16 +324,6 @@ class EvmNode:
             _, operator_fee = rollups.op_stack_fee_reads(0, receipt.gas_used)
             cost += (await self.read_many([operator_fee]))[0] or 0
         return cost
-
-
-def _outcomes(multicall3: Address, reads: Sequence[Read[Any]]) -> Read[Outcomes]:
-    def parse(data: bytes) -> Outcomes:
-        outcomes: Outcomes = multicall.AGGREGATE.result(data)
-        if len(outcomes) != len(reads):
-            raise MalformedData("Multicall3 answered another number of calls")
-        return outcomes
-
-    return Read(multicall3, multicall.AGGREGATE.encode([(read.to, True, read.data) for read in reads]), parse)
 
 
 def _stamped(batch: Read[Outcomes], stamps: Sequence[Read[int]], data: str) -> tuple[Outcomes, BlockTime]:

@@ -2,7 +2,8 @@
 
 Contracts read offsets and padding each in their own way, so any other encoding could mean one thing here and
 another on the chain. Every offset must point at the next unread byte, which also means that no byte is read
-twice: the work is linear in the data, whatever lengths and offsets it claims.
+twice: the work is linear in the data, whatever lengths and offsets it claims. It is also several times as
+fast as eth-abi, so the answers that come by the thousand are read here too.
 """
 
 from collections.abc import Callable, Sequence

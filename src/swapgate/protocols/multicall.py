@@ -1,14 +1,18 @@
 """Multicall3: many calls in one request, all at one block."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from swapgate.core.addresses import NATIVE, Address
 from swapgate.core.chains import Chain
-from swapgate.protocols import erc20
+from swapgate.protocols import canonical, erc20
 from swapgate.protocols.abi import Function, MalformedData, Read
 
 T = TypeVar("T")
+
+Outcomes = Sequence[tuple[bool, bytes]]
+"""Whether each call of a batch succeeded, and what it returned."""
 
 AGGREGATE = Function("aggregate3((address,bool,bytes)[])", "(bool,bytes)[]")
 AGGREGATE_WITH_VALUE = Function("aggregate3Value((address,bool,uint256,bytes)[])", "(bool,bytes)[]")
@@ -43,14 +47,38 @@ def balance(multicall: Address, token: Address, owner: Address) -> Read[int]:
 
 def aggregate(multicall: Address, reads: Sequence[Read[Any]]) -> Read[list[Any]]:
     """One read that answers them all, with None for each that reverts or answers nonsense."""
+    batch = outcomes(multicall, reads)
 
     def parse(data: bytes) -> list[Any]:
-        answers = AGGREGATE.result(data)
-        if len(answers) != len(reads):
-            raise MalformedData("Multicall3 answered another number of calls")
-        return [answer(read, *outcome) for read, outcome in zip(reads, answers, strict=True)]
+        return [answer(read, *outcome) for read, outcome in zip(reads, batch.parse(data), strict=True)]
 
-    return Read(multicall, AGGREGATE.encode([(read.to, True, read.data) for read in reads]), parse)
+    return Read(multicall, batch.data, parse)
+
+
+def outcomes(multicall: Address, reads: Sequence[Read[Any]]) -> Read[Outcomes]:
+    """The same, with the answers left unread."""
+
+    def parse(data: bytes) -> Outcomes:
+        found: Outcomes = canonical.decode(AGGREGATE.outputs, data)[0]
+        if len(found) != len(reads):
+            raise MalformedData("Multicall3 answered another number of calls")
+        return found
+
+    return Read(multicall, _calldata(reads), parse)
+
+
+def _calldata(reads: Sequence[Read[Any]]) -> bytes:
+    """Each read may fail. For the thousand of a quote, eth-abi would take longer than all else together."""
+    calls = [
+        _words(int(read.to, 16), True, 3 * 32, len(read.data)) + read.data + bytes(-len(read.data) % 32)
+        for read in reads
+    ]
+    offsets = [*accumulate(map(len, calls), initial=32 * len(calls))][:-1]
+    return b"".join([AGGREGATE.selector, _words(32, len(calls), *offsets), *calls])
+
+
+def _words(*numbers: int) -> bytes:
+    return b"".join([number.to_bytes(32) for number in numbers])
 
 
 def answer(read: Read[T], succeeded: bool, data: bytes) -> T | None:

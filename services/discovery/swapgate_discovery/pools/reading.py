@@ -1,19 +1,22 @@
 """Reads pool state at one block. A read that fails is an error, never a missing pool or a zero."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
+from swapgate.core.addresses import Address
 from swapgate.core.errors import Code, SwapgateError
 from swapgate.nodes.evm import EvmNode
 from swapgate.nodes.evm_records import Header
 from swapgate.nodes.view import BlockTime
-from swapgate.protocols import v2_pair, v3_pool, v4_pool
+from swapgate.protocols import canonical, v2_pair, v3_pool, v4_pool
 from swapgate.protocols.abi import Read
 from swapgate.protocols.pools import Concentrated, Pool, PoolState, Reserves
 
 READS_A_REQUEST = 980
 """What fits one call, with room for the reads that tell the block and the rollup's data fee."""
 
+_TICK_FIELDS = ("uint128", "int128", "uint256", "uint256")
 _NO_CODE = ()
 
 
@@ -90,9 +93,7 @@ class PoolReader:
 
     def tick(self, pool: Pool, index: int) -> Read[Any]:
         """(liquidityGross, liquidityNet, feeGrowthOutside0X128, feeGrowthOutside1X128)."""
-        if pool.version == 3:
-            return _or_no_code(_with_fees(v3_pool.tick(pool, index)))
-        return _with_fees(v4_pool.tick(self._view, pool, index))
+        return _tick(self._view, pool, index)
 
 
 def spot(pool: Pool, block: int, price: tuple[int, ...], liquidity: int) -> PoolState | None:
@@ -110,13 +111,12 @@ def has_price(state: PoolState) -> bool:
     return bool(state.reserve0 and state.reserve1 if isinstance(state, Reserves) else state.sqrt_price_x96)
 
 
-def _with_fees(tick: Read[Any]) -> Read[Any]:
-    """V3 and V4 give the fee growths in the same two words. To slice them is quicker than to decode them."""
-    return Read(
-        tick.to,
-        tick.data,
-        lambda data: (*tick.parse(data), int.from_bytes(data[64:96]), int.from_bytes(data[96:128])),
-    )
+@lru_cache(maxsize=4096)
+def _tick(view: Address, pool: Pool, index: int) -> Read[Any]:
+    """Each quote asks for hundreds of the same ticks. V3's and V4's answers begin alike."""
+    call = v3_pool.tick(pool, index) if pool.version == 3 else v4_pool.tick(view, pool, index)
+    read = Read(call.to, call.data, lambda data: canonical.decode(_TICK_FIELDS, data, len(data)))
+    return _or_no_code(read) if pool.version == 3 else read
 
 
 def _or_no_code(read: Read[Any]) -> Read[Any]:
