@@ -34,6 +34,11 @@ _MARKS = tempfile.TemporaryDirectory(prefix="sg-state-")
 os.environ["XDG_STATE_HOME"] = _MARKS.name
 
 
+def pytest_collection_modifyitems(items):
+    """The signer's slow files would come last, and leave all workers but one idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/signer/"))
+
+
 @pytest.fixture(scope="module")
 def devnet():
     """A fresh chain for each test file."""

@@ -57,6 +57,7 @@ def test_a_token_that_cannot_be_sold_or_taxes_over_a_tenth_is_refused(stack, dev
     assert "will buy no more" in shown and "It is in force" in shown
 
 
+@pytest.mark.long
 def test_the_larger_tax_is_written_and_follows_the_token_up_to_the_limit(stack, devnet):
     trap = Trap(devnet, "TOLL", 2)
 

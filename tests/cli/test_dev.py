@@ -49,6 +49,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.long
 def test_dev_serves_restarts_stops_and_runs_again_in_the_same_home(tmp_path):
     home = tmp_path / ("a home whose path is too long for a socket, é " * 2)
     limits = ("--limit", "trade_usd=1,000.50", "--limit", "Trades-Per-Hour = 7")

@@ -141,6 +141,7 @@ def test_a_mistake_names_its_cause_and_changes_nothing(home, chains, arguments, 
     assert (home.policy.read_bytes(), home.settings.read_bytes()) == before
 
 
+@pytest.mark.long
 def test_the_owner_adds_a_chain_and_changes_the_policy_while_it_runs(chains):
     ethereum, base = chains
     add = ("chains", "add", "Mainnet", "--rpc-url", ethereum.rpc_url, "--token-list", ethereum.token_list)

@@ -205,6 +205,7 @@ def running(cluster):
         yield boxes, processes
 
 
+@pytest.mark.long
 def test_the_sidecar_starts_from_its_own_files_and_the_agent_trades(devnet):
     with scratch() as folder:
         home, page = operators_home(folder, devnet), (CHECKOUT / "docs/deployment.md").read_text()

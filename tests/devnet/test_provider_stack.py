@@ -2,6 +2,8 @@
 
 import tomllib
 
+import pytest
+
 from swapgate_devnet.node import Node
 from swapgate_devnet.provider import start_provider
 from tests.harness.dev import running_dev
@@ -20,6 +22,7 @@ def test_a_stack_reaches_the_chain_through_its_providers(devnet):
         assert devnet.rpc_url not in (stack.home / "swapgate.toml").read_text()
 
 
+@pytest.mark.long
 def test_dev_puts_each_evm_chain_behind_a_free_tier():
     with running_dev("--provider", "free-tier", env={}) as dev:
         tables = tomllib.loads((dev.home / "swapgate.toml").read_text())["chains"]

@@ -3,6 +3,8 @@
 import time
 from dataclasses import replace
 
+import pytest
+
 from swapgate.v1.discovery_pb2 import ListChainsRequest
 from swapgate_devnet.provider import FREE_TIER, start_provider
 from tests.harness.market_moves import move_market
@@ -12,6 +14,7 @@ from tests.harness.trading import quote, status, swap
 SEND = "eth_sendRawTransaction"
 
 
+@pytest.mark.long
 def test_all_three_services_leave_a_stuck_endpoint_and_nothing_is_sent_without_a_sound_one(devnet):
     stuck = replace(FREE_TIER, stuck=True)
     with (

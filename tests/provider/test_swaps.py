@@ -3,6 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from swapgate.protocols import erc20
 from swapgate.v1 import wallet_pb2
 from tests.harness.trading import balances, status, swap
@@ -18,6 +20,7 @@ def test_twenty_swaps_at_once_all_succeed_and_few_requests_are_throttled(stack, 
     assert sum(request.throttled for request in requests) < len(requests) / 20
 
 
+@pytest.mark.long
 def test_balances_and_max_just_after_a_purchase_include_it(stack, devnet):
     def held(_):
         request = wallet_pb2.GetBalancesRequest(chain="devnet", tokens=["WETH"])

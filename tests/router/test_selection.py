@@ -541,6 +541,14 @@ def test_ours_steps_in_when_swap_fails(stack, api):
     assert reply.source == OURS and "HTTP 503" in reply.source_note
 
 
+def test_an_offers_impact_is_measured_where_our_own_route_is_too_heavy(stack, devnet):
+    low, high = sorted((devnet.deploy_token(symbol) for symbol in ("ONE", "TWO")), key=lambda t: t.address)
+    stack.hosted.quotes.pools = [make_heavy_market(devnet, high, low, 10**18, with_pair=False)]
+    let_api_win(stack.hosted, lambda body: body["quote"].update(priceImpact=0))
+    offer = quote(stack, amount="1000", token_in=high.address, token_out=low.address)
+    assert offer.source == API and 3 < float(offer.price_impact) < 3.5
+
+
 def test_a_late_answer_after_the_permit_is_left_behind(stack, devnet, api, monkeypatch):
     arrange(stack, "permit")
     assert quote(stack).source == API
@@ -559,11 +567,3 @@ def test_a_slow_api_is_left_behind_and_then_rested(stack, api, monkeypatch):
     api.delay(60)
     assert "within 0.2 s" in swap(stack).source_note
     assert ["keeps failing" in quote(stack).source_note for _ in range(3)] == [False, False, True]
-
-
-def test_an_offers_impact_is_measured_where_our_own_route_is_too_heavy(stack, devnet):
-    low, high = sorted((devnet.deploy_token(symbol) for symbol in ("ONE", "TWO")), key=lambda t: t.address)
-    stack.hosted.quotes.pools = [make_heavy_market(devnet, high, low, 10**18, with_pair=False)]
-    let_api_win(stack.hosted, lambda body: body["quote"].update(priceImpact=0))
-    offer = quote(stack, amount="1000", token_in=high.address, token_out=low.address)
-    assert offer.source == API and 3 < float(offer.price_impact) < 3.5

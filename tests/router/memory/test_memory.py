@@ -224,6 +224,7 @@ def test_learning_loses_less_to_a_sandwiching_trader(stack, arena, devnet):
     assert learned.loss < fixed.loss
 
 
+@pytest.mark.long
 def test_a_broken_store_never_fails_a_swap(devnet, tmp_path):
     def swap_without_memory(reason=""):
         wait_for(lambda: reason in stack.log("router"), reason)
