@@ -60,6 +60,7 @@ def pid_of(service, home):
     )
 
 
+@pytest.mark.long
 def test_from_init_through_doctor_and_up_to_a_swap(ethereum, home, tmp_path):
     (tmp_path / "passphrase").write_text(f"{PASSPHRASE}\r\n", encoding="utf-8-sig")
     told = succeeded(run_cli("init", *flags(ethereum, home), "--passphrase-file", tmp_path / "passphrase"))

@@ -108,6 +108,7 @@ def _back_up(folder):
     return folder / "backup"
 
 
+@pytest.mark.long
 def test_it_starts_from_its_own_files_and_the_agent_trades(devnet):
     with scratch() as folder, ExitStack() as running:
         shutil.copy(DEPLOY / "compose/compose.yaml", folder)

@@ -78,6 +78,7 @@ def test_an_owner_who_also_uses_the_key_elsewhere_is_not_paused(owned, tmp_path)
         client.execute_swap(**SMALL)
 
 
+@pytest.mark.long
 def test_while_up_runs_not_even_a_copy_with_its_mark_undoes_a_pause_or_a_tighter_policy(owned, tmp_path):
     state, signer, policy = tmp_path / "state", owned.home / "signer", owned.home / "policy.toml"
 

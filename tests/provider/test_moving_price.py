@@ -19,6 +19,7 @@ def devnet():
         yield chain
 
 
+@pytest.mark.long
 def test_swaps_are_quoted_at_the_newest_block_though_most_backends_lack_it(devnet, provider):
     pool, weth = devnet.pool(2, "USDC", "WETH"), devnet.tokens["WETH"].address
     chain = {"block_seconds": 2, "max_block_age_seconds": 3600}

@@ -10,6 +10,7 @@ from swapgate.v1 import wallet_pb2
 from tests.harness.trading import balances, status, swap
 
 
+@pytest.mark.long
 def test_twenty_swaps_at_once_all_succeed_and_few_requests_are_throttled(stack, devnet, provider):
     began, (before,) = time.monotonic(), balances(devnet, "USDC")
     with ThreadPoolExecutor(20) as pool:

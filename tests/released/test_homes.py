@@ -70,6 +70,8 @@ class TestAsItWasLeft:
     @staticmethod
     def home(request):
         with opened(request.param) as found:
+            log = found.running.home / "logs/router.log"
+            wait_for(lambda: "memory is ready" in log.read_text(), "memory to open both stores")
             yield found
 
     def test_each_operation_has_every_field(self, home):
@@ -125,8 +127,6 @@ class TestAsItWasLeft:
         assert {each["chain"] for each in listed} == {"devnet"}
 
     def test_memory_has_its_episodes(self, home):
-        log = home.running.home / "logs/router.log"
-        wait_for(lambda: "memory is ready" in log.read_text(), "memory to open both stores")
         assert home.running.report("memory", "show")["episodes"] == home.record["episodes"] > 0
 
 

@@ -152,6 +152,7 @@ def test_neither_a_false_event_nor_the_servers_word_is_a_fill(stack):
     assert where(end.refund) == (A, "USDC", 10**9, "WALLET") and "also refunded 1000 USDC" in end.message
 
 
+@pytest.mark.long
 def test_the_router_refunds_an_unfilled_order_even_after_a_cancel_and_a_refusal(stack):
     before, (intent_id, _) = holdings(stack.cross), unfilled(stack)
     with later(OVERDUE, *stack.cross.chains):
